@@ -1,0 +1,153 @@
+package input
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+)
+
+// The header must be among this many lines at the top of a table.
+const headerWindow = 20
+
+const separators = ",;\t|"
+
+// Table reads the rows of a CSV file under its header.
+type Table struct {
+	// Header holds the columns' names, trimmed.
+	Header []string
+
+	lines  *Lines
+	csv    *csv.Reader
+	offset int // lines read before csv took over
+	number int
+}
+
+// NoHeaderError says that no line at the top of a table served as its header.
+type NoHeaderError struct {
+	Name string
+	// Likely is the first of the widest rows that were tried; nil if the input is empty.
+	Likely []string
+}
+
+func (e *NoHeaderError) Error() string { return e.Name + " has no header row" }
+
+// NewTable reads up to the header: the first row that isHeader accepts, so
+// titles above it are passed over. Cells are separated by commas, semicolons,
+// tabs or bars: whichever a "sep=" line names, or else the header has most of.
+func NewTable(lines *Lines, isHeader func([]string) bool) (*Table, error) {
+	missing := &NoHeaderError{Name: lines.name}
+	candidates := separators
+	for tried := 0; tried < headerWindow; {
+		line, ok := lines.Next()
+		if !ok {
+			break
+		}
+		if sep, ok := strings.CutPrefix(strings.Trim(line, `"`), "sep="); ok && len(sep) == 1 {
+			candidates = sep
+			continue
+		}
+		cells, separator := splitWidest(line, candidates)
+		if blank(cells) {
+			continue
+		}
+		if isHeader(cells) {
+			reader := newCSV(&lineReader{lines: lines}, separator)
+			return &Table{Header: cells, lines: lines, csv: reader, offset: lines.number}, nil
+		}
+		if Filled(cells) > Filled(missing.Likely) {
+			missing.Likely = cells
+		}
+		tried++
+	}
+	if lines.err != nil {
+		return nil, lines.err
+	}
+	return nil, missing
+}
+
+// Next returns the next row that is not empty, or io.EOF. A row may be shorter
+// than the header, but never longer.
+func (t *Table) Next() ([]string, error) {
+	for {
+		row, err := t.csv.Read()
+		if t.lines.err != nil {
+			return nil, t.lines.err
+		}
+		if parseErr, ok := errors.AsType[*csv.ParseError](err); ok {
+			return nil, t.lines.errorAt(t.offset+parseErr.StartLine, fmt.Errorf("is not valid CSV: %w", parseErr.Err))
+		} else if err != nil {
+			return nil, err
+		}
+		if blank(row) {
+			continue
+		}
+		line, _ := t.csv.FieldPos(0)
+		t.number = t.offset + line
+		if width := len(t.Header); len(row) > width {
+			if !blank(row[width:]) {
+				return nil, t.Errorf("has %d cells, but the header has %d: put a cell that holds %q in double quotes", len(row), width, t.csv.Comma)
+			}
+			row = row[:width]
+		}
+		return row, nil
+	}
+}
+
+// Errorf describes a fault in the row that Next returned last, as "FILE: line N ...".
+func (t *Table) Errorf(format string, args ...any) error {
+	return t.lines.errorAt(t.number, fmt.Errorf(format, args...))
+}
+
+// Filled counts the cells that are not blank.
+func Filled(cells []string) int {
+	n := 0
+	for _, cell := range cells {
+		if strings.TrimSpace(cell) != "" {
+			n++
+		}
+	}
+	return n
+}
+
+func blank(cells []string) bool { return Filled(cells) == 0 }
+
+func newCSV(r io.Reader, separator rune) *csv.Reader {
+	reader := csv.NewReader(r)
+	reader.Comma = separator
+	reader.FieldsPerRecord = -1
+	reader.TrimLeadingSpace = separator != '\t' // which is itself a space
+	return reader
+}
+
+func splitWidest(line, candidates string) (cells []string, separator rune) {
+	for _, candidate := range candidates {
+		if row, err := newCSV(strings.NewReader(line), candidate).Read(); err == nil && len(row) > len(cells) {
+			cells, separator = row, candidate
+		}
+	}
+	for i := range cells {
+		cells[i] = strings.TrimSpace(cells[i])
+	}
+	return cells, separator
+}
+
+// lineReader feeds decoded lines to encoding/csv, one at a time.
+type lineReader struct {
+	lines *Lines
+	rest  string
+}
+
+func (r *lineReader) Read(p []byte) (int, error) {
+	if r.rest == "" {
+		line, ok := r.lines.Next()
+		if !ok {
+			return 0, io.EOF
+		}
+		r.rest = line + "\n"
+	}
+	n := copy(p, r.rest)
+	r.rest = r.rest[n:]
+	return n, nil
+}

@@ -1,0 +1,140 @@
+// Package report writes a run as one self-contained HTML page.
+package report
+
+import (
+	"bufio"
+	"crypto/rand"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+var (
+	//go:embed page.html
+	page string
+	//go:embed page.css
+	style string
+	//go:embed page.js
+	script string
+)
+
+// Run is what a page shows.
+type Run struct {
+	Title   string
+	Noun    string // what a row is called: "job", "host"
+	Start   time.Time
+	Elapsed time.Duration
+	Stopped string   // why the run was cut short, if it was
+	Steps   []string // the columns of the grid of rows by step; none for no grid
+	Rows    []Row
+}
+
+// Row is one job.
+type Row struct {
+	Seq            int
+	Input          string
+	Status         string
+	Error, Detail  string
+	Attempts, Slot int
+	Start          time.Time // zero if it never started
+	Duration       time.Duration
+	Steps          []Cell
+}
+
+// Cell is how one step of a job went.
+type Cell struct {
+	// Status is a job's status, or "off" for a step left out on purpose. An
+	// empty one, like "skipped", shows as not checked.
+	Status string
+	Note   string
+}
+
+// Check tells at the start of a run whether Save could write path at its end.
+func Check(path string) error {
+	return replace(path, nil)
+}
+
+// Save writes the page to path. A reader sees the old page or the new, whole.
+func (r *Run) Save(path string) error {
+	return replace(path, r.Write)
+}
+
+// Write writes the page. All text from the run is data for the page's script,
+// which shows it only as text nodes; encoding/json escapes every "<" in it.
+func (r *Run) Write(w io.Writer) error {
+	filled := strings.NewReplacer("/*STYLE*/", style, "/*SCRIPT*/", script, "NONCE", rand.Text()).Replace(page)
+	before, after, _ := strings.Cut(filled, "/*DATA*/")
+	out := bufio.NewWriter(w) // remembers an error until Flush
+	_, _ = out.WriteString(before)
+	encoder := json.NewEncoder(out)
+	err := encoder.Encode(map[string]any{
+		"title": r.Title, "noun": r.Noun, "start": r.Start.UnixMilli(), "elapsed": ms(r.Elapsed),
+		"stopped": r.Stopped, "steps": r.Steps,
+	})
+	for _, row := range r.Rows {
+		start := -1.0
+		if !row.Start.IsZero() {
+			start = max(0, ms(row.Start.Sub(r.Start)))
+		}
+		cells := make([][2]string, len(row.Steps))
+		for i, cell := range row.Steps {
+			cells[i] = [2]string{cell.Status, cell.Note}
+		}
+		_ = out.WriteByte(',')
+		err = errors.Join(err, encoder.Encode([]any{
+			row.Seq, row.Input, row.Status, row.Error, row.Detail, row.Attempts, row.Slot, start, ms(row.Duration), cells,
+		}))
+	}
+	_, _ = out.WriteString(after)
+	return errors.Join(err, out.Flush())
+}
+
+func ms(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+// replace writes beside path and renames; with a nil write it only tries.
+func replace(path string, write func(io.Writer) error) (err error) {
+	defer func() {
+		if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+			err = pathErr.Err
+		}
+		if err != nil {
+			err = fmt.Errorf("cannot write the report %s: %w", path, err)
+		}
+	}()
+	target := path
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		target = resolved
+	}
+	name, flags := target+"."+rand.Text()[:8]+".tmp", os.O_WRONLY|os.O_CREATE|os.O_EXCL
+	old, statErr := os.Stat(path)
+	if statErr == nil && !old.Mode().IsRegular() { // a device or a pipe must stay one
+		if write == nil && !old.IsDir() {
+			return nil
+		}
+		name, target, flags = path, path, os.O_WRONLY
+	}
+	mode := os.FileMode(0o666)
+	if statErr == nil {
+		mode = old.Mode().Perm()
+	}
+	f, err := os.OpenFile(name, flags, mode)
+	if err != nil {
+		return err
+	}
+	if name != target {
+		defer func() { _ = os.Remove(name) }()
+	}
+	if write == nil {
+		return f.Close()
+	}
+	if err := errors.Join(write(f), f.Close()); err != nil || name == target {
+		return err
+	}
+	return os.Rename(name, target)
+}
