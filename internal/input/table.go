@@ -151,3 +151,6 @@ func (r *lineReader) Read(p []byte) (int, error) {
 	r.rest = r.rest[n:]
 	return n, nil
 }
+
+// Line is the number of the line on which the row that Next returned last begins.
+func (t *Table) Line() int { return t.number }
