@@ -83,7 +83,7 @@ func parseAnsible(text string) ([]Host, error) {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			return nil, atLine(1+strings.Count(text[:syntax.Offset], "\n"), fmt.Errorf("bad JSON: %w", err))
 		}
-		return nil, fmt.Errorf("JSON, but not as ansible-inventory --list writes it: %w", err)
+		return nil, atLine(1, fmt.Errorf("JSON, but not as ansible-inventory --list writes it: %w", err))
 	}
 
 	// Each host's variables, weakest first. Only --export and scripts leave any with the groups.

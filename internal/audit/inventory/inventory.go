@@ -6,6 +6,7 @@
 package inventory
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -13,8 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/bossworker/bossworker/internal/input"
 )
 
 // MaxSize is the largest inventory that Read accepts, in bytes.
@@ -38,59 +38,95 @@ type Host struct {
 	Line int
 }
 
-// Read parses a whole inventory. It returns at least one host, or an error
-// that names the first bad line. Exact repeats count once.
-func Read(r io.Reader) ([]Host, error) {
-	text, err := ReadText(r)
+// Read parses a whole inventory, which its errors call source. It returns at
+// least one host, or an error that names the first bad line. Exact repeats count once.
+func Read(r io.Reader, source string) ([]Host, error) {
+	text, err := ReadText(r, source)
 	if err != nil {
 		return nil, err
 	}
-	hosts, err := parse(text)
-	if err != nil {
+	hosts, err := parse(text, source)
+	if err == nil {
+		hosts, err = withoutRepeats(hosts)
+	}
+	if _, ours := errors.AsType[lineError](err); ours {
+		return nil, fmt.Errorf("%s: %w", source, err)
+	} else if err != nil {
 		return nil, err
 	}
 	if len(hosts) == 0 {
-		return nil, errors.New("no hosts are listed")
+		return nil, fmt.Errorf("%s lists no hosts", source)
 	}
-	return withoutRepeats(hosts)
+	return hosts, nil
 }
 
 // ReadText returns the text of a file with every line end as "\n". Code fences,
 // which come along with text copied from a wiki, become empty lines.
-func ReadText(r io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), MaxSize+1))
-	if err != nil {
-		return "", err
+func ReadText(r io.Reader, source string) (string, error) {
+	buffered := bufio.NewReader(r)
+	if start, _ := buffered.Peek(4); string(start) == "PK\x03\x04" {
+		return "", fmt.Errorf("%s is a workbook or a zip file; save the sheet as CSV", source)
 	}
-	if len(data) > MaxSize {
-		return "", fmt.Errorf("larger than %d MiB", MaxSize>>20)
-	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
-	var kept strings.Builder
-	kept.Grow(len(text))
-	for line := range strings.Lines(text) {
-		if strings.HasPrefix(line, "```") {
-			line = "\n"
+	var text strings.Builder
+	lines := input.NewLines(buffered, source)
+	for line, ok := lines.Next(); ok; line, ok = lines.Next() {
+		if !strings.HasPrefix(line, "```") {
+			text.WriteString(line)
 		}
-		kept.WriteString(line)
+		if text.WriteByte('\n'); text.Len() > MaxSize {
+			return "", fmt.Errorf("%s is larger than %d MiB", source, MaxSize>>20)
+		}
 	}
-	return kept.String(), nil
+	return text.String(), lines.Err()
 }
 
-func parse(text string) ([]Host, error) {
-	switch start := strings.TrimSpace(text); {
-	case strings.HasPrefix(start, "{"):
+func parse(text, source string) ([]Host, error) {
+	if strings.HasPrefix(strings.TrimSpace(text), "{") {
 		return parseAnsible(text)
-	case strings.HasPrefix(start, "PK\x03\x04"):
-		return nil, errors.New("this is a workbook or a zip file; save the sheet as CSV")
 	}
-	if t, ok := findTable(text); ok {
+	if t, ok := findTable(withoutComments(text, ""), source); ok {
 		return t.hosts()
 	}
-	return parseList(text)
+	hosts, err := parseList(text)
+	if err != nil {
+		// What looked like a comment may be the header: "#,name,ip" or "# name,ip,port".
+		for line := range strings.Lines(text) {
+			if _, isHeader := findTable(line, source); isHeader {
+				if t, ok := findTable(withoutComments(text, line), source); ok {
+					return t.hosts()
+				}
+				break
+			} else if !isComment(line) && slices.ContainsFunc(splitLoosely(line), isAddress) {
+				break
+			}
+		}
+	}
+	return hosts, err
 }
 
-func atLine(line int, err error) error { return fmt.Errorf("line %d: %w", line, err) }
+// withoutComments empties the comment lines, except those equal to kept.
+func withoutComments(text, kept string) string {
+	var rest strings.Builder
+	for line := range strings.Lines(text) {
+		if isComment(line) && line != kept {
+			line = "\n"
+		}
+		rest.WriteString(line)
+	}
+	return rest.String()
+}
+
+// isComment is false of a row that begins with a number such as "#12".
+func isComment(line string) bool {
+	rest, marked := strings.CutPrefix(strings.TrimSpace(line), "#")
+	afterDigits := strings.TrimLeft(rest, "0123456789")
+	return marked && (afterDigits == rest || strings.IndexAny(afterDigits, ",;\t|") != 0)
+}
+
+// lineError is a fault on a line of the inventory.
+type lineError struct{ error }
+
+func atLine(line int, err error) error { return lineError{fmt.Errorf("line %d: %w", line, err)} }
 
 // withoutRepeats drops exact repeats, pairs the two addresses of dual-stack
 // hosts, and refuses lines that contradict each other.

@@ -27,12 +27,13 @@ var readable = map[string]struct{ text, want string }{
 	"csv":             {"name,address\na,10.0.0.1\nb,10.0.0.2\n", twoHosts},
 	"excel":           {"\ufeffsep=;\r\nServers;\r\n;\r\n\"Host Name\";IP Address \r\na ; 10.0.0.1\r\n;\r\nb;10.0.0.2", twoHosts},
 	"utf-16":          {"\xff\xfe1\x00.\x001\x00.\x001\x00.\x001\x00 \x00a\x00", "a=1.1.1.1"},
-	"tsv with gaps":   {"rack\tip\tfqdn\n\t10.0.0.1\ta.\n19\" left\t10.0.0.2\tb\n", twoHosts},
+	"tsv with gaps":   {"rack\tip\tfqdn\n\t10.0.0.1\ta.\nleft\t10.0.0.2\tb\n", twoHosts},
 	"psql":            {" name |    inet\n------+------\n a    | 10.0.0.1/24\n b    | 10.0.0.2/32\n(2 rows)\n", twoHosts},
 	"markdown":        {"```\n| Host | IP |\n|---|---|\n| a | 10.0.0.1 |\n| b | 10.0.0.2 |\n```\n", twoHosts},
 	"best heading":    {"name,address,hostname,ip\nMail,1 High St,a,10.0.0.1\nWeb,,b,10.0.0.2\n", twoHosts},
 	"comments":        {"#name,ip\na,10.0.0.1\n#c,10.0.0.3\nname,ip\nb,10.0.0.2\n", twoHosts},
 	"numbered rows":   {"id,name,ip\n#1,a,10.0.0.1\n# a remark\n#2,b,10.0.0.2\n", twoHosts},
+	"hash column":     {"#,name,ip\n1,a,10.0.0.1\n# say \"no\", twice, thrice, again\n2,b,10.0.0.2\n", twoHosts},
 	"notes on lines":  {"name,ip,notes\na,10.0.0.1,\"was\n10.9.9.9\"\nb,10.0.0.2,\n", twoHosts},
 	"exact repeat":    {"name,ip\na,10.0.0.1\nA,10.0.0.1\nb,10.0.0.2\n", twoHosts},
 	"no header":       {"a,10.0.0.1\nb,10.0.0.2\n", twoHosts},
@@ -63,7 +64,7 @@ var readable = map[string]struct{ text, want string }{
 
 func TestRead(t *testing.T) {
 	for name, c := range readable {
-		hosts, err := Read(strings.NewReader(c.text))
+		hosts, err := Read(strings.NewReader(c.text), "inventory")
 		if got := brief(hosts); err != nil || got != c.want {
 			t.Errorf("%s: got %q, %v; want %q", name, got, err, c.want)
 		}
@@ -87,7 +88,7 @@ var refused = map[string]string{
 	"name,ip,jump\na,10.0.0.1,`id`":      "is not a jump host",
 	"name,ip,port\na,10.0.0.1,70000":     "is not a port",
 	"name;ip;port\na;10.0.0.1;22.000":    "is not a port",
-	"name,ip,skip\na,10.0.0.1,ping,dns":  `line 2: "dns" stands beyond the last column`,
+	"name,ip,skip\na,10.0.0.1,ping,dns":  "line 2 has 4 cells",
 	"name,ip,ip\na,10.0.0.1,10.0.0.2":    `two columns are headed "ip"`,
 	"10.0.0.1 a\n10.0.0.2 A\n":           "line 2: A has the address 10.0.0.2, but 10.0.0.1 on line 1",
 	"10.0.0.1 a\n10.0.0.1 b\n":           "line 2: b has the address 10.0.0.1, which line 1 gives to a",
@@ -98,13 +99,13 @@ var refused = map[string]string{
 	"{\n\"web\": [,]}":                   "line 2: bad JSON",
 	"PK\x03\x04":                         "save the sheet as CSV",
 	"name,ip,user\na,::2,x\na,::2,y\n":   "line 3: a has another port, user",
-	"name,ip,x\na,::2,\"open\nb,::3,\n":  "line 2: a quote is not closed",
+	"name,ip,x\na,::2,\"open\nb,::3,\n":  "line 2 is not valid CSV",
 	`{"_meta": {"hostvars": {"::2": {"ansible_ssh_common_args": "-o ProxyCommand='nc %h %p'"}}}}`: "more than a jump host",
 }
 
 func TestRefusals(t *testing.T) {
 	for text, want := range refused {
-		if hosts, err := Read(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if hosts, err := Read(strings.NewReader(text), "inventory"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %q, %v; want an error with %q", text, brief(hosts), err, want)
 		}
 	}
@@ -127,7 +128,7 @@ func TestLayoutChangesNothing(t *testing.T) {
 			want = append(want, Host{Name: name, Address: netip.AddrFrom4([4]byte{10, 0, 0, byte(i)})})
 			row(name, want[i].Address.String(), "")
 		}
-		got, err := Read(strings.NewReader(text))
+		got, err := Read(strings.NewReader(text), "inventory")
 		if err != nil || brief(got) != brief(want) {
 			t.Fatalf("%q: got %q, %v", text, brief(got), err)
 		}
@@ -143,7 +144,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		hosts, _ := Read(strings.NewReader(text))
+		hosts, _ := Read(strings.NewReader(text), "inventory")
 		for _, h := range hosts {
 			words := append([]string{h.Name, h.User, h.Address.String()}, h.Aliases...)
 			for _, hop := range h.Jump {

@@ -72,8 +72,7 @@ func looksLikeAddress(s string) bool {
 }
 
 func isListHeader(fields []string) bool {
-	t := table{headings: headings(fields)}
-	return !slices.ContainsFunc(fields, looksLikeAddress) && t.isHeader()
+	return !slices.ContainsFunc(fields, looksLikeAddress) && headingsOf(fields).complete()
 }
 
 // IsStock reports whether operating systems ship this pair in their hosts file.

@@ -1,13 +1,14 @@
 package inventory
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/bossworker/bossworker/internal/input"
 )
 
 // Headings for each column, without case or punctuation. Where a table has
@@ -26,42 +27,11 @@ const (
 	skipHeadings = "skip skipsteps skipstep stepstoskip auditskip"
 )
 
-// headerSearch is how many lines of titles and notes may stand above the header.
-const headerSearch = 100
+// headings are the cells of a header, without case or punctuation.
+type headings []string
 
-// table is delimited text whose header has been found.
-type table struct {
-	body      string // what follows the header
-	separator rune
-	headerAt  int
-	headings  []string
-}
-
-// findTable looks for a line that names both a name and an address column. The
-// search ends at the first line with an address, so no host passes for a title.
-func findTable(text string) (table, bool) {
-	for number := 1; text != "" && number <= headerSearch; number++ {
-		var line string
-		line, text, _ = strings.Cut(text, "\n")
-		comment := strings.HasPrefix(strings.TrimSpace(line), "#")
-		if !comment && slices.ContainsFunc(splitLoosely(line), isAddress) {
-			break
-		}
-		for _, separator := range ",\t;|" {
-			t := table{body: text, separator: separator, headerAt: number}
-			cells, _ := t.reader(line).Read()
-			t.headings = headings(cells)
-			// "# name<TAB>address" may be a remark over a hosts-style list in any order.
-			if t.isHeader() && (!comment || separator != '\t' || len(cells) > 2) {
-				return t, true
-			}
-		}
-	}
-	return table{}, false
-}
-
-func headings(cells []string) []string {
-	bare := make([]string, len(cells))
+func headingsOf(cells []string) headings {
+	bare := make(headings, len(cells))
 	for i, cell := range cells {
 		bare[i] = strings.Map(func(r rune) rune {
 			if unicode.IsLetter(r) || unicode.IsDigit(r) {
@@ -73,33 +43,45 @@ func headings(cells []string) []string {
 	return bare
 }
 
-func (t table) reader(text string) *csv.Reader {
-	r := csv.NewReader(strings.NewReader(text))
-	r.Comma = t.separator
-	r.FieldsPerRecord = -1
-	r.LazyQuotes = true // 19" rack
-	r.TrimLeadingSpace = t.separator != '\t'
-	return r
-}
-
 // column returns the index of the best of the given headings, or -1.
-func (t table) column(choices string) int {
+func (h headings) column(choices string) int {
 	for choice := range strings.FieldsSeq(choices) {
-		if i := slices.Index(t.headings, choice); i >= 0 {
+		if i := slices.Index(h, choice); i >= 0 {
 			return i
 		}
 	}
 	return -1
 }
 
-func (t table) isHeader() bool { return t.column(nameHeadings) >= 0 && len(t.addressColumns()) > 0 }
-
-func (t table) addressColumns() []int {
-	general, v4, v6 := t.column(addressHeadings), t.column(ipv4Headings), t.column(ipv6Headings)
-	if v4 >= 0 && (general < 0 || t.headings[general] == "address") {
+func (h headings) addressColumns() []int {
+	general, v4, v6 := h.column(addressHeadings), h.column(ipv4Headings), h.column(ipv6Headings)
+	if v4 >= 0 && (general < 0 || h[general] == "address") {
 		general = v4
 	}
 	return slices.DeleteFunc([]int{general, v6}, func(i int) bool { return i < 0 })
+}
+
+func (h headings) complete() bool { return h.column(nameHeadings) >= 0 && len(h.addressColumns()) > 0 }
+
+// table is delimited text that has been read up to its header.
+type table struct {
+	headings
+	headerAt int
+	rows     *input.Table
+}
+
+// findTable looks for a row that names both a name and an address column. The
+// search ends at the first row with an address, so no host passes for a title.
+func findTable(text, source string) (table, bool) {
+	lines, pastHost := input.NewLines(strings.NewReader(text), source), false
+	rows, err := input.NewTable(lines, func(cells []string) bool {
+		pastHost = pastHost || slices.ContainsFunc(splitLoosely(strings.Join(cells, " ")), isAddress)
+		return !pastHost && headingsOf(cells).complete()
+	})
+	if err != nil {
+		return table{}, false
+	}
+	return table{headingsOf(rows.Header), lines.Number(), rows}, true
 }
 
 func (t table) hosts() ([]Host, error) {
@@ -113,33 +95,28 @@ func (t table) hosts() ([]Host, error) {
 	}
 
 	var hosts []Host
-	for rows := t.reader(t.body); ; {
-		cells, err := rows.Read()
+	for {
+		cells, err := t.rows.Next()
 		if errors.Is(err, io.EOF) {
 			return hosts, nil
 		} else if err != nil {
 			return nil, err
 		}
-		line, _ := rows.FieldPos(0)
-		line += t.headerAt
+		if t.isFiller(cells) {
+			continue
+		}
 		cell := func(i int) string {
 			if i < 0 || i >= len(cells) || cells[i] == `\N` || cells[i] == "NULL" {
 				return ""
 			}
 			return strings.TrimSpace(cells[i])
 		}
-		if err := t.checkRow(cells, addresses[0]); err != nil {
-			return nil, atLine(line, err)
-		}
-		if t.isFiller(cells, cell(addresses[0])) {
-			continue
-		}
 		given := slices.DeleteFunc(slices.Clone(addresses), func(i int) bool { return cell(i) == "" })
 		if len(given) == 0 {
 			given = addresses[:1] // to report it as missing
 		}
 		for _, address := range given {
-			h, err := record{cell(name), cell(address), cell(port), cell(user), cell(jump), cell(skip)}.host(line)
+			h, err := record{cell(name), cell(address), cell(port), cell(user), cell(jump), cell(skip)}.host(t.rows.Line())
 			if err != nil {
 				return nil, err
 			}
@@ -148,36 +125,12 @@ func (t table) hosts() ([]Host, error) {
 	}
 }
 
-// checkRow refuses the two slips that would lose data without a word: a quote
-// left open, which swallows the hosts below it, and a list of steps or jump
-// hosts that spills over the last column.
-func (t table) checkRow(cells []string, address int) error {
-	for i, cell := range cells {
-		lines := strings.Split(cell, "\n")
-		for _, swallowed := range lines[1:] {
-			row := strings.Split(swallowed, string(t.separator))
-			if len(row) > max(address, 1) && isAddress(strings.Trim(row[address], `" `)) {
-				return errors.New("a quote is not closed")
-			}
-		}
-		last := len(t.headings) - 1
-		if i > last && strings.TrimSpace(cell) != "" && (last == t.column(skipHeadings) || last == t.column(jumpHeadings)) {
-			return fmt.Errorf("%.80q stands beyond the last column; put quotes round a value that contains %q", cell, t.separator)
-		}
-	}
-	return nil
-}
-
-// isFiller reports whether a row lists no host: it is empty, a comment, a rule,
-// the header again, or psql's count of rows.
-func (t table) isFiller(cells []string, address string) bool {
-	first, bare := strings.TrimSpace(cells[0]), headings(cells)
-	switch {
-	case strings.HasPrefix(first, "#"):
-		// A first column that we do not read may hold values such as "#12".
-		return !isAddress(address) || t.column(nameHeadings) == 0
-	case len(cells) == 1 && strings.HasPrefix(first, "("):
-		return strings.HasSuffix(first, " rows)") || strings.HasSuffix(first, " row)")
+// isFiller reports whether a row lists no host: it is a rule, the header again,
+// a comment that a spreadsheet has put in quotes, or psql's count of rows.
+func (t table) isFiller(cells []string) bool {
+	first, bare := strings.TrimSpace(cells[0]), headingsOf(cells)
+	if input.Filled(cells[1:]) == 0 && (isComment(first) || strings.HasSuffix(first, " rows)") || first == "(1 row)") {
+		return true
 	}
 	return strings.Join(bare, "") == "" || slices.Equal(bare, t.headings)
 }

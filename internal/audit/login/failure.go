@@ -1,0 +1,69 @@
+package login
+
+import (
+	"slices"
+	"strings"
+)
+
+// Failure says why ssh ended, in words that are the same for every host with the same fault.
+type Failure struct {
+	Reason string
+	// Unreached is set if no server was reached. Only then is another attempt
+	// harmless: sshd penalises sources whose logins fail.
+	Unreached bool
+}
+
+func (f *Failure) Error() string { return f.Reason }
+
+// causes mark the line of ssh's stderr that matters, most telling first.
+var causes = []string{
+	"Permission denied (", "Too many authentication failures", "Unable to negotiate", "open failed: ",
+	"connect to host ", "Could not resolve hostname ",
+}
+
+// explain reads the last words of an ssh that has exited.
+func (s *Session) explain(stdout string) *Failure {
+	said := lines(string(s.stderr.kept))
+	for _, line := range said {
+		if name, ok := between(line, " key for ", " has changed and you have requested"); ok {
+			return &Failure{Reason: s.keyOf(name) + " has changed"}
+		}
+		if name, ok := between(line, " host key is known for ", " and you have requested"); ok {
+			return &Failure{Reason: s.keyOf(name) + " is not known; add it to known_hosts, or use --accept-new-host-keys"}
+		}
+	}
+	// Last come the words of a login shell or forced command that turned us away.
+	reason := "the session ended (" + s.cmd.ProcessState.String() + ")"
+	if all := append(lines(stdout), said...); len(all) > 0 {
+		reason = all[len(all)-1]
+	}
+	for _, cause := range causes {
+		if i := slices.IndexFunc(said, func(line string) bool { return strings.Contains(line, cause) }); i >= 0 {
+			reason = said[i]
+			break
+		}
+	}
+	reason = strings.TrimSuffix(strings.TrimPrefix(reason, "ssh: "), ".")
+	return &Failure{Reason: s.withoutAddress(reason), Unreached: strings.HasPrefix(reason, "connect to host ") || strings.Contains(reason, "open failed: ")}
+}
+
+func (s *Session) keyOf(name string) string {
+	if name == s.keyName {
+		return "the host key"
+	}
+	return "the key of jump host " + name
+}
+
+// withoutAddress replaces the host's address, but not a jump host's that begins like it.
+func (s *Session) withoutAddress(reason string) string {
+	address := s.host.Address.String()
+	return strings.TrimSpace(strings.NewReplacer(
+		" "+address+" ", " ADDRESS ", "@"+address+": ", "@ADDRESS: ",
+	).Replace(reason + " "))
+}
+
+func between(s, before, after string) (string, bool) {
+	_, rest, found := strings.Cut(s, before)
+	middle, _, closed := strings.Cut(rest, after)
+	return middle, found && closed
+}
