@@ -1,0 +1,122 @@
+package boss
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/bossworker/bossworker/internal/clock"
+	"github.com/bossworker/bossworker/internal/process"
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+const (
+	reportSize = 8 << 10
+	leadSize   = 1 << 10 // of what came just before a report, such as a C library's complaint
+)
+
+// How the Go runtime's crash reports begin. The first line has the cause; the
+// thousands that may follow have the other goroutines.
+var crashOpenings = []string{
+	"panic: ", "fatal error: ", "runtime: ", "unexpected fault address ",
+	"SIGSEGV: ", "SIGBUS: ", "SIGABRT: ", "SIGILL: ", "SIGFPE: ", "SIGTRAP: ", "SIGSYS: ", "SIGQUIT: ",
+}
+
+// A relay passes a worker's stderr on to ours, and keeps what would explain a crash.
+type relay struct {
+	pipe *os.File
+	done chan struct{}
+
+	mu        sync.Mutex
+	lastClaim func() time.Duration // nil once the ledger may be gone
+	recent    []byte               // the end of what was written, or else a report from its lead on
+	opening   int                  // where in recent the report begins; -1 if there is none
+	writtenAt time.Duration
+}
+
+func startRelay(pipe *os.File, lastClaim func() time.Duration) *relay {
+	r := &relay{pipe: pipe, done: make(chan struct{}), lastClaim: lastClaim, opening: -1}
+	go func() {
+		defer close(r.done)
+		defer pipe.Close()
+		for buffer := make([]byte, 16<<10); ; {
+			n, err := pipe.Read(buffer)
+			if err != nil {
+				return
+			}
+			r.keep(buffer[:n])
+			_, _ = os.Stderr.Write(buffer[:n])
+		}
+	}()
+	return r
+}
+
+func (r *relay) keep(text []byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lastClaim == nil {
+		return
+	}
+	r.forgetEarlierJobs()
+	r.writtenAt = clock.Now()
+	if r.opening >= 0 {
+		r.recent = append(r.recent, text[:min(len(text), max(0, reportSize-len(r.recent)))]...)
+		return
+	}
+	r.recent = append(r.recent, text...)
+	from := len(r.recent)
+	if r.opening = findOpening(r.recent); r.opening >= 0 {
+		from = r.opening
+	}
+	cut := max(0, from-leadSize)
+	r.recent = slices.Delete(r.recent, 0, cut)
+	if r.opening >= 0 {
+		r.opening -= cut
+		r.recent = r.recent[:min(len(r.recent), reportSize)]
+	}
+}
+
+func (r *relay) forgetEarlierJobs() {
+	if r.writtenAt < r.lastClaim() {
+		r.recent, r.opening = r.recent[:0], -1
+	}
+}
+
+// findOpening returns where the first line that opens a crash report begins, or -1.
+func findOpening(text []byte) int {
+	at := 0
+	for line := range bytes.Lines(text) {
+		if slices.ContainsFunc(crashOpenings, func(opening string) bool { return bytes.HasPrefix(line, []byte(opening)) }) {
+			return at
+		}
+		at += len(line)
+	}
+	return -1
+}
+
+// finish returns what the dead worker wrote during its last job.
+func (r *relay) finish() []byte {
+	waitFor(r.done)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.forgetEarlierJobs()
+	r.lastClaim = nil
+	return bytes.TrimSpace(r.recent)
+}
+
+// deathOf describes a worker's end, with the lines of its report that name the cause.
+func deathOf(status process.Status, report []byte) *pb.Failure {
+	message := fmt.Sprintf("the worker died with %v", status)
+	if at := findOpening(report); at >= 0 {
+		paragraph, _, _ := strings.Cut(string(report[at:]), "\n\n")
+		lines := strings.SplitN(paragraph, "\n", 4)
+		message += ": " + strings.Join(lines[:min(3, len(lines))], "; ")
+	} else if len(report) > 0 {
+		message += ", after writing: " + string(report[bytes.LastIndexByte(report, '\n')+1:])
+	}
+	return &pb.Failure{Message: []byte(message), Report: report, Signal: int32(status.Signal), ExitCode: int32(status.ExitCode)}
+}

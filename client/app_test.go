@@ -1,0 +1,262 @@
+package client_test
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	ossignal "os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/internal/testproc"
+)
+
+// With this variable set, the test binary plays a whole application.
+const appVariable = "CLIENT_TEST_APP"
+
+var (
+	longLine = strings.Repeat("x", 1<<20) + "\n"
+	jsonLine = `{"@message":1}` + "\n"
+
+	chatter = client.Define("chatter", func(ctx context.Context, n int) (int, error) {
+		fmt.Print(longLine)
+		fmt.Fprint(os.Stderr, jsonLine, longLine)
+		fmt.Fprintln(client.Job(ctx).Stdout, "through the job's stream")
+		return n + 1, nil
+	})
+)
+
+func init() {
+	if os.Getenv(appVariable) == "chatty" {
+		fmt.Println("from init")
+		fmt.Fprint(os.Stderr, jsonLine)
+	}
+}
+
+func runApp() {
+	app := os.Getenv(appVariable)
+	if app == "" {
+		return
+	}
+	ctx, dir := context.Background(), os.Getenv(appVariable+"_DIR")
+	terminated := make(chan os.Signal, 1)
+	ossignal.Notify(terminated, syscall.SIGTERM)
+	pool, err := client.Start(client.Config{Workers: 1})
+	if err != nil {
+		fmt.Println(err)
+		os.Exit(0)
+	}
+	switch app {
+	case "chatty":
+		fmt.Println(chatter.Map(ctx, pool, []int{1}))
+	case "parent":
+		fmt.Println(shell.Submit(ctx, pool, speech{Text: brood + "; echo $$; wait"}).Wait(ctx))
+	case "draining":
+		f := act.Submit(ctx, pool, part{Name: "a", Log: filepath.Join(dir, "log"), Gate: filepath.Join(dir, "gate-a")})
+		<-terminated
+		fmt.Println("draining")
+		err := pool.Shutdown(ctx)
+		out, jobErr := f.Wait(ctx)
+		fmt.Println(err, out.Name, jobErr)
+	case "late":
+		defer func() {
+			fmt.Println(recover())
+			os.Exit(0)
+		}()
+		client.Define("late", perform)
+	}
+	if pool.Close() != nil {
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// app returns a command for one of the applications above, with a temporary
+// directory that is short enough to be used.
+func app(t *testing.T, name string, s stage) (cmd *exec.Cmd, tmp string) {
+	t.Helper()
+	tmp, err := os.MkdirTemp("/tmp", "t") //nolint:usetesting // t.TempDir is too long for a socket
+	must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(tmp) })
+	cmd = exec.CommandContext(t.Context(), os.Args[0])
+	cmd.Env = append(os.Environ(), appVariable+"="+name, appVariable+"_DIR="+s.dir, "TMPDIR="+tmp)
+	return cmd, tmp
+}
+
+// launch starts an application, and returns a function that reads its next line.
+func launch(t *testing.T, cmd *exec.Cmd) func() string {
+	t.Helper()
+	stdout, err := cmd.StdoutPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+	lines := bufio.NewReader(stdout)
+	return func() string {
+		line, err := lines.ReadString('\n')
+		if err != nil && err != io.EOF {
+			t.Fatal(err)
+		}
+		return line
+	}
+}
+
+func TestWhatInitAndHandlersPrintReachesTheApplication(t *testing.T) {
+	t.Parallel()
+	cmd, _ := app(t, "chatty", newStage(t))
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	must(t, cmd.Run())
+	equal(t, "stdout is whole", stdout.String() == strings.Repeat("from init\n", 3)+longLine+"through the job's stream\n[2] <nil>\n", true)
+	equal(t, "stderr is whole", stderr.String() == strings.Repeat(jsonLine, 4)+longLine, true)
+}
+
+func TestMistakesNameTheCure(t *testing.T) {
+	t.Parallel()
+	for name, want := range map[string]string{"forgetful": "make it the first line of main", "late": `Define("late") comes after client.Main`} {
+		cmd, _ := app(t, name, newStage(t))
+		if out, err := cmd.Output(); err != nil || !strings.Contains(string(out), want) {
+			t.Errorf("%s: %s, %v", name, out, err)
+		}
+	}
+}
+
+// refusals are the panics of declarations that are wrong, made before Main.
+var refusals = []string{
+	panicOf(func() { client.Define("square", perform) }, square),
+	panicOf(func() {
+		client.Define("lossy", func(context.Context, struct{ Inner struct{ secret int } }) (int, error) { return 0, nil })
+	}, square),
+}
+
+// panicOf takes a task only so that it is initialised after that.
+func panicOf(declare func(), _ client.Task[int, int]) (text string) {
+	defer func() { text = fmt.Sprint(recover()) }()
+	declare()
+	return ""
+}
+
+func TestDefineRefuses(t *testing.T) {
+	for i, want := range []string{"is called twice", "field Inner.secret: it is unexported"} {
+		if !strings.Contains(refusals[i], want) {
+			t.Errorf("got %q, want %q", refusals[i], want)
+		}
+	}
+}
+
+func TestNothingIsLeftAfterAKill(t *testing.T) {
+	t.Parallel()
+	needLinux(t)
+	for _, c := range []struct{ victim, frozen, result string }{
+		{"application", "", ""},
+		{"application", "boss", ""},
+		{"application", "worker", ""},
+		{"boss", "", "shell: crashed: the boss died with signal SIGKILL"},
+		{"boss", "worker", "the boss died"},
+		{"worker", "", "shell: crashed: the worker died with signal SIGKILL"},
+	} {
+		cmd, tmp := app(t, "parent", newStage(t))
+		line := launch(t, cmd)
+		below := pidsIn(t, line()+line()+line()+line())
+		boss := testproc.Children(t, cmd.Process.Pid, "bossworker-boss")[0]
+		pids := map[string]int{"application": cmd.Process.Pid, "boss": boss, "worker": testproc.Children(t, boss, "bossworker-worker")[0]}
+		if c.frozen != "" {
+			signal(t, syscall.SIGSTOP, pids[c.frozen])
+		}
+		signal(t, syscall.SIGKILL, pids[c.victim])
+		if got := line(); !strings.Contains(got, c.result) {
+			t.Errorf("%v: the application said %q", c, got)
+		}
+		testproc.AwaitDeath(t, append(below, pids["worker"], boss)...)
+		left, err := os.ReadDir(tmp)
+		must(t, err)
+		equal(t, "files left", len(left), 0)
+	}
+}
+
+func TestEveryCallEndsWhenTheBossIsKilled(t *testing.T) {
+	t.Parallel()
+	s, pool := newStage(t), start(t, client.Config{Workers: 1})
+	f, group := act.Submit(t.Context(), pool, s.part("a", "hang")), square.Group(t.Context(), pool)
+	worker := s.started("a")
+	must(t, group.Add(1))
+	errs := make(chan error)
+	go func() {
+		_, err := square.Map(t.Context(), pool, upTo(100_000))
+		errs <- err
+	}()
+	go func() {
+		var last client.Result[int, int]
+		for last = range square.InOrder(t.Context(), pool, endless) {
+			equal(t, "an ok result", last.Err == nil, false)
+		}
+		errs <- last.Err
+	}()
+	testproc.Until(t, "both calls", func() bool { return stats(t, pool).Queued > 60_000 })
+	signal(t, syscall.SIGKILL, bossOf(t, worker))
+	<-pool.Done()
+	equal(t, "the worker is alive", testproc.Alive(t, worker), false)
+	r, _ := group.Next()
+	_, statsErr := pool.Stats()
+	for _, err := range []error{failure(t, f), r.Err, <-errs, <-errs, pool.Err(), statsErr, pool.Close(), failure(t, square.Submit(t.Context(), pool, 1))} {
+		if !errors.Is(err, client.ErrCrashed) || !strings.Contains(err.Error(), "the boss died") {
+			t.Errorf("got %.200v", err)
+		}
+	}
+}
+
+func TestCloseOfAFrozenBoss(t *testing.T) {
+	t.Parallel()
+	s, pool := newStage(t), start(t, client.Config{Workers: 1})
+	f := act.Submit(t.Context(), pool, s.part("a", "hang"))
+	worker := s.started("a")
+	signal(t, syscall.SIGSTOP, bossOf(t, worker))
+	must(t, pool.Close())
+	ended(t, failure(t, f), client.StatusCancelled, "closed", client.ErrClosed)
+	equal(t, "the worker is alive", testproc.Alive(t, worker), false)
+}
+
+func TestSIGTERMToEveryProcessLetsRunningJobsFinish(t *testing.T) {
+	t.Parallel()
+	s := newStage(t)
+	cmd, _ := app(t, "draining", s)
+	line := launch(t, cmd)
+	worker := s.started("a")
+	signal(t, syscall.SIGTERM, worker, bossOf(t, worker), cmd.Process.Pid)
+	equal(t, "first line", line(), "draining\n")
+	s.open("a")
+	equal(t, "second line", line(), "<nil> a <nil>\n")
+}
+
+func TestPSShowsTheRoles(t *testing.T) {
+	t.Parallel()
+	needLinux(t)
+	worker := stats(t, start(t, client.Config{Workers: 1})).Workers[0].PID
+	for role, pid := range map[string]int{"worker": worker, "boss": bossOf(t, worker)} {
+		out, err := exec.Command("ps", "-ww", "-o", "comm=,args=", "-p", fmt.Sprint(pid)).Output()
+		if err != nil || !strings.HasPrefix(string(out), role+":client") || !strings.HasSuffix(string(out), " bossworker-"+role+"\n") {
+			t.Errorf("ps shows the %s as %q (%v)", role, out, err)
+		}
+	}
+}
+
+func TestCrashInCCode(t *testing.T) {
+	t.Parallel()
+	if enabled, _ := exec.Command("go", "env", "CGO_ENABLED").Output(); string(enabled) != "1\n" {
+		t.Skip("this needs a C compiler")
+	}
+	out, err := exec.Command("go", "run", "./testdata/cfault").Output()
+	must(t, err)
+	for _, want := range []string{"crashed", "SIGSEGV: segmentation violation", "signal arrived during cgo execution", "_Cfunc_fault", "next: 2 <nil>"} {
+		if !strings.Contains(string(out), want) {
+			t.Errorf("the output lacks %q:\n%s", want, out)
+		}
+	}
+}

@@ -1,0 +1,217 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/bossworker/bossworker/internal/wire"
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+const (
+	// Inputs at least this large are sent from their own buffer; smaller ones are
+	// copied together, up to fullBatch.
+	largeInput = 32 << 10
+	fullBatch  = 256 << 10
+	// Groups without jobs are closed with the next submission, which saves a
+	// message, unless there are this many.
+	maxDrained = 64
+)
+
+// A group is the untyped core of every way to submit: jobs with one plan and one
+// context. It is open at the boss only while it has jobs there. All its methods
+// need the pool's lock.
+type group struct {
+	pool     *Pool
+	ctx      context.Context
+	plan     *plan
+	failFast bool
+	sink     sink
+
+	key     uint64 // at the boss; 0 while it is not open
+	unwatch func() bool
+	next    int   // the position of the next job
+	away    spans // jobs that the boss has not answered
+	pending int   // jobs that the sink has not been given
+	listed  bool  // in pool.drained
+	stop    error // why no more jobs start
+	flow
+}
+
+// A sink is the typed side of a group. It is called with the pool's lock held.
+type sink interface {
+	// settle takes the results of some jobs, and must not block.
+	settle(outcomes)
+	// printer returns the function for a piece of a job's output, to be called
+	// without the lock, or nil for the application's own streams.
+	printer(index int) func(Output)
+	// closed says that the group is no longer open at the boss.
+	closed()
+}
+
+func (p *Pool) newGroup(ctx context.Context, plan *plan, failFast bool, sink sink) *group {
+	return &group{pool: p, ctx: ctx, plan: plan, failFast: failFast, sink: sink, flow: flow{hold: noHold, wanted: noHold}}
+}
+
+func (g *group) name() string { return g.plan.steps[0].task }
+
+// stopped returns why the group's jobs no longer start, or nil.
+func (g *group) stopped() error {
+	if g.stop == nil && g.ctx.Err() != nil {
+		g.cancel(contextError(g.ctx))
+	}
+	return g.stop
+}
+
+// refusal returns why the group takes no more jobs, or nil.
+func (g *group) refusal() error {
+	if err := g.stopped(); err != nil || g.pool.closing.Err() == nil {
+		return err
+	}
+	return context.Cause(g.pool.closing)
+}
+
+// interruption returns why jobs that the group has accepted cannot run, or nil.
+// Unlike a refusal, Shutdown is no such reason.
+func (g *group) interruption() error {
+	if g.pool.forced || g.pool.err != nil {
+		return g.refusal()
+	}
+	return g.stopped()
+}
+
+// capacity returns how many of the group's jobs the workers can run at once.
+func (g *group) capacity() int { return g.pool.workers * g.plan.perWorker }
+
+// admission returns why n more jobs cannot be accepted at once, or nil.
+func (g *group) admission(n int) error {
+	p := g.pool
+	err := g.refusal()
+	if err == nil && p.config.MaxQueued > 0 && p.unfinished+n-g.capacity() > p.config.MaxQueued {
+		return ErrBusy
+	}
+	return err
+}
+
+// contextError returns an error that matches both a context's error and its cause.
+func contextError(ctx context.Context) error {
+	if err, cause := ctx.Err(), context.Cause(ctx); err != cause { //nolint:errorlint // identity is the question
+		return fmt.Errorf("%w: %w", err, cause)
+	}
+	return ctx.Err()
+}
+
+// submit accepts n jobs. It sends their inputs, unless they could not be encoded
+// or there is a reason to skip them.
+func (g *group) submit(n int, inputs wire.Batch, encodeErr, skip error) {
+	switch {
+	case skip != nil:
+		g.reject(n, StatusSkipped, skip)
+	case encodeErr != nil:
+		g.reject(n, StatusFailed, inputError(encodeErr))
+	default:
+		g.send(inputs)
+	}
+}
+
+// send submits jobs. It keeps no hold on a small batch's memory, and takes over a
+// large one's.
+func (g *group) send(inputs wire.Batch) {
+	p, index := g.pool, g.next
+	g.accept(inputs.Len())
+	g.away.push(index, g.next)
+	p.closeDrained()
+	if g.key == 0 {
+		g.open()
+	}
+	p.out.Add(len(inputs.Data)+4*inputs.Len(), func(m *pb.SessionRequest) {
+		small := len(inputs.Data) < largeInput
+		if n := len(m.Jobs); small && n > 0 {
+			last := m.Jobs[n-1]
+			if data := &m.Payloads[last.Payload]; last.Group == g.key && int(last.Index)+len(last.Sizes) == index && len(*data) < fullBatch {
+				last.Sizes, *data = append(last.Sizes, inputs.Sizes...), append(*data, inputs.Data...)
+				return
+			}
+		}
+		data := inputs.Data
+		if small {
+			data = slices.Clone(data)
+		}
+		m.Jobs = append(m.Jobs, &pb.Jobs{Group: g.key, Index: uint64(index), Sizes: slices.Clone(inputs.Sizes), Payload: wire.Attach(&m.Payloads, data)})
+	})
+}
+
+func (g *group) accept(n int) {
+	g.next += n
+	g.pending += n
+	g.pool.unfinished += n
+}
+
+// reject accepts n jobs and ends them at once.
+func (g *group) reject(n int, status Status, cause error) {
+	index := g.next
+	g.accept(n)
+	g.settle(outcomes{index: index, count: n, err: localError(status, g.name(), cause)})
+}
+
+func (g *group) open() {
+	p := g.pool
+	p.lastGroup++
+	g.key, g.hold = p.lastGroup, noHold
+	p.groups[g.key] = g
+	open := &pb.Open{Group: g.key, Steps: g.plan.wire(p.config.Timeout), FailFast: g.failFast}
+	if deadline, ok := g.ctx.Deadline(); ok {
+		open.DeadlineNs = int64(max(time.Until(deadline), 1))
+	}
+	p.out.Add(64*len(open.Steps), func(m *pb.SessionRequest) { m.Opens = append(m.Opens, open) })
+	g.unwatch = context.AfterFunc(g.ctx, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		_ = g.stopped()
+	})
+	g.regulate()
+}
+
+func (g *group) control(c *pb.Control) {
+	if c.Group = g.key; g.key != 0 {
+		g.pool.out.Add(16, func(m *pb.SessionRequest) { m.Controls = append(m.Controls, c) })
+	}
+}
+
+// cancel stops the group, and has the boss end its jobs.
+func (g *group) cancel(why error) {
+	if g.stop == nil {
+		g.stop = why
+		g.control(&pb.Control{Action: &pb.Control_Cancel{Cancel: pb.Cause_CAUSE_CANCEL}})
+	}
+}
+
+// drain notes that a group has no jobs left.
+func (p *Pool) drain(g *group) {
+	if !g.listed {
+		g.listed = true
+		p.drained = append(p.drained, g)
+	}
+	// A group's limits bind others for as long as it is open.
+	if g.plan.limited || len(p.drained) >= maxDrained {
+		p.closeDrained()
+	}
+}
+
+func (p *Pool) closeDrained() {
+	for i, g := range p.drained {
+		p.drained[i], g.listed = nil, false
+		if g.pending > 0 {
+			continue
+		}
+		if g.key != 0 {
+			g.control(&pb.Control{Action: &pb.Control_Close{Close: true}})
+			g.unwatch()
+			delete(p.groups, take(&g.key))
+		}
+		g.sink.closed()
+	}
+	p.drained = p.drained[:0]
+}

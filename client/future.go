@@ -1,0 +1,147 @@
+package client
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/bossworker/bossworker/internal/codec"
+	"github.com/bossworker/bossworker/internal/wire"
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+// A Future is the result of one job, to come. It is safe for concurrent use.
+type Future[Out any] struct {
+	promise
+	codec   codec.Codec[Out]
+	decoded sync.Once
+	out     Out
+}
+
+// A promise is a future without its type.
+type promise struct {
+	group    *group
+	index    int
+	print    func(Output)
+	finished atomic.Bool
+	done     chan struct{} // made on demand, under the pool's lock
+	output   []byte
+	err      error
+}
+
+// Submit queues one job and returns at once. If the job is refused, or its input
+// cannot be encoded, the future has that error. The job ends when ctx does.
+func (t Task[In, Out]) Submit(ctx context.Context, p *Pool, in In) *Future[Out] {
+	f := &Future[Out]{codec: t.out}
+	if printer := t.printer(in); printer != nil {
+		f.print = func(o Output) {
+			o.Index = 0
+			printer(o)
+		}
+	}
+	s := scratches.Get().(*scratch)
+	_, input, err := t.encode(s, []In{in}, 1)
+	p.submit(ctx, t.plan, &f.promise, input, err)
+	scratches.Put(s)
+	return f
+}
+
+// Jobs submitted one by one share a group if they have the same task and end
+// together, so that they travel in batches.
+type submitterKey struct {
+	plan *plan
+	done <-chan struct{}
+}
+
+// A submitter is the sink of such a group.
+type submitter struct {
+	pool     *Pool
+	key      submitterKey
+	promises shelf[*promise]
+}
+
+func (p *Pool) submit(ctx context.Context, plan *plan, f *promise, input wire.Batch, encodeErr error) {
+	key := submitterKey{plan, ctx.Done()}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	g := p.submitters[key]
+	if g == nil {
+		g = p.newGroup(ctx, plan, false, &submitter{pool: p, key: key})
+		p.submitters[key] = g
+	}
+	f.group, f.index = g, g.next
+	g.sink.(*submitter).promises.put(f)
+	g.submit(1, input, encodeErr, g.admission(1))
+}
+
+func (s *submitter) settle(o outcomes) {
+	for i := range o.count {
+		f := s.promises.take(o.index + i)
+		f.output, f.err, f.print = o.output(), o.err, nil
+		f.finished.Store(true)
+		if f.done != nil {
+			close(f.done)
+		}
+	}
+}
+
+func (s *submitter) printer(index int) func(Output) { return s.promises.peek(index).print }
+
+func (s *submitter) closed() { delete(s.pool.submitters, s.key) }
+
+var alreadyDone = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+// Done is closed when the job has its result.
+func (f *Future[Out]) Done() <-chan struct{} {
+	if f.finished.Load() {
+		return alreadyDone
+	}
+	p := f.group.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if f.finished.Load() {
+		return alreadyDone
+	}
+	if f.done == nil {
+		f.done = make(chan struct{})
+	}
+	return f.done
+}
+
+// Wait returns the job's result. If ctx ends first it returns the context's error,
+// and the job goes on; but if the job's own context has ended too, the result is
+// on its way, and Wait returns that.
+func (f *Future[Out]) Wait(ctx context.Context) (Out, error) {
+	if !f.finished.Load() {
+		select {
+		case <-f.Done():
+		case <-ctx.Done():
+			if f.group.ctx.Err() == nil && !f.finished.Load() {
+				var none Out
+				return none, ctx.Err()
+			}
+			<-f.Done()
+		}
+	}
+	f.decoded.Do(func() {
+		s := scratches.Get().(*scratch)
+		f.err = decode(f.codec, f.group.plan, &s.dec, take(&f.output), f.err, &f.out)
+		scratches.Put(s)
+	})
+	return f.out, f.err
+}
+
+// Cancel ends the job, queued or running, unless it has ended already. Its error
+// then matches [context.Canceled]. Cancel does not wait for that.
+func (f *Future[Out]) Cancel() {
+	p := f.group.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !f.finished.Load() {
+		f.group.control(&pb.Control{Action: &pb.Control_CancelJob{CancelJob: uint64(f.index)}})
+	}
+}

@@ -1,0 +1,106 @@
+package client
+
+import (
+	"cmp"
+	"math"
+	"reflect"
+	"slices"
+	"time"
+
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+// Options change how a task's jobs run. A zero field leaves things as they are,
+// and a negative one (Priority apart) lifts what was set before.
+type Options struct {
+	// Timeout limits each attempt, from when it starts. It replaces the pool's.
+	Timeout time.Duration
+	// Backoff is the wait before the second attempt, and doubles for each one
+	// after that, up to a minute. Without it, a retry is due at once.
+	Backoff time.Duration
+	// Attempts is how often a job may start, if it fails, times out or crashes.
+	Attempts int
+	// Priority puts waiting jobs ahead of those with a lower one.
+	Priority int
+	// Concurrency is the most jobs of this task's name that run at once in a pool.
+	// If calls under way ask for different limits, the lowest holds.
+	Concurrency int
+	// PerWorker above 1 runs that many of the task's jobs at once in each worker,
+	// for jobs that mostly wait. They share a process only with other such jobs,
+	// and they share its fate: if it dies they all crash, and one that ignores
+	// its timeout is killed only when the others have ended.
+	PerWorker int
+	// Rate is the most starts a second, evenly spaced. It is shared like Concurrency.
+	Rate float64
+	// Idempotent says that running a job again does no harm. When a shared worker
+	// dies, such jobs run again in ever smaller company, without using up
+	// Attempts, until only the culprit fails.
+	Idempotent bool
+	// FailFast ends a whole call or group at its first failure.
+	FailFast bool
+}
+
+func (o Options) or(defaults Options) Options {
+	return Options{
+		Timeout:     cmp.Or(o.Timeout, defaults.Timeout),
+		Backoff:     cmp.Or(o.Backoff, defaults.Backoff),
+		Attempts:    cmp.Or(o.Attempts, defaults.Attempts),
+		Priority:    cmp.Or(o.Priority, defaults.Priority),
+		Concurrency: cmp.Or(o.Concurrency, defaults.Concurrency),
+		PerWorker:   cmp.Or(o.PerWorker, defaults.PerWorker),
+		Rate:        cmp.Or(o.Rate, defaults.Rate),
+		Idempotent:  o.Idempotent || defaults.Idempotent,
+		FailFast:    o.FailFast || defaults.FailFast,
+	}
+}
+
+type step struct {
+	task    string
+	out     reflect.Type
+	options Options
+}
+
+// A plan is a task without its types. It is never changed.
+type plan struct {
+	steps    []step
+	defaults Options
+
+	failFast  bool
+	limited   bool // by Concurrency or Rate
+	perWorker int  // how many of its jobs one worker can hold
+}
+
+func newPlan(steps []step, defaults Options) *plan {
+	p := &plan{steps: steps, defaults: defaults, perWorker: 1}
+	for _, s := range p.resolved() {
+		p.failFast = p.failFast || s.options.FailFast
+		p.limited = p.limited || s.options.Concurrency > 0 || s.options.Rate > 0
+		p.perWorker = max(p.perWorker, int(count(s.options.PerWorker)))
+	}
+	return p
+}
+
+// resolved returns the steps with the defaults filled in.
+func (p *plan) resolved() []step {
+	steps := slices.Clone(p.steps)
+	for i := range steps {
+		steps[i].options = steps[i].options.or(p.defaults)
+	}
+	return steps
+}
+
+// wire returns the steps for a pool with the given timeout.
+func (p *plan) wire(timeout time.Duration) []*pb.Step {
+	steps := make([]*pb.Step, len(p.steps))
+	for i, s := range p.steps {
+		o := s.options.or(p.defaults)
+		steps[i] = &pb.Step{
+			Task: s.task, TimeoutNs: int64(max(cmp.Or(o.Timeout, timeout), 0)), BackoffNs: int64(max(o.Backoff, 0)),
+			Attempts: count(o.Attempts), Priority: int64(o.Priority), Concurrency: count(o.Concurrency),
+			PerWorker: count(o.PerWorker), Rate: max(o.Rate, 0), Idempotent: o.Idempotent,
+		}
+	}
+	return steps
+}
+
+func count(n int) uint32 { return uint32(min(max(n, 0), math.MaxInt32)) }

@@ -1,0 +1,165 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/bossworker/bossworker/internal/wire"
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+// How long Close lets the boss tidy up and say which jobs had started.
+const closeWait = 500 * time.Millisecond
+
+// A Pool is a boss and its workers. It is safe for concurrent use.
+type Pool struct {
+	config Config
+	boss   *ownBoss
+	out    *wire.Sender[pb.SessionRequest]
+	ready  chan error
+	done   chan struct{}
+
+	// closing ends, with the reason as its cause, when the pool takes no more jobs.
+	closing context.Context
+	refuse  context.CancelCauseFunc
+
+	// mu guards the rest, and every group of the pool.
+	mu         sync.Mutex
+	workers    int
+	groups     map[uint64]*group // open at the boss
+	lastGroup  uint64
+	drained    []*group // may have no jobs left, and so can be closed
+	submitters map[submitterKey]*group
+	unfinished int // jobs
+	calls      int // of Map and Add under way, whose inputs all count as accepted
+	forced     bool
+	stats      []chan *pb.Stats
+	err        error
+}
+
+func newPool(config Config, b *ownBoss) *Pool {
+	p := &Pool{
+		config: config, boss: b, workers: config.Workers, out: wire.NewSender[pb.SessionRequest](),
+		ready: make(chan error, 1), done: make(chan struct{}),
+		groups: map[uint64]*group{}, submitters: map[submitterKey]*group{},
+	}
+	p.closing, p.refuse = context.WithCancelCause(context.Background())
+	return p
+}
+
+// Shutdown refuses new jobs, finishes those already accepted, and ends the pool.
+// Their results stay readable. If ctx ends first, it calls Close and returns the
+// context's error. Daemons that successful jobs have started are spared.
+func (p *Pool) Shutdown(ctx context.Context) error {
+	p.mu.Lock()
+	p.refuse(ErrClosed)
+	p.endIfFinished()
+	p.mu.Unlock()
+	select {
+	case <-p.done:
+		return p.death()
+	case <-ctx.Done():
+		return errors.Join(ctx.Err(), p.Close())
+	}
+}
+
+func (p *Pool) callDone() {
+	p.calls--
+	p.endIfFinished()
+}
+
+// endIfFinished ends the stream of a pool that is shutting down, once it can.
+func (p *Pool) endIfFinished() {
+	if p.unfinished == 0 && p.calls == 0 && !p.forced && p.closing.Err() != nil {
+		p.out.Close()
+	}
+}
+
+// Close kills the workers now, with all that they started. When it returns they
+// are dead, and every job has its result. It may be called again, and after
+// Shutdown. It returns an error only if the boss had died.
+func (p *Pool) Close() error {
+	p.mu.Lock()
+	p.refuse(ErrClosed)
+	p.forced = true
+	for _, g := range p.groups {
+		g.dropOutput()
+	}
+	p.mu.Unlock()
+	p.boss.LetGo()
+	limit := time.AfterFunc(closeWait, p.boss.Kill)
+	defer limit.Stop()
+	<-p.done
+	return p.death()
+}
+
+// Done is closed when the pool has ended: by Shutdown, by Close, or because its
+// boss died.
+func (p *Pool) Done() <-chan struct{} { return p.done }
+
+// Err is nil until Done is closed. Then it matches [ErrClosed], and also
+// [ErrCrashed] if the boss died.
+func (p *Pool) Err() error {
+	select {
+	case <-p.done:
+		return p.err
+	default:
+		return nil
+	}
+}
+
+func (p *Pool) death() error {
+	if errors.Is(p.err, ErrCrashed) {
+		return p.err
+	}
+	return nil
+}
+
+// Resize sets the number of workers, and returns without waiting. Workers that
+// are no longer needed finish their running jobs first.
+func (p *Pool) Resize(workers int) error {
+	if err := checkSize(workers); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := context.Cause(p.closing); err != nil {
+		return err
+	}
+	p.workers = workers
+	p.out.Add(0, func(m *pb.SessionRequest) { m.Resize = uint32(workers) })
+	return nil
+}
+
+// Stats describes a pool at one moment.
+type Stats struct {
+	// Queued jobs wait for a worker, a limit or a retry. Running ones have started.
+	Queued, Running int
+	// Workers are those that are ready.
+	Workers []WorkerStats
+}
+
+// WorkerStats describes one worker. Its Slot is 0 while it waits to be killed.
+type WorkerStats struct{ PID, Slot, Running int }
+
+// Stats asks the boss, whose answer takes in all that was submitted before.
+func (p *Pool) Stats() (Stats, error) {
+	answer := make(chan *pb.Stats, 1)
+	p.mu.Lock()
+	p.stats = append(p.stats, answer)
+	p.out.Add(0, func(m *pb.SessionRequest) { m.Stats++ })
+	p.mu.Unlock()
+	select {
+	case <-p.done:
+		return Stats{}, p.err
+	case s := <-answer:
+		stats := Stats{Queued: int(s.Queued)}
+		for _, w := range s.Workers {
+			stats.Running += int(w.Running)
+			stats.Workers = append(stats.Workers, WorkerStats{int(w.Pid), int(w.Slot), int(w.Running)})
+		}
+		return stats, nil
+	}
+}

@@ -1,0 +1,131 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"google.golang.org/grpc"
+
+	"github.com/bossworker/bossworker/internal/wire"
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+// converse carries the pool's one stream, and ends the pool when that ends.
+func (p *Pool) converse(conn *grpc.ClientConn, stream pb.BossService_SessionClient) {
+	go func() {
+		if p.out.Run(stream.Send) == nil {
+			_ = stream.CloseSend() // a broken stream is noticed below
+		}
+	}()
+	clean, err := p.listen(stream)
+	status := p.boss.bury(clean)
+	_ = conn.Close()
+	p.out.Close()
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.err = ErrClosed
+	left := StatusSkipped
+	switch {
+	case clean && p.closing.Err() != nil:
+	case p.forced:
+		left = StatusCancelled
+	case errors.Is(err, wire.ErrMalformed):
+		left, p.err = StatusCrashed, bossError(fmt.Sprintf("the boss was killed: %v", err))
+	default:
+		left, p.err = StatusCrashed, bossError(fmt.Sprintf("the boss died with %v", status))
+	}
+	p.refuse(p.err)
+	for _, g := range p.groups {
+		g.abandon(localError(left, g.name(), p.err))
+	}
+	p.announce(p.err)
+	close(p.done)
+}
+
+// A bossError says that a pool ended because its boss died.
+type bossError string
+
+func (e bossError) Error() string   { return string(e) }
+func (e bossError) Unwrap() []error { return []error{ErrClosed, ErrCrashed} }
+
+// announce tells Start, if that is still waiting, how it went.
+func (p *Pool) announce(err error) {
+	select {
+	case p.ready <- err:
+	default:
+	}
+}
+
+// listen takes in the boss's messages, and reports whether it heard the last.
+func (p *Pool) listen(stream pb.BossService_SessionClient) (clean bool, err error) {
+	for {
+		response, err := stream.Recv()
+		if err != nil {
+			return false, err
+		}
+		p.log(response.Logs)
+		if err := p.receive(response); err != nil || response.Ended {
+			return err == nil, err
+		}
+	}
+}
+
+func (p *Pool) log(entries []*pb.Log) {
+	if p.config.Logger == nil {
+		return
+	}
+	for _, e := range entries {
+		attrs := []slog.Attr{slog.Int("pid", int(e.Pid)), slog.Int("slot", int(e.Slot))}
+		if len(e.Detail) > 0 {
+			attrs = append(attrs, slog.String("detail", string(e.Detail)))
+		}
+		p.config.Logger.LogAttrs(context.Background(), slog.Level(e.Level), e.Event, attrs...)
+	}
+}
+
+func (p *Pool) receive(response *pb.SessionResponse) error {
+	if response.Ready != nil {
+		p.announce(startError(response.Ready.Failure))
+	}
+	for _, pid := range response.Born {
+		p.boss.workers[int(pid)] = struct{}{}
+	}
+	for _, pid := range response.Dead {
+		delete(p.boss.workers, int(pid))
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, o := range response.Outputs {
+		data, err := wire.Payload(response.Payloads, o.Payload)
+		if err != nil || p.groups[o.Group] == nil {
+			return wire.ErrMalformed
+		}
+		p.groups[o.Group].receiveOutput(o, data)
+	}
+	for _, r := range response.Results {
+		outputs, err := wire.BatchOf(response.Payloads, r.Payload, r.Sizes)
+		if err != nil || p.groups[r.Group] == nil {
+			return wire.ErrMalformed
+		}
+		if err := p.groups[r.Group].receiveResults(r, outputs, response.EpochNs); err != nil {
+			return err
+		}
+	}
+	for _, stats := range response.Stats {
+		p.stats[0] <- stats
+		p.stats = p.stats[1:]
+	}
+	return nil
+}
+
+func startError(f *pb.Failure) error {
+	if f == nil {
+		return nil
+	}
+	e := remoteError(f, "a worker did not start", 0, nil)
+	e.Status = StatusFailed
+	return e
+}

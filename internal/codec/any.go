@@ -1,0 +1,119 @@
+package codec
+
+import (
+	"math"
+	"reflect"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+func encodeAny(e *Encoder, v reflect.Value) error {
+	p, err := planFor(v.Elem().Type())
+	if err != nil {
+		return err
+	}
+	addressable := reflect.New(v.Elem().Type()).Elem()
+	addressable.Set(v.Elem())
+	return p.encode(e, addressable)
+}
+
+// decodeAny lets the encoding choose the type.
+func decodeAny(d *Decoder, v reflect.Value) error {
+	t := d.naturalType()
+	p, err := planFor(t)
+	if err != nil {
+		return err
+	}
+	value := reflect.New(t).Elem()
+	if err := p.decode(d, value); err != nil {
+		return err
+	}
+	v.Set(withStringKeys(value))
+	return nil
+}
+
+// withStringKeys gives a map the form that JSON has, if its keys allow.
+func withStringKeys(v reflect.Value) reflect.Value {
+	loose, ok := reflect.TypeAssert[map[any]any](v)
+	if !ok {
+		return v
+	}
+	m := make(map[string]any, len(loose))
+	for key, value := range loose {
+		name, ok := key.(string)
+		if !ok {
+			return v
+		}
+		m[name] = value
+	}
+	return reflect.ValueOf(m)
+}
+
+func isArray(code byte) bool {
+	return msgpcode.IsFixedArray(code) || code == msgpcode.Array16 || code == msgpcode.Array32
+}
+
+func isMap(code byte) bool {
+	return msgpcode.IsFixedMap(code) || code == msgpcode.Map16 || code == msgpcode.Map32
+}
+
+func (d *Decoder) naturalType() reflect.Type {
+	switch code := d.peek(); {
+	case code == msgpcode.True || code == msgpcode.False:
+		return reflect.TypeFor[bool]()
+	case code == msgpcode.Float:
+		return reflect.TypeFor[float32]()
+	case code == msgpcode.Double:
+		return reflect.TypeFor[float64]()
+	case msgpcode.IsString(code):
+		return reflect.TypeFor[string]()
+	case msgpcode.IsBin(code):
+		return reflect.TypeFor[[]byte]()
+	case msgpcode.IsExt(code):
+		return reflect.TypeFor[time.Time]()
+	case isArray(code):
+		return reflect.TypeFor[[]any]()
+	case isMap(code):
+		return reflect.TypeFor[map[any]any]()
+	case code == msgpcode.Uint64 && len(d.in.rest()) > 1 && d.in.rest()[1] > math.MaxInt8:
+		return reflect.TypeFor[uint64]()
+	default:
+		return reflect.TypeFor[int]()
+	}
+}
+
+// skip passes over the next value, checking its depth and every length in it.
+func (d *Decoder) skip() error {
+	var n int
+	var err error
+	switch code := d.peek(); {
+	case isArray(code):
+		n, err = d.count(d.mp.DecodeArrayLen())
+	case isMap(code):
+		n, err = d.count(d.mp.DecodeMapLen())
+		n *= 2
+	case msgpcode.IsString(code) || msgpcode.IsBin(code):
+		_, err = d.view()
+	case msgpcode.IsExt(code):
+		_, _, err = d.extension()
+	default:
+		err = d.mp.Skip()
+	}
+	if err != nil || n == 0 {
+		return err
+	}
+	defer d.leave()
+	for err = d.enter(); err == nil && n > 0; n-- {
+		err = d.skip()
+	}
+	return err
+}
+
+func (d *Decoder) extension() (id int8, body []byte, err error) {
+	id, n, err := d.mp.DecodeExtHeader()
+	if err == nil {
+		body, err = d.in.take(n)
+	}
+	return id, body, err
+}

@@ -1,0 +1,109 @@
+package codec
+
+import (
+	"fmt"
+	"reflect"
+	"sync"
+	"time"
+)
+
+// A plan encodes and decodes one type. Both functions take an addressable
+// value, and decode takes a zero one.
+type plan struct {
+	encode func(*Encoder, reflect.Value) error
+	decode func(*Decoder, reflect.Value) error
+}
+
+var plans sync.Map // reflect.Type to *plan
+
+func planFor(t reflect.Type) (*plan, error) {
+	if p, ok := plans.Load(t); ok {
+		return p.(*plan), nil
+	}
+	p, err := planner{}.plan(t)
+	if err == nil {
+		plans.Store(t, p)
+	}
+	return p, err
+}
+
+// A planner remembers the plans under construction, for types that contain
+// themselves.
+type planner map[reflect.Type]*plan
+
+func (pl planner) plan(t reflect.Type) (*plan, error) {
+	if p := pl[t]; p != nil {
+		return p, nil
+	}
+	p := new(plan)
+	pl[t] = p
+	var err error
+	*p, err = pl.build(t)
+	return p, err
+}
+
+func (pl planner) build(t reflect.Type) (plan, error) {
+	if t == reflect.TypeFor[time.Time]() {
+		return plan{encodeTime, decodeTime}, nil
+	}
+	if p, ok := marshalerPlan(t); ok {
+		return p, nil
+	}
+	switch t.Kind() {
+	case reflect.Bool:
+		return plan{encodeBool, decodeBool}, nil
+	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
+		return plan{encodeInt, decodeInt}, nil
+	case reflect.Uint, reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64, reflect.Uintptr:
+		return plan{encodeUint, decodeUint}, nil
+	case reflect.Float32, reflect.Float64:
+		return plan{encodeFloat, decodeFloat}, nil
+	case reflect.Complex64, reflect.Complex128:
+		return plan{encodeComplex, decodeComplex}, nil
+	case reflect.String:
+		return plan{encodeString, decodeString}, nil
+	case reflect.Slice, reflect.Array:
+		return pl.list(t)
+	case reflect.Map:
+		return pl.dictionary(t)
+	case reflect.Pointer:
+		return pl.pointer(t)
+	case reflect.Struct:
+		return pl.structure(t)
+	case reflect.Interface:
+		if t.NumMethod() == 0 {
+			return nested(plan{encodeAny, decodeAny}, true), nil
+		}
+		return plan{}, fmt.Errorf("%s is an interface, so the other side could not tell what to make; use a concrete type", t)
+	default:
+		return plan{}, fmt.Errorf("%s cannot leave its process", t)
+	}
+}
+
+// nested adds what every container needs: a count of the depth, and nil.
+func nested(p plan, nilable bool) plan {
+	return plan{
+		encode: func(e *Encoder, v reflect.Value) error {
+			if nilable && v.IsNil() {
+				return e.mp.EncodeNil()
+			}
+			if err := e.enter(); err != nil {
+				return err
+			}
+			err := p.encode(e, v)
+			e.leave()
+			return err
+		},
+		decode: func(d *Decoder, v reflect.Value) error {
+			if d.takeNil() {
+				return nil
+			}
+			if err := d.enter(); err != nil {
+				return err
+			}
+			err := p.decode(d, v)
+			d.leave()
+			return err
+		},
+	}
+}

@@ -1,0 +1,111 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
+	"github.com/hashicorp/go-plugin/runner"
+	"google.golang.org/grpc"
+
+	"github.com/bossworker/bossworker/internal/wire"
+)
+
+// Connect starts the child and connects to it. It has no time limit of its own:
+// Kill makes it return. After an error the child is dead, and if that came of its
+// own doing, the error is ErrDied and Wait tells how.
+func (c *Child) Connect() (*grpc.ClientConn, error) {
+	conn, err := c.connect()
+	switch {
+	case err == nil:
+		return conn, nil
+	case c.PID() == 0:
+		c.exited(0, Status{})
+		return nil, err
+	}
+	c.Kill()
+	c.Wait()
+	return nil, fmt.Errorf("%w: %w", ErrDied, err)
+}
+
+// ErrDied means that a child was started, but ended before it could be reached.
+var ErrDied = errors.New("the process ended before it could be reached")
+
+func (c *Child) connect() (*grpc.ClientConn, error) {
+	dir, err := makeSocketDir(c.spec.Pool)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	run := &childRunner{child: c}
+	client := plugin.NewClient(&plugin.ClientConfig{
+		HandshakeConfig:  handshake,
+		Plugins:          plugin.PluginSet{string(c.spec.Role): new(service)},
+		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
+		GRPCDialOptions:  wire.DialOptions(),
+		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: dir},
+		SkipHostEnv:      true,
+		StartTimeout:     math.MaxInt64,
+		Logger:           hclog.NewNullLogger(),
+		RunnerFunc: func(_ hclog.Logger, cmd *exec.Cmd, _ string) (runner.Runner, error) {
+			run.variables = cmd.Env
+			return run, nil
+		},
+	})
+	// This opens streams, so on success the connection no longer needs its socket.
+	protocol, err := client.Client()
+	if run.greeting != nil {
+		_ = run.greeting.Close()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return protocol.(*plugin.GRPCClient).Conn, nil
+}
+
+// A childRunner shows go-plugin no more of a child than its handshake. The
+// plugin's own Kill is never needed: it would ask politely, and wait for ever on
+// a frozen process. Closing the connection and the child's death free all that
+// go-plugin holds.
+type childRunner struct {
+	child     *Child
+	variables []string
+	greeting  *os.File
+}
+
+func (r *childRunner) Start(context.Context) (err error) {
+	r.greeting, err = r.child.start(r.variables)
+	return err
+}
+
+func (r *childRunner) Wait(context.Context) error {
+	<-r.child.Done()
+	return nil
+}
+
+func (r *childRunner) Kill(context.Context) error {
+	r.child.Kill()
+	return nil
+}
+
+func (r *childRunner) Stdout() io.ReadCloser           { return r.greeting }
+func (r *childRunner) Stderr() io.ReadCloser           { return io.NopCloser(strings.NewReader("")) }
+func (r *childRunner) Name() string                    { return string(r.child.spec.Role) }
+func (r *childRunner) ID() string                      { return strconv.Itoa(r.child.PID()) }
+func (r *childRunner) Diagnose(context.Context) string { return "" }
+
+func (r *childRunner) PluginToHost(network, address string) (string, string, error) {
+	return network, address, nil
+}
+
+func (r *childRunner) HostToPlugin(network, address string) (string, string, error) {
+	return network, address, nil
+}

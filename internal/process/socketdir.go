@@ -1,0 +1,49 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// A socket's path must fit in 104 bytes, and the names below the base take 72.
+const longestBase = 31
+
+func socketBases() []string {
+	bases := []string{"/tmp", "/dev/shm", "/var/tmp"}
+	if preferred := os.TempDir(); len(preferred) <= longestBase && preferred != bases[0] {
+		return append([]string{preferred}, bases...)
+	}
+	return bases
+}
+
+func socketPrefix(pool Mark) string { return "bossworker-" + path.Base(string(pool)) + "-" }
+
+// makeSocketDir makes a private directory, which lasts only until the child that
+// listens there has been reached.
+func makeSocketDir(pool Mark) (string, error) {
+	var failures []error
+	for _, base := range socketBases() {
+		dir, err := os.MkdirTemp(base, socketPrefix(pool))
+		if err == nil {
+			return dir, nil
+		}
+		failures = append(failures, err)
+	}
+	return "", fmt.Errorf("no directory can hold a socket; set TMPDIR to a short, writable one: %w", errors.Join(failures...))
+}
+
+// RemoveSockets removes what a boss left if it was killed while starting workers.
+func RemoveSockets(pool Mark) {
+	for _, base := range socketBases() {
+		entries, _ := os.ReadDir(base)
+		for _, entry := range entries {
+			if strings.HasPrefix(entry.Name(), socketPrefix(pool)) {
+				_ = os.RemoveAll(filepath.Join(base, entry.Name()))
+			}
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package process
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ResidentInterval is the least time worth leaving between two calls of Resident.
+const ResidentInterval = 100 * time.Millisecond
+
+func executable() (string, error) { return os.Executable() }
+
+// Here ps shows the role in the arguments only.
+func rename(string) {}
+
+func attributes(Role) *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+
+func becomeSubreaper() error { return nil }
+
+func adopted(int) (pids []int, known bool) { return nil, false }
+
+// Marks cannot be read here, so a family is known by its sessions alone.
+func withMark(p suspect) suspect { return p }
+
+func suspects() []suspect {
+	const zombie = 5
+	table, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
+	var found []suspect
+	for i := range table {
+		pid := int(table[i].Proc.P_pid)
+		if session, err := unix.Getsid(pid); err == nil && pid != os.Getpid() && table[i].Proc.P_stat != zombie {
+			found = append(found, suspect{pid: pid, session: session})
+		}
+	}
+	return found
+}
+
+// Resident returns how many bytes of a process are in memory, or 0 if it is gone.
+func Resident(pid int) int64 {
+	// In the boss the reaper takes the status of ps, so only its output counts.
+	text, _ := exec.Command("/bin/ps", "-o", "rss=", "-p", strconv.Itoa(pid)).Output()
+	var kib int64
+	_, _ = fmt.Sscan(string(text), &kib)
+	return kib << 10
+}

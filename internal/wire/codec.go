@@ -1,0 +1,99 @@
+package wire
+
+import (
+	"bytes"
+	"fmt"
+
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+const payloadsField = 15
+
+// payloadsOf returns the payloads field of a stream message, or nil for any
+// other message, such as those of go-plugin's own services.
+func payloadsOf(m proto.Message) *[][]byte {
+	switch m := m.(type) {
+	case *pb.SessionRequest:
+		return &m.Payloads
+	case *pb.SessionResponse:
+		return &m.Payloads
+	case *pb.WorkRequest:
+		return &m.Payloads
+	case *pb.WorkResponse:
+		return &m.Payloads
+	}
+	return nil
+}
+
+// passThrough writes ordinary protobuf, but lends large payloads to gRPC instead
+// of copying them, and lets received payloads point into their message.
+type passThrough struct{}
+
+func (passThrough) Name() string { return "proto" }
+
+func (passThrough) Marshal(v any) (mem.BufferSlice, error) {
+	m, ok := v.(proto.Message)
+	if !ok {
+		return nil, fmt.Errorf("%T is not a protobuf message", v)
+	}
+	var payloads [][]byte
+	if field := payloadsOf(m); field != nil {
+		payloads, *field = *field, nil
+		defer func() { *field = payloads }()
+	}
+	head, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, 0, 256), m)
+	var out mem.BufferSlice
+	for _, p := range payloads {
+		head = protowire.AppendTag(head, payloadsField, protowire.BytesType)
+		if len(p) < 4<<10 {
+			head = protowire.AppendBytes(head, p)
+			continue
+		}
+		head = protowire.AppendVarint(head, uint64(len(p)))
+		out = append(out, mem.SliceBuffer(head), mem.SliceBuffer(p))
+		head = head[len(head):]
+	}
+	return append(out, mem.SliceBuffer(head)), err
+}
+
+func (passThrough) Unmarshal(data mem.BufferSlice, v any) error {
+	m, ok := v.(proto.Message)
+	if !ok {
+		return fmt.Errorf("%T is not a protobuf message", v)
+	}
+	pieces := make([][]byte, len(data))
+	for i, buffer := range data {
+		pieces[i] = buffer.ReadOnlyData()
+	}
+	rest := bytes.Join(pieces, nil) // unlike Materialize, it does not clear the memory first
+	field := payloadsOf(m)
+	if field == nil {
+		return proto.Unmarshal(rest, m)
+	}
+	// Payloads come last, so the other fields normally stay where they are.
+	head := rest[:0]
+	var payloads [][]byte
+	for len(rest) > 0 {
+		number, kind, size := protowire.ConsumeField(rest)
+		switch {
+		case size < 0:
+			return protowire.ParseError(size)
+		case number == payloadsField && kind == protowire.BytesType:
+			p, _ := protowire.ConsumeBytes(rest[protowire.SizeTag(number):])
+			payloads = append(payloads, p[:len(p):len(p)])
+			head = head[:len(head):len(head)]
+		case payloads == nil:
+			head = head[:len(head)+size]
+		default:
+			head = append(head, rest[:size]...)
+		}
+		rest = rest[size:]
+	}
+	err := proto.Unmarshal(head, m)
+	*field = payloads
+	return err
+}

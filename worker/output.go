@@ -1,0 +1,57 @@
+package worker
+
+import (
+	"slices"
+
+	"github.com/bossworker/bossworker/internal/ledger"
+)
+
+const (
+	// A job is at most two windows ahead of the reader of its output.
+	outputWindow = 256 << 10
+	outputPiece  = 32 << 10
+)
+
+// An output is one of a job's two streams. What Write has accepted is in the
+// ledger, so it survives a crash or a kill.
+type output struct {
+	job  *job
+	kind ledger.Kind
+}
+
+func (o output) Write(p []byte) (n int, err error) {
+	j, s := o.job, o.job.state()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	for piece := range slices.Chunk(p, outputPiece) {
+		if s.written >= outputWindow {
+			o.nextWindow(s)
+		}
+		if err := s.ctx.Err(); err != nil {
+			return n, err
+		}
+		o.put(&ledger.Record{Kind: o.kind, Number: j.number, Start: j.start, Body: piece})
+		s.written += len(piece)
+		n += len(piece)
+	}
+	return n, nil
+}
+
+// nextWindow waits until the window before last has been read.
+func (o output) nextWindow(s *state) {
+	if s.owed {
+		select {
+		case <-s.credit:
+		case <-s.ctx.Done():
+		}
+	}
+	if s.ctx.Err() == nil {
+		o.put(&ledger.Record{Kind: ledger.WantCredit, Number: o.job.number, Start: o.job.start})
+		s.written, s.owed = 0, true
+	}
+}
+
+func (o output) put(record *ledger.Record) {
+	o.job.worker.reporter.record(record)
+	o.job.worker.reporter.flushSoon()
+}

@@ -1,0 +1,94 @@
+package worker
+
+import (
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bossworker/bossworker/internal/ledger"
+	"github.com/bossworker/bossworker/internal/wire"
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+// A reporter gets records to the boss so that a crash loses none. Send only
+// queues, so each is first written to the ledger, or else waited for.
+type reporter struct {
+	mu        sync.Mutex
+	stream    pb.WorkerService_WorkServer
+	outbox    *ledger.Writer
+	confirmed chan struct{}
+	wanted    chan struct{} // a flush
+}
+
+func newReporter(stream pb.WorkerService_WorkServer, outbox *ledger.Writer) *reporter {
+	r := &reporter{stream: stream, outbox: outbox, confirmed: make(chan struct{}, 1), wanted: make(chan struct{}, 1)}
+	go func() {
+		for range r.wanted {
+			r.flush()
+		}
+	}()
+	return r
+}
+
+// result records the end of a job. Under failFast, a failure returns only when
+// the boss has taken back the jobs behind it.
+func (r *reporter) result(record *ledger.Record, failure *pb.Failure, failFast bool) (waited bool, backlog int) {
+	if failure != nil {
+		record.Failure, _ = proto.Marshal(failure) // it has no field that can be invalid
+	}
+	if len(record.Failure)+len(record.Body) > ledger.MaxRecord {
+		response := &pb.WorkResponse{Confirm: true}
+		response.Reports = []*pb.Report{{
+			Number: record.Number, Failure: failure, StartNs: int64(record.Start), DurationNs: int64(record.Duration),
+			Payload: wire.Attach(&response.Payloads, record.Body),
+		}}
+		r.send(response)
+		return true, 0
+	}
+	waited, backlog = r.record(record)
+	if failure != nil && failFast {
+		r.send(&pb.WorkResponse{Confirm: true})
+		return true, 0
+	}
+	return waited, backlog
+}
+
+// record writes to the outbox, waiting for the boss if that is full.
+func (r *reporter) record(record *ledger.Record) (waited bool, backlog int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for !r.outbox.Append(record) {
+		r.sendLocked(&pb.WorkResponse{Confirm: true})
+		waited = true
+	}
+	return waited, r.outbox.Backlog()
+}
+
+// flushSoon has the outbox sent, together with whatever joins it meanwhile.
+func (r *reporter) flushSoon() { nudge(r.wanted) }
+
+func (r *reporter) flush() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.outbox.Backlog() > 0 {
+		r.sendLocked(new(pb.WorkResponse))
+	}
+}
+
+// send sends a response, after the outbox, and waits if it asks to be confirmed.
+func (r *reporter) send(response *pb.WorkResponse) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sendLocked(response)
+}
+
+func (r *reporter) sendLocked(response *pb.WorkResponse) {
+	if position, records := r.outbox.Unsent(); len(records) > 0 {
+		response.Outbox = &pb.Outbox{Position: position, Payload: wire.Attach(&response.Payloads, records)}
+	}
+	// Without its stream a worker is about to be killed, or to lose its lifeline.
+	_ = r.stream.Send(response)
+	if response.Confirm {
+		<-r.confirmed
+	}
+}
