@@ -1,0 +1,59 @@
+// Package command is the task that runs a program.
+package command
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// SlotMark stands in an argument for the job's slot, which is known only when
+// the job starts. No real argument can hold it.
+const SlotMark = "\x00"
+
+// Job is one run of a program. Its stdin is the null device.
+type Job struct {
+	Argv []string
+	// Dir and Env replace the worker's directory and environment, if not empty.
+	Dir string
+	Env []string
+	// Grace is the time from SIGTERM to SIGKILL when the job is stopped. The
+	// pool's own Grace must be PoolGrace of it.
+	Grace time.Duration
+	// MaxMemory, if not zero, is the most bytes that the program and its
+	// descendants may hold together.
+	MaxMemory int64
+	// Refusal, if not empty, is why the job is to fail without running. It lets
+	// a job that could not be built have its result in turn, like any other.
+	Refusal string
+}
+
+// Exit is how a program ended. Only one that succeeded has Ended and no other
+// field set, so the zero Exit of a job that timed out never reads as status 0.
+type Exit struct {
+	Ended  bool
+	Code   int    // -1 if a signal ended it; 127 if it was not found, 126 if it could not start
+	Signal string // such as "SIGKILL"
+}
+
+// WithSlot returns argv with the slot in place of SlotMark.
+func WithSlot(argv []string, slot int) []string {
+	argv = slices.Clone(argv)
+	for i, arg := range argv {
+		argv[i] = strings.ReplaceAll(arg, SlotMark, strconv.Itoa(slot))
+	}
+	return argv
+}
+
+// Status returns the exit code and the signal as JSON shows them: at most one
+// is not nil.
+func (e Exit) Status() (code *int, signal *string) {
+	switch {
+	case e.Signal != "":
+		return nil, &e.Signal
+	case e.Ended:
+		return &e.Code, nil
+	}
+	return nil, nil
+}
