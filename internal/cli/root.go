@@ -49,7 +49,10 @@ itself failed; 124 the deadline passed; 128+N after signal N.`,
 		SuggestionsMinimumDistance: 2,
 	}
 	root.SetFlagErrorFunc(explainFlag)
-	root.AddCommand()
+	root.AddCommand(
+		newRunCommand(),
+		newURLsCommand(),
+	)
 	return root
 }
 

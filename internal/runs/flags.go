@@ -25,14 +25,13 @@ type Flags struct {
 	Report                           string
 }
 
-// MaxJobs bounds -j. Each running command holds a thread, and the Go runtime
-// allows a process 10,000.
-const MaxJobs = 10_000
+// maxJobs bounds -j, so that a slip of the finger does not swamp the machine.
+const maxJobs = 10_000
 
 // Register adds the flags to fs. With steps, --rate also takes STEP=N.
 func (f *Flags) Register(fs *pflag.FlagSet, steps ...string) {
 	f.Attempts = max(f.Attempts, 1)
-	jobs := &count{&f.Jobs, MaxJobs}
+	jobs := &count{&f.Jobs, maxJobs}
 	fs.VarP(jobs, "jobs", "j", "run `N` at once (also -P)")
 	fs.VarP(jobs, "max-procs", "P", "")
 	fs.Lookup("max-procs").Hidden = true

@@ -95,6 +95,9 @@ func (o *Outcome) summary(colors palette) string {
 			separator = ", "
 		}
 	}
+	if o.Note != "" {
+		b.WriteString("; " + o.Note)
+	}
 	if o.inputCut {
 		b.WriteString("; the input was not read to its end")
 	}

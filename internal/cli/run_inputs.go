@@ -1,0 +1,197 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/term"
+
+	"github.com/bossworker/bossworker/internal/input"
+	"github.com/bossworker/bossworker/internal/template"
+)
+
+// A source is a list of inputs on the command line, or a file of them.
+type source struct {
+	items []string
+	path  string // if it is a file
+}
+
+// splitSources separates the command from the ":::" and "::::" lists after it.
+func splitSources(args []string) (words []string, sources []source, err error) {
+	separator := ""
+	for _, arg := range args {
+		switch {
+		case arg == ":::+" || arg == "::::+":
+			return nil, nil, fmt.Errorf("%s is not supported: put values that belong together in the rows of a file, and use --csv", arg)
+		case arg == ":::":
+			separator, sources = arg, append(sources, source{})
+		case arg == "::::":
+			separator = arg
+		case separator == ":::":
+			last := &sources[len(sources)-1]
+			last.items = append(last.items, arg)
+		case separator == "::::":
+			sources = append(sources, source{path: arg})
+		default:
+			words = append(words, arg)
+		}
+	}
+	if len(args) > 0 && args[len(args)-1] == "::::" {
+		return nil, nil, errors.New(":::: needs a file after it")
+	}
+	return words, sources, nil
+}
+
+// openLines opens a file of inputs for the rest of the program's life: the
+// pool's goroutine may still be blocked on it when the run ends.
+func openLines(path string, nul bool) (*input.Lines, error) {
+	r, name, err := input.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if path == "-" && term.IsTerminal(syscall.Stdin) {
+		fmt.Fprintln(os.Stderr, "bossworker: reading inputs from the terminal; Ctrl-D ends them")
+	}
+	if nul {
+		return input.NewNULSeparated(r, name), nil
+	}
+	return input.NewLines(r, name), nil
+}
+
+// plan parses the command and opens its inputs.
+func (o *runOptions) plan(args []string) (*template.Template, input.Rows, error) {
+	words, lists, err := splitSources(args)
+	if err != nil {
+		return nil, nil, err
+	}
+	var sources []source
+	for _, path := range o.files {
+		sources = append(sources, source{path: path})
+	}
+	if slices.Contains(o.files, "") {
+		return nil, nil, errors.New("-a needs a file's name")
+	}
+	if sources = append(sources, lists...); len(sources) == 0 {
+		sources = []source{{path: "-"}}
+	}
+	config := template.Config{Words: words, Shell: o.shell, Replace: o.replace, Rows: o.perJob, Width: len(sources)}
+	if o.csv {
+		if len(sources) > 1 || sources[0].path == "" || o.nul {
+			return nil, nil, errors.New("--csv reads one file, from stdin or -a, and does not go with ::: or -0")
+		}
+		return planTable(config, sources[0].path)
+	}
+
+	command, err := template.Parse(config)
+	if err != nil {
+		return nil, nil, err
+	}
+	items := make([]iter.Seq2[string, error], len(sources))
+	for i, s := range sources {
+		if s.path == "" {
+			items[i] = input.Items(s.items)
+			continue
+		}
+		if s.path == "-" && slices.ContainsFunc(sources[:i], func(s source) bool { return s.path == "-" }) {
+			return nil, nil, errors.New("stdin can be only one of the lists of inputs")
+		}
+		lines, err := openLines(s.path, o.nul)
+		if err != nil {
+			return nil, nil, err
+		}
+		items[i] = lines.All()
+	}
+	return command, input.Product(items...), nil
+}
+
+func planTable(config template.Config, path string) (*template.Template, input.Rows, error) {
+	lines, err := openLines(path, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	table, err := input.NewTable(lines, func(cells []string) bool {
+		// A spreadsheet pads a title with empty cells.
+		some, these := template.NamesColumns(config.Words, cells)
+		return these || !some && (len(cells) == 1 || input.Filled(cells) > 1)
+	})
+	if noHeader, ok := errors.AsType[*input.NoHeaderError](err); ok && noHeader.Likely != nil {
+		err = fmt.Errorf("%w with a column that the command names; its first full row is: %s", err, strings.Join(noHeader.Likely, ", "))
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	config.Columns = table.Header
+	for config.Columns[len(config.Columns)-1] == "" { // a spreadsheet's padding
+		config.Columns = config.Columns[:len(config.Columns)-1]
+	}
+	config.Width, table.Header = len(config.Columns), config.Columns
+	command, err := template.Parse(config)
+	if err != nil {
+		return nil, nil, err
+	}
+	return command, func(yield func([]string, error) bool) {
+		for {
+			row, err := table.Next()
+			for err == nil && len(row) < config.Width {
+				if command.Uses(len(row)) {
+					err = table.Errorf("has no cell for the column %s", table.Header[len(row)])
+				}
+				row = append(row, "")
+			}
+			if errors.Is(err, io.EOF) || !yield(row, err) || err != nil {
+				return
+			}
+		}
+	}, nil
+}
+
+// A batch is the input of one job.
+type batch struct {
+	seq  int
+	rows [][]string
+}
+
+func (b batch) values() []string { return slices.Concat(b.rows...) }
+
+func (b batch) String() string { return strings.Join(b.values(), " ") }
+
+// batches groups the rows that are not skipped. A job's number comes from its
+// place in the whole input, so {#} means the same in a resumed run.
+func batches(rows input.Rows, size int, skip func([]string) bool) iter.Seq2[batch, error] {
+	return func(yield func(batch, error) bool) {
+		var (
+			next     batch
+			position int
+			inputErr error
+		)
+		for row, err := range rows {
+			if inputErr = err; err != nil {
+				break
+			}
+			if position++; skip(row) {
+				continue
+			}
+			if next.rows == nil {
+				next.seq = (position-1)/size + 1
+			}
+			if next.rows = append(next.rows, row); len(next.rows) == size {
+				if !yield(next, nil) {
+					return
+				}
+				next = batch{}
+			}
+		}
+		if errors.Is(inputErr, input.ErrNUL) {
+			inputErr = fmt.Errorf("%w; if NULs separate the inputs, add -0", inputErr)
+		}
+		if (next.rows == nil || yield(next, nil)) && inputErr != nil {
+			yield(batch{}, inputErr)
+		}
+	}
+}

@@ -1,0 +1,171 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"os"
+	"strings"
+	"sync/atomic"
+
+	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/internal/command"
+	"github.com/bossworker/bossworker/internal/joblog"
+	"github.com/bossworker/bossworker/internal/runs"
+	"github.com/bossworker/bossworker/internal/template"
+	"github.com/bossworker/bossworker/internal/text"
+)
+
+// commandRun is one `bossworker run` under way.
+type commandRun struct {
+	*runOptions
+	command *template.Template
+	log     *joblog.Log // nil without --joblog
+	skipped atomic.Int64
+	outputs *outputs
+
+	// The result in hand, between describe and done.
+	result client.Result[command.Job, command.Exit]
+	output *jobOutput
+}
+
+func (o *runOptions) run(args []string) (err error) {
+	parsed, rows, err := o.plan(args)
+	if err != nil {
+		return err
+	}
+	r := &commandRun{runOptions: o, command: parsed}
+	work := batches(rows, max(o.perJob, 1), r.skip)
+	if o.dryRun {
+		return r.show(work)
+	}
+	session, err := runs.Open(&o.Flags, runs.PoolConfig{Grace: command.PoolGrace(o.grace)})
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	if o.joblog != "" {
+		if r.log, err = joblog.Open(o.joblog, r.work(), o.resume); err != nil {
+			return err
+		}
+		defer func() { err = cmp.Or(r.log.Close(), err) }()
+	}
+	r.outputs = newOutputs(session.Stdout(), session.Stderr())
+	r.outputs.tag, r.outputs.live, r.outputs.ordered = o.tag, o.lineBuffer, o.KeepOrder
+	defer r.outputs.spool.Close()
+
+	outcome := runs.Do(session, runs.Spec[command.Job, command.Exit]{
+		Title: strings.TrimSpace("bossworker run " + text.Clip(strings.Join(parsed.Words, " "), 500)),
+		Task: command.Task.With(session.Options("")).OnOutput(func(_ command.Job, output client.Output) {
+			if err := r.outputs.receive(output); err != nil {
+				session.Fail(err)
+			}
+		}),
+		Stream:   r.jobs(work),
+		Describe: r.describe,
+		Print:    func(*runs.Job) error { return r.outputs.print(r.output) },
+		Done:     r.done,
+	})
+	if n := r.skipped.Load(); n > 0 {
+		outcome.Note = text.Count(int(n), "input") + " done in an earlier run"
+	}
+	session.Summarize(outcome)
+	return outcome.Err()
+}
+
+func (r *commandRun) work() joblog.Work {
+	dir, _ := os.Getwd() // a directory that has gone has no name, and is still one place
+	return joblog.Work{Dir: dir, Command: r.command.Words, Settings: append([]string{r.replace}, r.command.Columns...)}
+}
+
+func (r *commandRun) skip(row []string) bool {
+	done := r.log != nil && r.log.Skip(row)
+	if done {
+		r.skipped.Add(1)
+	}
+	return done
+}
+
+// show is --dry-run.
+func (r *commandRun) show(work iter.Seq2[batch, error]) (err error) {
+	if r.resume {
+		if r.log, err = joblog.Peek(r.joblog, r.work()); err != nil {
+			return err
+		}
+	}
+	for b, err := range work {
+		var line string
+		if err == nil {
+			line, err = r.command.Show(b.seq, b.rows)
+		}
+		if err == nil {
+			_, err = fmt.Println(line)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *commandRun) jobs(work iter.Seq2[batch, error]) iter.Seq2[command.Job, error] {
+	return func(yield func(command.Job, error) bool) {
+		index := 0
+		for b, err := range work {
+			job := command.Job{Grace: r.grace, MaxMemory: r.maxMemory}
+			if err == nil {
+				var refusal error
+				if job.Argv, refusal = r.command.Argv(b.seq, b.rows); refusal != nil {
+					job.Refusal = refusal.Error()
+				}
+				r.outputs.expect(index, b)
+				index++
+			}
+			if !yield(job, err) {
+				return
+			}
+		}
+	}
+}
+
+func (r *commandRun) describe(result client.Result[command.Job, command.Exit], job *runs.Job) {
+	r.result, r.output = result, r.outputs.finished(result.Index, result.Attempts)
+	job.Seq, job.Input = r.output.seq, r.output.String()
+	if r.output.lost != nil {
+		job.Status, job.Error = runs.Failed, "its output was lost"
+		r.output.reset()
+	}
+	stdout, stderr := &r.output.streams[0], &r.output.streams[1]
+	if r.JSON {
+		code, signal := result.Out.Status()
+		job.Fields = []runs.Field{
+			{Name: "exit_code", Value: code}, {Name: "signal", Value: signal},
+			{Name: "stdout", Value: stdout}, {Name: "stderr", Value: stderr},
+		}
+		if values := r.output.values(); len(values) > 1 {
+			job.Fields = append(job.Fields, runs.Field{Name: "values", Value: values})
+		}
+	}
+	if r.Report != "" && job.Status != runs.OK && job.Attempts > 0 {
+		line, _ := r.command.Show(job.Seq, r.output.rows)
+		job.Detail = fmt.Sprintf("$ %s\n%s%s%s", text.Clip(line, 1000), stdout.tail(1000), stderr.tail(2000), job.Detail)
+	}
+}
+
+// done logs a job once its output has been written, and not before.
+func (r *commandRun) done(job *runs.Job) error {
+	err := r.output.lost
+	if err == nil && r.log != nil && job.Status != runs.Skipped {
+		entry := joblog.Entry{
+			Seq: job.Seq, Input: job.Input, Status: job.Status, Error: job.Error, Attempts: job.Attempts,
+			Start: job.Start, DurationMS: float64(job.Duration.Microseconds()) / 1000,
+		}
+		entry.ExitCode, entry.Signal = r.result.Out.Status()
+		var succeeded [][]string
+		if job.Status == runs.OK {
+			succeeded = r.output.rows
+		}
+		err = r.log.Record(entry, succeeded)
+	}
+	return cmp.Or(err, r.outputs.release(r.result.Index))
+}

@@ -1,0 +1,118 @@
+package joblog
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+var gzip = Work{Dir: "/data", Command: []string{"gzip", "{}"}}
+
+// run plays a run over inputs in which those in succeed do, and returns the ones that it did not skip.
+func run(t *testing.T, path string, work Work, resume bool, inputs, succeed string) (ran string) {
+	t.Helper()
+	log, err := Open(path, work, resume)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range len(inputs) {
+		input := inputs[i : i+1]
+		if log.Skip([]string{input}) {
+			continue
+		}
+		ran += input
+		var done [][]string
+		if strings.Contains(succeed, input) {
+			done = [][]string{{input}}
+		}
+		if err := log.Record(Entry{Input: input}, done); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := log.Close(); err != nil {
+		t.Fatal(err)
+	}
+	return ran
+}
+
+func TestWorkIsKnownByWhatItIs(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log")
+	for i, step := range []struct {
+		work                  Work
+		resume                bool
+		inputs, succeed, want string
+	}{
+		{gzip, true, "abc\xfe", "ab\xfe", "abc\xfe"},
+		{gzip, true, "dcbaa\xff\xfe", "", "dca\xff"},
+		{Work{Dir: "/other", Command: gzip.Command}, true, "ab", "", "ab"},
+		{Work{Dir: "/data", Command: []string{"gzip {}"}}, false, "abc", "abc", "abc"},
+		{gzip, true, "abc", "", "c"},
+		{gzip, false, "ab", "b", "ab"},
+		{gzip, true, "ab", "", "a"},
+	} {
+		if got := run(t, path, step.work, step.resume, step.inputs, step.succeed); got != step.want {
+			t.Errorf("run %d did %q, want %q", i+1, got, step.want)
+		}
+	}
+}
+
+func TestALogCutAnywhereResumes(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log")
+	run(t, path, gzip, false, "ab", "ab")
+	whole, _ := os.ReadFile(path)
+	for size := range len(whole) {
+		if err := os.WriteFile(path, whole[:size], 0o666); err != nil {
+			t.Fatal(err)
+		}
+		want := "ab"[bytes.Count(whole[:size], []byte(`"]}`)):]
+		if got := run(t, path, gzip, true, "ab", "ab"); got != want {
+			t.Fatalf("cut at %d: did %q, want %q", size, got, want)
+		}
+		if got := run(t, path, gzip, true, "ab", ""); got != "" {
+			t.Fatalf("cut at %d: did %q a second time", size, got)
+		}
+	}
+}
+
+func TestVersion1StillOpens(t *testing.T) {
+	log, err := Peek("testdata/version1.jsonl", gzip)
+	if err != nil || !log.Skip([]string{"a"}) || log.Skip([]string{"b"}) {
+		t.Errorf("want a done and b not; error %v", err)
+	}
+}
+
+func TestOtherFilesAreLeftAlone(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log")
+	for content, want := range map[string]string{"my thesis": "not a job log", "\nnotes": "not a job log", magic + "2}\n": "newer"} {
+		_ = os.WriteFile(path, []byte(content), 0o666)
+		_, err := Open(path, gzip, true)
+		if after, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), want) || string(after) != content {
+			t.Errorf("%q: got %v, and the file is now %q", content, err, after)
+		}
+	}
+}
+
+func TestOneRunAtATime(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log")
+	first, err := Open(path, gzip, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = first.Close() }()
+	if _, err := Open(path, gzip, true); err == nil || !strings.Contains(err.Error(), "another run") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzLoad(f *testing.F) {
+	sample, _ := os.ReadFile("testdata/version1.jsonl")
+	f.Add(sample)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		log := newLog("", gzip)
+		if _, _ = log.load(bytes.NewReader(data)); len(log.done) > 0 && !bytes.Contains(data, []byte(log.work)) && !bytes.Contains(data, []byte(`\u`)) {
+			t.Fatal("counted jobs of other work")
+		}
+	})
+}

@@ -1,0 +1,111 @@
+package runs
+
+import (
+	"context"
+	"io"
+	"runtime"
+	"time"
+
+	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/internal/report"
+)
+
+const (
+	// firstBackoff is the pause before a second attempt; it doubles from there.
+	firstBackoff = 100 * time.Millisecond
+	// maxPerWorker keeps a worker's threads and descriptors in bounds.
+	maxPerWorker = 250
+	// patience is how long after its jobs' grace an interrupted program may go
+	// on writing results.
+	patience = 5 * time.Second
+)
+
+// PoolConfig is what a command asks of its pool.
+type PoolConfig struct {
+	// Workers is the number of worker processes; zero chooses it from -j.
+	Workers int
+	// Grace is what a stopped handler needs to clean up; zero is the client's default.
+	Grace time.Duration
+	// Setup is client.Config's.
+	Setup any
+}
+
+// Session owns a command's pool, signals, stdout and stderr.
+type Session struct {
+	flags          *Flags
+	pool           *client.Pool
+	workers        int
+	console        *console
+	ctx            context.Context
+	stop           context.CancelCauseFunc
+	releaseSignals func()
+}
+
+// Open starts a session, which the caller must Close.
+func Open(flags *Flags, config PoolConfig) (*Session, error) {
+	if flags.Report != "" {
+		if err := report.Check(flags.Report); err != nil {
+			return nil, err
+		}
+	}
+	s := &Session{flags: flags, workers: config.Workers}
+	if s.workers == 0 {
+		s.workers = max(min(flags.Jobs, runtime.GOMAXPROCS(0)), ceilDiv(flags.Jobs, maxPerWorker))
+	}
+	s.ctx, s.stop = context.WithCancelCause(context.Background())
+	s.console = newConsole(s.stop)
+
+	var err error
+	s.pool, err = client.Start(client.Config{Workers: s.workers, Grace: config.Grace, Setup: config.Setup})
+	if err != nil {
+		return nil, err
+	}
+	s.releaseSignals = catchSignals(config.Grace+patience, s.stop, func() { _ = s.pool.Close() })
+	return s, nil
+}
+
+// Close waits until stopped jobs have used their grace, and ends the pool.
+func (s *Session) Close() {
+	_ = s.pool.Shutdown(context.Background()) // every result is in; nothing is left to lose
+	s.releaseSignals()
+	s.stop(nil)
+}
+
+// Context ends at the first signal, failed write or call of Fail. Its cause is
+// the error that the command should return.
+func (s *Session) Context() context.Context { return s.ctx }
+
+// Fail stops the run for a fault of the program's own, such as a full disk.
+func (s *Session) Fail(err error) { s.stop(err) }
+
+// Stdout may be written while the progress bar shows. A failed write stops the run.
+func (s *Session) Stdout() io.Writer { return &s.console.stdout }
+
+// Stderr is like Stdout.
+func (s *Session) Stderr() io.Writer { return &s.console.stderr }
+
+// Options are the flags as options for a task, or for one step of a chain.
+func (s *Session) Options(step string) client.Options {
+	f := s.flags
+	options := client.Options{
+		Timeout: f.Timeout, Attempts: f.Attempts, Backoff: firstBackoff, FailFast: f.FailFast,
+		Rate: f.Rate.For(step), PerWorker: ceilDiv(f.Jobs, s.workers),
+	}
+	// Where the number of workers is the limit, the boss can send jobs ahead,
+	// but a worker would then start one before the boss knew of a failure.
+	if f.Jobs != s.workers || f.FailFast {
+		options.Concurrency = f.Jobs
+	}
+	return options
+}
+
+// Summarize writes the closing summary, unless the run is one to keep quiet about.
+func (s *Session) Summarize(o *Outcome) {
+	code, fault := ExitCode(o.Err())
+	if code == 0 && s.flags.Quiet || code == errStdoutClosed.Code || fault && o.Total == 0 {
+		return
+	}
+	s.console.say(o.summary(s.console.colors))
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
