@@ -1,6 +1,7 @@
 "use strict";
 const $ = id => document.getElementById(id);
 const [run, ...records] = JSON.parse($("data").textContent);
+$("data").remove();
 const jobs = records.map(([seq, input, status, error, detail, attempts, slot, start, duration, steps]) =>
   ({ seq, input, status, error, detail, attempts, slot, start, duration, steps }));
 
@@ -53,7 +54,7 @@ const columns = [
     fill: (cell, job) => add(cell, "span", job.status, job.status) },
   { name: run.noun === "job" ? "Input" : run.noun[0].toUpperCase() + run.noun.slice(1), kind: "text", key: job => job.input },
   ...(run.steps ?? []).map((name, i) => ({
-    name, kind: "step", key: (job) => (statuses.indexOf(stepStatus(job, i)) + 7) % 7,
+    name, kind: "step", key: job => [...statuses, "off"].indexOf(stepStatus(job, i)),
     fill(cell, job) {
       const status = stepStatus(job, i), note = job.steps[i]?.[1];
       cell.classList.add(status);
@@ -113,12 +114,14 @@ function showPage(page) {
 const canvas = $("timeline");
 const lanes = jobs.reduce((most, job) => Math.max(most, job.slot), 1);
 const laneHeight = Math.min(22, 320 / lanes), left = 40, axis = 22;
-const xOf = ms => left + (canvas.clientWidth - left) * ms / (run.elapsed || 1);
+let width = 0; // reading it from the canvas for each job would be slow
+const xOf = ms => left + (width - left - 4) * ms / (run.elapsed || 1);
 
 function drawTimeline() {
   const height = lanes * laneHeight + axis, ratio = devicePixelRatio;
   canvas.style.height = `${height}px`;
-  canvas.width = canvas.clientWidth * ratio;
+  width = canvas.clientWidth;
+  canvas.width = width * ratio;
   canvas.height = height * ratio;
   const pen = canvas.getContext("2d"), style = getComputedStyle(canvas);
   const use = name => { pen.fillStyle = style.getPropertyValue(`--${name}`); };
@@ -126,24 +129,28 @@ function drawTimeline() {
   pen.font = "11px system-ui, sans-serif";
   pen.textBaseline = "middle";
 
-  const rough = (run.elapsed || 1) * 110 / canvas.clientWidth, unit = rough > 1.8e6 ? 3.6e6 : rough > 3e4 ? 6e4 : 1;
+  const rough = (run.elapsed || 1) * 110 / width, unit = rough > 1.8e6 ? 3.6e6 : rough > 3e4 ? 6e4 : 1;
   const tick = [1, 2, 5, 10].map(n => n * unit * 10 ** Math.floor(Math.log10(rough / unit))).find(step => step >= rough);
   for (let at = 0; at < run.elapsed; at += tick) {
     use("line");
     pen.fillRect(Math.round(xOf(at)), 0, 1, height - 4);
     use("dim");
-    if (xOf(at) + 50 < canvas.clientWidth) pen.fillText(at ? time(at) : "0", xOf(at) + 4, height - 9);
+    if (xOf(at) + 50 < width) pen.fillText(at ? time(at) : "0", xOf(at) + 4, height - 9);
   }
   for (let slot = 1; slot <= lanes; slot += Math.ceil(14 / laneHeight)) pen.fillText(slot, 4, Math.max(6, (slot - 0.5) * laneHeight));
 
   // Failures are drawn last and wider, so that one among 100,000 jobs shows.
   const bar = laneHeight > 4 ? laneHeight - 2 : Math.max(1, laneHeight);
   for (const status of [...statuses].reverse()) {
+    const drawn = new Map(); // many jobs share a pixel
     use(status);
     for (const job of view.jobs) {
       if (job.status !== status || job.start < 0) continue;
-      const x = xOf(job.start), width = xOf(job.start + job.duration) - x;
-      pen.fillRect(x, (job.slot - 1) * laneHeight, Math.max(status === "ok" ? 1 : 3, width - 1), bar);
+      const x = Math.round(xOf(job.start)), y = Math.round((job.slot - 1) * laneHeight);
+      const length = Math.max(status === "ok" ? 1 : 3, Math.round(xOf(job.start + job.duration)) - x - 1);
+      if (length <= (drawn.get(y * 1e5 + x) ?? 0)) continue;
+      drawn.set(y * 1e5 + x, length);
+      pen.fillRect(x, y, length, bar);
     }
   }
 }

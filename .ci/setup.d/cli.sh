@@ -1,0 +1,3 @@
+# The report's page is tested in a real browser, and here that test may not skip.
+command -v chromium >/dev/null || apt-get install -y -qq --no-install-recommends chromium
+export BOSSWORKER_TEST_BROWSER=1
