@@ -52,6 +52,7 @@ itself failed; 124 the deadline passed; 128+N after signal N.`,
 	root.AddCommand(
 		newRunCommand(),
 		newURLsCommand(),
+		newAuditCommand(),
 	)
 	return root
 }

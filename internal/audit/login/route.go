@@ -15,6 +15,7 @@ import (
 	"sync"
 	"unicode"
 
+	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/internal/audit/inventory"
 )
 
@@ -87,7 +88,7 @@ func matches(pattern, name string) bool {
 
 // ask has ssh evaluate its configuration, without connecting. It also returns ssh's stderr.
 func (c *Client) ask(ctx context.Context, hop inventory.Hop, flags ...string) (configured, string, error) {
-	cmd := exec.CommandContext(ctx, "ssh", slices.Concat([]string{"-G"}, flags, c.destination(hop))...)
+	cmd := client.Command(ctx, "ssh", slices.Concat([]string{"-G"}, flags, c.destination(hop))...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()

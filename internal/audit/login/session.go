@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/internal/audit/inventory"
 )
 
@@ -88,7 +89,7 @@ func Within(ctx context.Context, timeout time.Duration) (context.Context, contex
 
 func (s *Session) start(ctx context.Context, args []string) (err error) {
 	ctx, s.kill = context.WithCancel(ctx)
-	s.cmd = exec.CommandContext(ctx, "ssh", args...)
+	s.cmd = client.Command(ctx, "ssh", args...)
 	s.cmd.Stderr = &s.stderr
 	s.cmd.WaitDelay = 50 * time.Millisecond // a proxy may outlive ssh, holding its stderr
 	if s.stdin, err = s.cmd.StdinPipe(); err != nil {

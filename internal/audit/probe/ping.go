@@ -17,6 +17,8 @@ import (
 	"golang.org/x/net/icmp"
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
+
+	"github.com/bossworker/bossworker/client"
 )
 
 const resendEcho = time.Second
@@ -141,7 +143,7 @@ func pingOnce(ctx context.Context, addr netip.Addr) error {
 	if runtime.GOOS == "darwin" && addr.Is6() {
 		program = "ping6"
 	}
-	_, err := exec.CommandContext(ctx, program, "-n", "-c", "1", addr.String()).Output()
+	_, err := client.Command(ctx, program, "-n", "-c", "1", addr.String()).Output()
 	exit, ok := errors.AsType[*exec.ExitError](err)
 	if !ok {
 		return err

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/internal/audit/inventory"
+	"github.com/bossworker/bossworker/internal/input"
+	"github.com/bossworker/bossworker/internal/text"
+)
+
+// inventoryPatience keeps a database that hangs from silencing an unattended audit.
+const inventoryPatience = 10 * time.Minute
+
+// readInventory returns when ctx ends, even if a pipe or a network file system does not.
+func (a *auditCommand) readInventory(ctx context.Context) ([]inventory.Host, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, inventoryPatience, fmt.Errorf("no whole inventory came within %v", inventoryPatience))
+	defer cancel()
+	if a.inventoryCommand != "" {
+		return inventoryFromCommand(ctx, a.inventoryCommand)
+	}
+	var hosts []inventory.Host
+	done := make(chan error, 1)
+	go func() {
+		file, name, err := input.Open(a.inventoryPath)
+		if err == nil {
+			defer file.Close()
+			hosts, err = inventory.Read(file, name)
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return hosts, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// inventoryFromCommand believes nothing that a command printed before it failed.
+func inventoryFromCommand(ctx context.Context, command string) ([]inventory.Host, error) {
+	cmd := client.Command(ctx, "sh", "-c", command)
+	stdout := &boundedBuffer{}
+	var stderr boundedBuffer
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, &stderr, time.Second
+	err := cmd.Run()
+	switch {
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case err == nil || errors.Is(err, exec.ErrWaitDelay) || stdout.kept.Len() > inventory.MaxSize:
+		return inventory.Read(&stdout.kept, "the inventory command's output")
+	}
+	if said := strings.TrimSpace(stderr.kept.String()); said != "" {
+		err = fmt.Errorf("%w: %s", err, text.Clip(said, 1000))
+	}
+	return nil, fmt.Errorf("the inventory command failed: %w", err)
+}
+
+// boundedBuffer refuses more once it holds too much for an inventory.
+type boundedBuffer struct{ kept bytes.Buffer }
+
+func (b *boundedBuffer) Write(p []byte) (int, error) {
+	if b.kept.Len() > inventory.MaxSize {
+		return 0, io.ErrShortWrite
+	}
+	return b.kept.Write(p)
+}
