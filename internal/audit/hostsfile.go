@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/bossworker/bossworker/internal/audit/inventory"
+	"github.com/bossworker/bossworker/internal/audit/probe"
 )
 
 // Entries is a set of hosts-file entries: each an address and one name.
@@ -67,7 +68,7 @@ func (allowed Entries) beyond(file string, h inventory.Host) (extra []string) {
 
 // isOwn accepts the host's names at its addresses, and at the loopback addresses that installers use.
 func isOwn(addr netip.Addr, name string, h inventory.Host) bool {
-	if !slices.Contains([]netip.Addr{h.Address, h.Twin, debianSelf, netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, addr) {
+	if !slices.Contains([]netip.Addr{h.Address, h.Twin, probe.DebianSelf, netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, addr) {
 		return false
 	}
 	return nameless(h) || sameHost(name, h.Name) ||

@@ -105,9 +105,6 @@ func bareName(name string) string {
 	return strings.TrimSuffix(name, ".localdomain")
 }
 
-// debianSelf is where Debian and its derivatives put a host's own name.
-var debianSelf = netip.AddrFrom4([4]byte{127, 0, 1, 1})
-
 func checkGetent(ctx context.Context, sh shell, h inventory.Host) (Step, error) {
 	const problem, notFound = "the host resolves its name to another address", 2
 	// "getent hosts" would show only one family, and not always the one that we want.
@@ -123,14 +120,14 @@ func checkGetent(ctx context.Context, sh shell, h inventory.Host) (Step, error) 
 	if len(addrs) == 0 {
 		return noAddress("the host resolves its name to no", h), nil
 	}
-	if slices.Contains(addrs, h.Address) || !slices.Equal(addrs, []netip.Addr{debianSelf}) {
+	if slices.Contains(addrs, h.Address) || !slices.Equal(addrs, []netip.Addr{probe.DebianSelf}) {
 		return compareAddresses(problem, h, addrs), nil
 	}
 	// That stock line is no fault, but it hides what the host's DNS says.
 	reply, err = sh.Run(ctx, "getent -s dns"+query)
-	behind := slices.DeleteFunc(addressesIn(reply.Output), func(a netip.Addr) bool { return a == debianSelf || a.Is4() != h.Address.Is4() })
+	behind := slices.DeleteFunc(addressesIn(reply.Output), func(a netip.Addr) bool { return a == probe.DebianSelf || a.Is4() != h.Address.Is4() })
 	if len(behind) == 0 {
-		return comparison(true, "", h.Address.String(), debianSelf.String()+" (Debian's entry for a host's own name)"), err
+		return comparison(true, "", h.Address.String(), probe.DebianSelf.String()+" (Debian's entry for a host's own name)"), err
 	}
 	return compareAddresses(problem, h, behind), err
 }

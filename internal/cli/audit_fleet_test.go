@@ -47,6 +47,7 @@ var planted = []struct {
 	{Host: fleet.Host{Name: "otherport", Address: "127.3.0.5"}, columns: "2222,root"},
 	{Host: fleet.Host{Name: "inner", Address: "127.3.0.6"}, columns: `,,"gate.fleet.test,root@plain.fleet.test:2222"`},
 	{Host: fleet.Host{Name: "filtered", Address: "127.9.0.2"}, columns: ",,,ping"},
+	{Host: fleet.Host{Name: "auditor", Address: "127.3.0.7"}}, // 127.0.1.1 in the hosts file of the machine that audits
 	{Host: fleet.Host{Name: "six", Address: "fd00::6"}},
 }
 
@@ -206,7 +207,7 @@ func testBlame(t *testing.T, f *fleet.Fleet) {
 	if len(mails) != 1 {
 		t.Fatalf("got %d mails", len(mails))
 	}
-	wantIn(t, mails[0].Text, "Subject: bossworker audit: 15 of 23 hosts failed\n", `| + 127.2.9.8 db\x1b[2J`, "ok (8 hosts)")
+	wantIn(t, mails[0].Text, "Subject: bossworker audit: 15 of 24 hosts failed\n", `| + 127.2.9.8 db\x1b[2J`, "ok (9 hosts)")
 	wantIn(t, string(must(os.ReadFile(page))), "getent", "the host key has changed")
 	if logins := f.SSH.Events("on 127.3.0.3 port"); len(logins) != 1 {
 		t.Errorf("want one login for all steps, got %v", logins)
@@ -236,6 +237,12 @@ func testLoginOptions(t *testing.T, f *fleet.Fleet) {
 	wantIn(t, stdout, "the host key has changed")
 	if logins := must(f.SSH.Await("on 127.2.0.5 port", 1)); len(logins) != 1 {
 		t.Errorf("got %v", logins)
+	}
+	inventory := strings.ReplaceAll(fleet.Inventory(sound), "\n", ",nobody@"+fleet.Gate+"\n")
+	stdout, _ = runAudit(t, 1, strings.Replace(inventory, "nobody@"+fleet.Gate, "jump", 1), "--rate", "0")
+	wantIn(t, stdout, "nobody@gate.fleet.test: Permission denied (publickey) (24 hosts)")
+	if logins := f.SSH.Events("on " + fleet.GateAddress + " port"); len(logins) > 8 {
+		t.Errorf("%d logins at a jump host that refuses them", len(logins))
 	}
 }
 

@@ -74,7 +74,7 @@ func testConcurrency(t *testing.T, f *fleet.Fleet) {
 
 	// -j counts a host from its DNS query to its last check.
 	server := must(net.ListenPacket("udp", "127.0.0.1:0"))
-	defer server.Close()
+	t.Cleanup(func() { _ = server.Close() })
 	var (
 		mu                  sync.Mutex
 		asking, mostAsking  int

@@ -33,7 +33,7 @@ ff02::2	ip6-allrouters
 
 // fixedFiles are the same for every fleet, except that DIR stands for its directory.
 var fixedFiles = map[string]string{
-	"etc/hosts":         stockHosts,
+	"etc/hosts":         stockHosts + "127.0.1.1 auditor." + Domain + "\n",
 	"etc/resolv.conf":   "nameserver 127.0.0.1\nsearch " + Domain + "\n",
 	"etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 	"etc/passwd":        "root:*:0:0::DIR:/bin/sh\nsshd:*:100:65534::/run/sshd:/bin/false\nnobody:*:65534:65534::/:/bin/false\n",

@@ -33,6 +33,9 @@ type Client struct {
 	settings Settings
 	// rerouted holds patterns for the names that the configuration may send elsewhere.
 	rerouted []string
+	// refusals holds the *Failure of each path of jump hosts that turned us away.
+	// Trying it again for every host behind it would get this machine banned.
+	refusals sync.Map
 
 	mu    sync.Mutex
 	hops  map[inventory.Hop]*hopLookup

@@ -11,6 +11,8 @@ type Failure struct {
 	// Unreached is set if no server was reached. Only then is another attempt
 	// harmless: sshd penalises sources whose logins fail.
 	Unreached bool
+
+	atJumpHost bool // which refused the login, or whose key we refused
 }
 
 func (f *Failure) Error() string { return f.Reason }
@@ -26,10 +28,10 @@ func (s *Session) explain(stdout string) *Failure {
 	said := lines(string(s.stderr.kept))
 	for _, line := range said {
 		if name, ok := between(line, " key for ", " has changed and you have requested"); ok {
-			return &Failure{Reason: s.keyOf(name) + " has changed"}
+			return s.keyFailure(name, "has changed")
 		}
 		if name, ok := between(line, " host key is known for ", " and you have requested"); ok {
-			return &Failure{Reason: s.keyOf(name) + " is not known; add it to known_hosts, or use --accept-new-host-keys"}
+			return s.keyFailure(name, "is not known; add it to known_hosts, or use --accept-new-host-keys")
 		}
 	}
 	// Last come the words of a login shell or forced command that turned us away.
@@ -43,15 +45,19 @@ func (s *Session) explain(stdout string) *Failure {
 			break
 		}
 	}
-	reason = strings.TrimSuffix(strings.TrimPrefix(reason, "ssh: "), ".")
-	return &Failure{Reason: s.withoutAddress(reason), Unreached: strings.HasPrefix(reason, "connect to host ") || strings.Contains(reason, "open failed: ")}
+	reason = s.withoutAddress(strings.TrimSuffix(strings.TrimPrefix(reason, "ssh: "), "."))
+	return &Failure{
+		Reason:     reason,
+		Unreached:  strings.HasPrefix(reason, "connect to host ") || strings.Contains(reason, "open failed: "),
+		atJumpHost: strings.Contains(reason, ": "+causes[0]) && !strings.Contains(reason, "@ADDRESS: "),
+	}
 }
 
-func (s *Session) keyOf(name string) string {
+func (s *Session) keyFailure(name, fault string) *Failure {
 	if name == s.keyName {
-		return "the host key"
+		return &Failure{Reason: "the host key " + fault}
 	}
-	return "the key of jump host " + name
+	return &Failure{Reason: "the key of jump host " + name + " " + fault, atJumpHost: true}
 }
 
 // withoutAddress replaces the host's address, but not a jump host's that begins like it.

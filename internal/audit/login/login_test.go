@@ -80,16 +80,16 @@ func TestHangsEndAtTheirTimeout(t *testing.T) {
 
 func TestFailuresReadTheSameForEveryHost(t *testing.T) {
 	for said, want := range map[string]Failure{
-		"ssh: connect to host 127.0.0.9 port 22: Connection refused": {"connect to host ADDRESS port 22: Connection refused", true},
-		"root@127.0.0.9: Permission denied (publickey).":             {"root@ADDRESS: Permission denied (publickey)", false},
+		"ssh: connect to host 127.0.0.9 port 22: Connection refused": {"connect to host ADDRESS port 22: Connection refused", true, false},
+		"root@127.0.0.9: Permission denied (publickey).":             {"root@ADDRESS: Permission denied (publickey)", false, false},
 		"me@127.0.0.99: Permission denied (publickey).\nConnection closed by UNKNOWN port 65535": {
-			"me@127.0.0.99: Permission denied (publickey)", false,
+			"me@127.0.0.99: Permission denied (publickey)", false, true,
 		},
 		"@@@\nHost key for web1 has changed and you have requested strict checking.\nHost key verification failed.": {
-			"the host key has changed", false,
+			"the host key has changed", false, false,
 		},
-		"Host key for gate has changed and you have requested strict checking.": {"the key of jump host gate has changed", false},
-		"": {"the session ended (exit status 255)", false},
+		"Host key for gate has changed and you have requested strict checking.": {"the key of jump host gate has changed", false, true},
+		"": {"the session ended (exit status 255)", false, false},
 	} {
 		_, err := openLocal(t, "echo "+Quote(said)+" >&2; exit 255", 0)
 		if got, ok := errors.AsType[*Failure](err); !ok || *got != want {

@@ -65,6 +65,10 @@ func (c *Client) Open(ctx context.Context, h inventory.Host, timeout time.Durati
 		return nil, err
 	}
 	defer leave()
+	path := fmt.Sprint(r.jumps)
+	if refusal, refused := c.refusals.Load(path); refused {
+		return nil, refusal.(*Failure)
+	}
 
 	s := &Session{host: h, keyName: r.keyName, marker: rand.Text() + " ", stderr: head{limit: maxStderr}}
 	if err := s.start(ctx, c.arguments(h, r)); err != nil {
@@ -74,6 +78,9 @@ func (c *Client) Open(ctx context.Context, h inventory.Host, timeout time.Durati
 	greeting, cancel := Within(ctx, timeout)
 	defer cancel()
 	if _, err := s.Run(greeting, ":"); err != nil { // this also discards what login scripts print
+		if failure, ok := errors.AsType[*Failure](err); ok && failure.atJumpHost && len(r.jumps) > 0 {
+			c.refusals.Store(path, failure)
+		}
 		return nil, err
 	}
 	return s, nil
@@ -106,14 +113,14 @@ func (s *Session) start(ctx context.Context, args []string) (err error) {
 // Run runs a script of our own, which must not read its input, and returns its
 // stdout. If ctx ends first, so does the session.
 func (s *Session) Run(ctx context.Context, script string) (Reply, error) {
-	defer context.AfterFunc(ctx, func() {
-		s.kill()
+	spare := context.AfterFunc(ctx, func() {
 		_ = s.pipe.Close()
-	})()
+		s.kill()
+	})
 	// If ssh is gone, the read below notices, and finds out why.
 	_, _ = fmt.Fprintf(s.stdin, "%s\nprintf '\\n%s%%d\\n' $?\n", script, s.marker)
 	reply, err := readReply(s.stdout, s.marker)
-	if err == nil {
+	if inTime := spare(); inTime && err == nil {
 		return reply, nil
 	}
 	s.Close()

@@ -17,6 +17,9 @@ import (
 // ErrNoRecord means that DNS answered, and has no address of the wanted family for the name.
 var ErrNoRecord = errors.New("no such record")
 
+// DebianSelf is the address that Debian and its derivatives give their own name in the hosts file.
+var DebianSelf = netip.AddrFrom4([4]byte{127, 0, 1, 1})
+
 const (
 	resendQuery = 2 * time.Second
 	maxAliases  = 8
@@ -85,6 +88,15 @@ func askSystem(ctx context.Context, name string, ipv4 bool) ([]netip.Addr, error
 		}
 		// What precedes the last colon names a source port, which differs every time.
 		return nil, fmt.Errorf("the resolver failed: %s", strings.TrimSpace(failure.Err[strings.LastIndexByte(failure.Err, ':')+1:]))
+	}
+	if len(addrs) == 1 && addrs[0].Unmap() == DebianSelf {
+		// The name is this machine's, and its hosts file hides what DNS says. So
+		// would systemd's stub, whose upstream servers the first file lists.
+		for _, file := range []string{"/run/systemd/resolve/resolv.conf", "/etc/resolv.conf"} {
+			if conf, err := dns.ClientConfigFromFile(file); err == nil && len(conf.Servers) > 0 {
+				return Resolver{net.JoinHostPort(conf.Servers[0], conf.Port), conf.Search}.askServer(ctx, name, ipv4)
+			}
+		}
 	}
 	return addrs, err
 }

@@ -32,12 +32,13 @@ func Ping(ctx context.Context, addr netip.Addr) error {
 		return pingByCommand(ctx, addr)
 	}
 	if err == nil {
-		defer conn.Close()
-		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+		hangUp := func() { _ = conn.Close() }
+		defer hangUp()
+		defer context.AfterFunc(ctx, hangUp)()
 		err = echo(conn, to, addr)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot send: %w", rootCause(err))
+		return fmt.Errorf("the echo request failed: %w", rootCause(err))
 	}
 	return nil
 }
