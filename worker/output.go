@@ -52,6 +52,10 @@ func (o output) nextWindow(s *state) {
 }
 
 func (o output) put(record *ledger.Record) {
-	o.job.worker.reporter.record(record)
-	o.job.worker.reporter.flushSoon()
+	r := o.job.worker.reporter
+	if _, backlog := r.record(record); record.Kind == ledger.WantCredit || backlog >= outputPiece {
+		r.flushSoon()
+	} else {
+		r.flushLater()
+	}
 }

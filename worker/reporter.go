@@ -2,6 +2,7 @@ package worker
 
 import (
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -9,6 +10,10 @@ import (
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
+
+// A little output waits this long for its job's result to take it along. A message
+// of its own would cost a quick command a fifth of its time.
+const outputHold = 2 * longestHold
 
 // A reporter gets records to the boss so that a crash loses none. Send only
 // queues, so each is first written to the ledger, or else waited for.
@@ -18,10 +23,14 @@ type reporter struct {
 	outbox    *ledger.Writer
 	confirmed chan struct{}
 	wanted    chan struct{} // a flush
+	later     *time.Timer   // a flush, if armed
+	armed     bool
 }
 
 func newReporter(stream pb.WorkerService_WorkServer, outbox *ledger.Writer) *reporter {
 	r := &reporter{stream: stream, outbox: outbox, confirmed: make(chan struct{}, 1), wanted: make(chan struct{}, 1)}
+	r.later = time.AfterFunc(outputHold, r.flush)
+	r.later.Stop()
 	go func() {
 		for range r.wanted {
 			r.flush()
@@ -67,10 +76,20 @@ func (r *reporter) record(record *ledger.Record) (waited bool, backlog int) {
 // flushSoon has the outbox sent, together with whatever joins it meanwhile.
 func (r *reporter) flushSoon() { nudge(r.wanted) }
 
+// flushLater has the outbox sent within outputHold.
+func (r *reporter) flushLater() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.armed && r.outbox.Backlog() > 0 {
+		r.armed = true
+		r.later.Reset(outputHold)
+	}
+}
+
 func (r *reporter) flush() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.outbox.Backlog() > 0 {
+	if r.armed || r.outbox.Backlog() > 0 {
 		r.sendLocked(new(pb.WorkResponse))
 	}
 }
@@ -83,6 +102,10 @@ func (r *reporter) send(response *pb.WorkResponse) {
 }
 
 func (r *reporter) sendLocked(response *pb.WorkResponse) {
+	if r.armed {
+		r.armed = false
+		r.later.Stop()
+	}
 	if position, records := r.outbox.Unsent(); len(records) > 0 {
 		response.Outbox = &pb.Outbox{Position: position, Payload: wire.Attach(&response.Payloads, records)}
 	}
