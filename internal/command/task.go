@@ -84,6 +84,7 @@ func (j *Job) command(ctx context.Context, path string, argv []string) *exec.Cmd
 	// The pool would answer the end of ctx with SIGKILL, and we owe a SIGTERM first.
 	cmd := client.Command(context.WithoutCancel(ctx), path)
 	cmd.Args, cmd.Dir = argv, j.Dir
+	cmd.Cancel = nil // the job never outlives it, so os/exec need not watch
 	if len(j.Env) > 0 {
 		inherited := os.Environ()
 		markers := slices.DeleteFunc(cmd.Env, func(v string) bool { return slices.Contains(inherited, v) })
