@@ -31,7 +31,9 @@ type Config struct {
 	StartTimeoutNs   int64                  `protobuf:"varint,4,opt,name=start_timeout_ns,json=startTimeoutNs,proto3" json:"start_timeout_ns,omitempty"`
 	MaxMemory        int64                  `protobuf:"varint,5,opt,name=max_memory,json=maxMemory,proto3" json:"max_memory,omitempty"`
 	// The msgpack value for the workers' start hooks.
-	Setup         []byte `protobuf:"bytes,6,opt,name=setup,proto3" json:"setup,omitempty"`
+	Setup []byte `protobuf:"bytes,6,opt,name=setup,proto3" json:"setup,omitempty"`
+	// Absent for a boss that serves only the application that started it.
+	Daemon        *Daemon `protobuf:"bytes,14,opt,name=daemon,proto3" json:"daemon,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -108,6 +110,110 @@ func (x *Config) GetSetup() []byte {
 	return nil
 }
 
+func (x *Config) GetDaemon() *Daemon {
+	if x != nil {
+		return x.Daemon
+	}
+	return nil
+}
+
+// Daemon makes a boss listen for clients, and plugs a queue into it.
+type Daemon struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Socket []byte                 `protobuf:"bytes,1,opt,name=socket,proto3" json:"socket,omitempty"`
+	// The name under which the queue is registered, and what it is opened with.
+	Queue    string `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
+	Settings []byte `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
+	// A shell command that starts a worker; empty for the boss's own program.
+	Worker []byte `protobuf:"bytes,4,opt,name=worker,proto3" json:"worker,omitempty"`
+	// Tasks whose durable jobs are marked only when they start at once.
+	OneByOne []string `protobuf:"bytes,5,rep,name=one_by_one,json=oneByOne,proto3" json:"one_by_one,omitempty"`
+	// What clients take as their pool's Timeout and MaxQueued.
+	TimeoutNs     int64  `protobuf:"varint,6,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
+	MaxQueued     uint64 `protobuf:"varint,7,opt,name=max_queued,json=maxQueued,proto3" json:"max_queued,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Daemon) Reset() {
+	*x = Daemon{}
+	mi := &file_bossworker_v1_boss_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Daemon) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Daemon) ProtoMessage() {}
+
+func (x *Daemon) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_boss_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Daemon.ProtoReflect.Descriptor instead.
+func (*Daemon) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Daemon) GetSocket() []byte {
+	if x != nil {
+		return x.Socket
+	}
+	return nil
+}
+
+func (x *Daemon) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *Daemon) GetSettings() []byte {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *Daemon) GetWorker() []byte {
+	if x != nil {
+		return x.Worker
+	}
+	return nil
+}
+
+func (x *Daemon) GetOneByOne() []string {
+	if x != nil {
+		return x.OneByOne
+	}
+	return nil
+}
+
+func (x *Daemon) GetTimeoutNs() int64 {
+	if x != nil {
+		return x.TimeoutNs
+	}
+	return 0
+}
+
+func (x *Daemon) GetMaxQueued() uint64 {
+	if x != nil {
+		return x.MaxQueued
+	}
+	return 0
+}
+
 // SessionRequest holds whatever the client had to say while it was last busy.
 // Its fields take effect in the order of their numbers.
 type SessionRequest struct {
@@ -129,7 +235,7 @@ type SessionRequest struct {
 
 func (x *SessionRequest) Reset() {
 	*x = SessionRequest{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[1]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -141,7 +247,7 @@ func (x *SessionRequest) String() string {
 func (*SessionRequest) ProtoMessage() {}
 
 func (x *SessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[1]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -154,7 +260,7 @@ func (x *SessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionRequest.ProtoReflect.Descriptor instead.
 func (*SessionRequest) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{1}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SessionRequest) GetOpens() []*Open {
@@ -222,7 +328,7 @@ type Open struct {
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[2]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -234,7 +340,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[2]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -247,7 +353,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{2}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Open) GetGroup() uint64 {
@@ -296,7 +402,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[3]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -308,7 +414,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[3]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -321,7 +427,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{3}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Step) GetTask() string {
@@ -401,7 +507,7 @@ type Jobs struct {
 
 func (x *Jobs) Reset() {
 	*x = Jobs{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[4]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -413,7 +519,7 @@ func (x *Jobs) String() string {
 func (*Jobs) ProtoMessage() {}
 
 func (x *Jobs) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[4]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -426,7 +532,7 @@ func (x *Jobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Jobs.ProtoReflect.Descriptor instead.
 func (*Jobs) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{4}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Jobs) GetGroup() uint64 {
@@ -474,7 +580,7 @@ type Control struct {
 
 func (x *Control) Reset() {
 	*x = Control{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[5]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -486,7 +592,7 @@ func (x *Control) String() string {
 func (*Control) ProtoMessage() {}
 
 func (x *Control) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[5]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -499,7 +605,7 @@ func (x *Control) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Control.ProtoReflect.Descriptor instead.
 func (*Control) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{5}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Control) GetGroup() uint64 {
@@ -597,7 +703,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[6]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -609,7 +715,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[6]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -622,7 +728,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{6}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Credit) GetWorker() uint64 {
@@ -663,7 +769,7 @@ type SessionResponse struct {
 
 func (x *SessionResponse) Reset() {
 	*x = SessionResponse{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[7]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -675,7 +781,7 @@ func (x *SessionResponse) String() string {
 func (*SessionResponse) ProtoMessage() {}
 
 func (x *SessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[7]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -688,7 +794,7 @@ func (x *SessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionResponse.ProtoReflect.Descriptor instead.
 func (*SessionResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{7}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SessionResponse) GetReady() *Ready {
@@ -763,15 +869,19 @@ func (x *SessionResponse) GetPayloads() [][]byte {
 
 // Ready says that the workers are up, or why they are not.
 type Ready struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Failure       *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Failure *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	// A daemon tells its clients these parts of its Config.
+	Workers       uint32 `protobuf:"varint,2,opt,name=workers,proto3" json:"workers,omitempty"`
+	TimeoutNs     int64  `protobuf:"varint,3,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
+	MaxQueued     uint64 `protobuf:"varint,4,opt,name=max_queued,json=maxQueued,proto3" json:"max_queued,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Ready) Reset() {
 	*x = Ready{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[8]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -783,7 +893,7 @@ func (x *Ready) String() string {
 func (*Ready) ProtoMessage() {}
 
 func (x *Ready) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[8]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -796,7 +906,7 @@ func (x *Ready) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ready.ProtoReflect.Descriptor instead.
 func (*Ready) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{8}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Ready) GetFailure() *Failure {
@@ -804,6 +914,27 @@ func (x *Ready) GetFailure() *Failure {
 		return x.Failure
 	}
 	return nil
+}
+
+func (x *Ready) GetWorkers() uint32 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *Ready) GetTimeoutNs() int64 {
+	if x != nil {
+		return x.TimeoutNs
+	}
+	return 0
+}
+
+func (x *Ready) GetMaxQueued() uint64 {
+	if x != nil {
+		return x.MaxQueued
+	}
+	return 0
 }
 
 // Log reports an event in the life of a worker.
@@ -821,7 +952,7 @@ type Log struct {
 
 func (x *Log) Reset() {
 	*x = Log{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[9]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +964,7 @@ func (x *Log) String() string {
 func (*Log) ProtoMessage() {}
 
 func (x *Log) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[9]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +977,7 @@ func (x *Log) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Log.ProtoReflect.Descriptor instead.
 func (*Log) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{9}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Log) GetLevel() int32 {
@@ -899,7 +1030,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[10]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +1042,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[10]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +1055,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{10}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Output) GetGroup() uint64 {
@@ -993,7 +1124,7 @@ type Results struct {
 
 func (x *Results) Reset() {
 	*x = Results{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[11]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1136,7 @@ func (x *Results) String() string {
 func (*Results) ProtoMessage() {}
 
 func (x *Results) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[11]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1149,7 @@ func (x *Results) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Results.ProtoReflect.Descriptor instead.
 func (*Results) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{11}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Results) GetGroup() uint64 {
@@ -1109,7 +1240,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[12]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1252,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[12]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +1265,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{12}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Stats) GetQueued() uint64 {
@@ -1163,7 +1294,7 @@ type WorkerStats struct {
 
 func (x *WorkerStats) Reset() {
 	*x = WorkerStats{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[13]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1306,7 @@ func (x *WorkerStats) String() string {
 func (*WorkerStats) ProtoMessage() {}
 
 func (x *WorkerStats) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[13]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1319,7 @@ func (x *WorkerStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStats.ProtoReflect.Descriptor instead.
 func (*WorkerStats) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{13}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WorkerStats) GetPid() int32 {
@@ -1216,7 +1347,7 @@ var File_bossworker_v1_boss_proto protoreflect.FileDescriptor
 
 const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\n" +
-	"\x18bossworker/v1/boss.proto\x12\rbossworker.v1\x1a\x1bbossworker/v1/failure.proto\"\xcb\x01\n" +
+	"\x18bossworker/v1/boss.proto\x12\rbossworker.v1\x1a\x1bbossworker/v1/failure.proto\"\xfa\x01\n" +
 	"\x06Config\x12\x18\n" +
 	"\aworkers\x18\x01 \x01(\rR\aworkers\x12-\n" +
 	"\x13max_jobs_per_worker\x18\x02 \x01(\x04R\x10maxJobsPerWorker\x12\x19\n" +
@@ -1224,7 +1355,19 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\x10start_timeout_ns\x18\x04 \x01(\x03R\x0estartTimeoutNs\x12\x1d\n" +
 	"\n" +
 	"max_memory\x18\x05 \x01(\x03R\tmaxMemory\x12\x14\n" +
-	"\x05setup\x18\x06 \x01(\fR\x05setup\"\x93\x02\n" +
+	"\x05setup\x18\x06 \x01(\fR\x05setup\x12-\n" +
+	"\x06daemon\x18\x0e \x01(\v2\x15.bossworker.v1.DaemonR\x06daemon\"\xc6\x01\n" +
+	"\x06Daemon\x12\x16\n" +
+	"\x06socket\x18\x01 \x01(\fR\x06socket\x12\x14\n" +
+	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1a\n" +
+	"\bsettings\x18\x03 \x01(\fR\bsettings\x12\x16\n" +
+	"\x06worker\x18\x04 \x01(\fR\x06worker\x12\x1c\n" +
+	"\n" +
+	"one_by_one\x18\x05 \x03(\tR\boneByOne\x12\x1d\n" +
+	"\n" +
+	"timeout_ns\x18\x06 \x01(\x03R\ttimeoutNs\x12\x1d\n" +
+	"\n" +
+	"max_queued\x18\a \x01(\x04R\tmaxQueued\"\x93\x02\n" +
 	"\x0eSessionRequest\x12)\n" +
 	"\x05opens\x18\x01 \x03(\v2\x13.bossworker.v1.OpenR\x05opens\x12'\n" +
 	"\x04jobs\x18\x02 \x03(\v2\x13.bossworker.v1.JobsR\x04jobs\x122\n" +
@@ -1280,9 +1423,14 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\x04born\x18\a \x03(\x05R\x04born\x12\x12\n" +
 	"\x04dead\x18\b \x03(\x05R\x04dead\x12\x14\n" +
 	"\x05ended\x18\t \x01(\bR\x05ended\x12\x1a\n" +
-	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"9\n" +
+	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"\x91\x01\n" +
 	"\x05Ready\x120\n" +
-	"\afailure\x18\x01 \x01(\v2\x16.bossworker.v1.FailureR\afailure\"o\n" +
+	"\afailure\x18\x01 \x01(\v2\x16.bossworker.v1.FailureR\afailure\x12\x18\n" +
+	"\aworkers\x18\x02 \x01(\rR\aworkers\x12\x1d\n" +
+	"\n" +
+	"timeout_ns\x18\x03 \x01(\x03R\ttimeoutNs\x12\x1d\n" +
+	"\n" +
+	"max_queued\x18\x04 \x01(\x04R\tmaxQueued\"o\n" +
 	"\x03Log\x12\x14\n" +
 	"\x05level\x18\x01 \x01(\x11R\x05level\x12\x14\n" +
 	"\x05event\x18\x02 \x01(\tR\x05event\x12\x10\n" +
@@ -1331,48 +1479,50 @@ func file_bossworker_v1_boss_proto_rawDescGZIP() []byte {
 	return file_bossworker_v1_boss_proto_rawDescData
 }
 
-var file_bossworker_v1_boss_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_bossworker_v1_boss_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_bossworker_v1_boss_proto_goTypes = []any{
 	(*Config)(nil),          // 0: bossworker.v1.Config
-	(*SessionRequest)(nil),  // 1: bossworker.v1.SessionRequest
-	(*Open)(nil),            // 2: bossworker.v1.Open
-	(*Step)(nil),            // 3: bossworker.v1.Step
-	(*Jobs)(nil),            // 4: bossworker.v1.Jobs
-	(*Control)(nil),         // 5: bossworker.v1.Control
-	(*Credit)(nil),          // 6: bossworker.v1.Credit
-	(*SessionResponse)(nil), // 7: bossworker.v1.SessionResponse
-	(*Ready)(nil),           // 8: bossworker.v1.Ready
-	(*Log)(nil),             // 9: bossworker.v1.Log
-	(*Output)(nil),          // 10: bossworker.v1.Output
-	(*Results)(nil),         // 11: bossworker.v1.Results
-	(*Stats)(nil),           // 12: bossworker.v1.Stats
-	(*WorkerStats)(nil),     // 13: bossworker.v1.WorkerStats
-	(Cause)(0),              // 14: bossworker.v1.Cause
-	(*Failure)(nil),         // 15: bossworker.v1.Failure
+	(*Daemon)(nil),          // 1: bossworker.v1.Daemon
+	(*SessionRequest)(nil),  // 2: bossworker.v1.SessionRequest
+	(*Open)(nil),            // 3: bossworker.v1.Open
+	(*Step)(nil),            // 4: bossworker.v1.Step
+	(*Jobs)(nil),            // 5: bossworker.v1.Jobs
+	(*Control)(nil),         // 6: bossworker.v1.Control
+	(*Credit)(nil),          // 7: bossworker.v1.Credit
+	(*SessionResponse)(nil), // 8: bossworker.v1.SessionResponse
+	(*Ready)(nil),           // 9: bossworker.v1.Ready
+	(*Log)(nil),             // 10: bossworker.v1.Log
+	(*Output)(nil),          // 11: bossworker.v1.Output
+	(*Results)(nil),         // 12: bossworker.v1.Results
+	(*Stats)(nil),           // 13: bossworker.v1.Stats
+	(*WorkerStats)(nil),     // 14: bossworker.v1.WorkerStats
+	(Cause)(0),              // 15: bossworker.v1.Cause
+	(*Failure)(nil),         // 16: bossworker.v1.Failure
 }
 var file_bossworker_v1_boss_proto_depIdxs = []int32{
-	2,  // 0: bossworker.v1.SessionRequest.opens:type_name -> bossworker.v1.Open
-	4,  // 1: bossworker.v1.SessionRequest.jobs:type_name -> bossworker.v1.Jobs
-	5,  // 2: bossworker.v1.SessionRequest.controls:type_name -> bossworker.v1.Control
-	6,  // 3: bossworker.v1.SessionRequest.credits:type_name -> bossworker.v1.Credit
-	3,  // 4: bossworker.v1.Open.steps:type_name -> bossworker.v1.Step
-	14, // 5: bossworker.v1.Control.cancel:type_name -> bossworker.v1.Cause
-	8,  // 6: bossworker.v1.SessionResponse.ready:type_name -> bossworker.v1.Ready
-	9,  // 7: bossworker.v1.SessionResponse.logs:type_name -> bossworker.v1.Log
-	10, // 8: bossworker.v1.SessionResponse.outputs:type_name -> bossworker.v1.Output
-	11, // 9: bossworker.v1.SessionResponse.results:type_name -> bossworker.v1.Results
-	12, // 10: bossworker.v1.SessionResponse.stats:type_name -> bossworker.v1.Stats
-	15, // 11: bossworker.v1.Ready.failure:type_name -> bossworker.v1.Failure
-	6,  // 12: bossworker.v1.Output.credit:type_name -> bossworker.v1.Credit
-	15, // 13: bossworker.v1.Results.failure:type_name -> bossworker.v1.Failure
-	13, // 14: bossworker.v1.Stats.workers:type_name -> bossworker.v1.WorkerStats
-	1,  // 15: bossworker.v1.BossService.Session:input_type -> bossworker.v1.SessionRequest
-	7,  // 16: bossworker.v1.BossService.Session:output_type -> bossworker.v1.SessionResponse
-	16, // [16:17] is the sub-list for method output_type
-	15, // [15:16] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	1,  // 0: bossworker.v1.Config.daemon:type_name -> bossworker.v1.Daemon
+	3,  // 1: bossworker.v1.SessionRequest.opens:type_name -> bossworker.v1.Open
+	5,  // 2: bossworker.v1.SessionRequest.jobs:type_name -> bossworker.v1.Jobs
+	6,  // 3: bossworker.v1.SessionRequest.controls:type_name -> bossworker.v1.Control
+	7,  // 4: bossworker.v1.SessionRequest.credits:type_name -> bossworker.v1.Credit
+	4,  // 5: bossworker.v1.Open.steps:type_name -> bossworker.v1.Step
+	15, // 6: bossworker.v1.Control.cancel:type_name -> bossworker.v1.Cause
+	9,  // 7: bossworker.v1.SessionResponse.ready:type_name -> bossworker.v1.Ready
+	10, // 8: bossworker.v1.SessionResponse.logs:type_name -> bossworker.v1.Log
+	11, // 9: bossworker.v1.SessionResponse.outputs:type_name -> bossworker.v1.Output
+	12, // 10: bossworker.v1.SessionResponse.results:type_name -> bossworker.v1.Results
+	13, // 11: bossworker.v1.SessionResponse.stats:type_name -> bossworker.v1.Stats
+	16, // 12: bossworker.v1.Ready.failure:type_name -> bossworker.v1.Failure
+	7,  // 13: bossworker.v1.Output.credit:type_name -> bossworker.v1.Credit
+	16, // 14: bossworker.v1.Results.failure:type_name -> bossworker.v1.Failure
+	14, // 15: bossworker.v1.Stats.workers:type_name -> bossworker.v1.WorkerStats
+	2,  // 16: bossworker.v1.BossService.Session:input_type -> bossworker.v1.SessionRequest
+	8,  // 17: bossworker.v1.BossService.Session:output_type -> bossworker.v1.SessionResponse
+	17, // [17:18] is the sub-list for method output_type
+	16, // [16:17] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_bossworker_v1_boss_proto_init() }
@@ -1381,7 +1531,7 @@ func file_bossworker_v1_boss_proto_init() {
 		return
 	}
 	file_bossworker_v1_failure_proto_init()
-	file_bossworker_v1_boss_proto_msgTypes[5].OneofWrappers = []any{
+	file_bossworker_v1_boss_proto_msgTypes[6].OneofWrappers = []any{
 		(*Control_Cancel)(nil),
 		(*Control_CancelJob)(nil),
 		(*Control_Hold)(nil),
@@ -1393,7 +1543,7 @@ func file_bossworker_v1_boss_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bossworker_v1_boss_proto_rawDesc), len(file_bossworker_v1_boss_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,105 @@
+// Package span handles job ids, and runs of jobs, in ranges.
+package span
+
+import (
+	"slices"
+	"sort"
+
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+// A Span is the ids from one up to, and not including, another.
+type Span struct{ From, To uint64 }
+
+// Of returns the ids of a run.
+func Of(r *pb.Run) Span { return Span{r.Id, r.Id + uint64(r.Count)} }
+
+// Len returns the number of ids, which is 0 if To is not above From.
+func (s Span) Len() uint64 { return max(s.To, s.From) - s.From }
+
+// And returns the ids that are in both spans.
+func (s Span) And(other Span) Span { return Span{max(s.From, other.From), min(s.To, other.To)} }
+
+// A Set is sorted spans that neither touch nor are empty.
+type Set []Span
+
+// FromWire returns the set of ids in any spans.
+func FromWire(spans []*pb.Span) (set Set) {
+	for _, s := range spans {
+		set.Add(Span{s.GetFrom(), s.GetTo()})
+	}
+	return set
+}
+
+// Wire returns the set as messages.
+func (set Set) Wire() []*pb.Span {
+	spans := make([]*pb.Span, len(set))
+	for i, s := range set {
+		spans[i] = &pb.Span{From: s.From, To: s.To}
+	}
+	return spans
+}
+
+// Len returns the number of ids.
+func (set Set) Len() (n uint64) {
+	for _, s := range set {
+		n += s.Len()
+	}
+	return n
+}
+
+// touching returns the positions of the spans that overlap or touch s.
+func (set Set) touching(s Span) (from, to int) {
+	from = sort.Search(len(set), func(i int) bool { return set[i].To >= s.From })
+	return from, sort.Search(len(set), func(i int) bool { return set[i].From > s.To })
+}
+
+// Add puts ids into the set.
+func (set *Set) Add(s Span) {
+	if s.Len() == 0 {
+		return
+	}
+	from, to := set.touching(s)
+	if from < to {
+		s = Span{min(s.From, (*set)[from].From), max(s.To, (*set)[to-1].To)}
+	}
+	*set = slices.Replace(*set, from, to, s)
+}
+
+// Remove takes ids out of the set.
+func (set *Set) Remove(s Span) {
+	from, to := set.touching(s)
+	if s.Len() == 0 || from == to {
+		return
+	}
+	rest := []Span{{(*set)[from].From, s.From}, {s.To, (*set)[to-1].To}}
+	rest = slices.DeleteFunc(rest, func(s Span) bool { return s.Len() == 0 })
+	if from == 0 && len(rest) == 0 {
+		*set = (*set)[to:] // jobs mostly end in order
+		return
+	}
+	*set = slices.Replace(*set, from, to, rest...)
+}
+
+// Within returns a new set of the ids that are also in s.
+func (set Set) Within(s Span) (both Set) {
+	if s.Len() == 0 {
+		return nil
+	}
+	from, to := set.touching(s)
+	for _, member := range set[from:to] {
+		if common := member.And(s); common.Len() > 0 {
+			both = append(both, common)
+		}
+	}
+	return both
+}
+
+// Gaps returns a new set of the ids of s that are not in the set.
+func (set Set) Gaps(s Span) (gaps Set) {
+	gaps.Add(s)
+	for _, member := range set.Within(s) {
+		gaps.Remove(member)
+	}
+	return gaps
+}
