@@ -124,8 +124,11 @@ func (j *Job) lookPath(name string) (string, error) {
 // explain words a failure to start, with the status that a shell would give.
 func (j *Job) explain(argv []string, err error) (Exit, error) {
 	name := text.Clip(argv[0], 200)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok && pathErr.Op != "chdir" {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
+	}
+	if _, dirErr := os.Stat(j.Dir); j.Dir != "" && dirErr != nil { // which looks like a missing program
+		return Exit{Ended: true, Code: 126}, fmt.Errorf("cannot enter %s: %w", j.Dir, errors.Unwrap(dirErr))
 	}
 	switch {
 	case errors.Is(err, exec.ErrNotFound) && j.getenv("BASH_FUNC_"+name+"%%") != "":

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+func init() { suites["commands"] = commands }
+
+// commands races `bossworker run` against xargs and GNU parallel, and
+// `bossworker urls` against a Python thread pool. Each time is that of the whole
+// program, start-up included.
+func commands(b *bench) ([]row, error) {
+	for _, tool := range []string{"xargs", "parallel", b.python} {
+		version, err := output(exec.Command(tool, "--version"))
+		if err != nil {
+			return nil, fmt.Errorf("this suite needs GNU xargs, GNU parallel and Python: %w", err)
+		}
+		first, _, _ := strings.Cut(version, "\n")
+		fmt.Printf("Peer: %s\n\n", first)
+	}
+	program, err := b.build("cmd/bossworker")
+	if err != nil {
+		return nil, err
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/slow/") {
+			time.Sleep(290 * time.Millisecond)
+		}
+		_, _ = w.Write([]byte("here\n"))
+	}))
+	b.later(server.Close)
+
+	echoes, sleeps, lines := b.listOf(3000, ""), b.listOf(500, ""), b.listOf(1000, "")
+	slow, quick := b.listOf(50, server.URL+"/slow/"), b.listOf(20_000, server.URL+"/quick/")
+	const sleeper, pipeline = "sleep 2 && echo {}", "echo {} | cat"
+	pool := func(list inputList, mode string) measure {
+		return list.seconds(b.python, "scripts/benchmarks/peers/urls.py", mode)
+	}
+	ourEcho := echoes.perSecond(echoes.seconds(program, "run", "-j2", "/bin/echo"))
+	return []row{
+		{work: "3,000 runs of `/bin/echo` at `-j2`, against xargs", unit: "/s", ours: ourEcho, must: 1,
+			peers: []peer{{name: "xargs", measure: echoes.perSecond(echoes.seconds("xargs", "-P2", "-n1", "/bin/echo"))}}},
+		{work: "the same, against GNU parallel", unit: "/s", ours: ourEcho, must: 5, rounds: 3,
+			peers: []peer{{name: "parallel", measure: echoes.perSecond(echoes.seconds("parallel", "-j2", "/bin/echo"))}}},
+		{work: "1,000 shell pipelines at `-j8`", unit: "/s", ours: lines.perSecond(lines.seconds(program, "run", "-j8", pipeline)),
+			peers: []peer{{name: "xargs", measure: lines.perSecond(lines.seconds("xargs", "-P8", "-I{}", "sh", "-c", pipeline))}}},
+		{work: "500 commands that sleep 2 s, at `-j500`", unit: "s", lowerIsBetter: true, bound: 3, rounds: 3,
+			ours:  sleeps.seconds(program, "run", "-j500", sleeper),
+			peers: []peer{{name: "xargs", measure: sleeps.seconds("xargs", "-P500", "-I{}", "sh", "-c", sleeper)}}},
+		{work: "50 URLs that answer after 290 ms", unit: "s", lowerIsBetter: true, bound: 0.8,
+			ours: slow.seconds(program, "urls"), peers: []peer{{name: "32 Python threads", measure: pool(slow, "urllib")}}},
+		{work: "20,000 quick URLs", unit: "/s", must: 5, rounds: 3, ours: quick.perSecond(quick.seconds(program, "urls")),
+			peers: []peer{
+				{name: "32 Python threads with urllib", measure: quick.perSecond(pool(quick, "urllib"))},
+				// It follows no redirect and knows no proxy, so it is no URL checker.
+				{name: "with bare kept-alive connections", measure: quick.perSecond(pool(quick, "keepalive")), reference: true},
+			}},
+	}, nil
+}
+
+// An inputList is a file of numbered lines, and the error in writing it.
+type inputList struct {
+	path  string
+	items []string
+	err   error
+}
+
+func (b *bench) listOf(n int, prefix string) inputList {
+	list := inputList{path: filepath.Join(b.dir, "list-"+strconv.Itoa(n))}
+	for i := range n {
+		list.items = append(list.items, prefix+strconv.Itoa(i))
+	}
+	list.err = os.WriteFile(list.path, []byte(strings.Join(list.items, "\n")+"\n"), 0o600)
+	return list
+}
+
+// seconds times a program that reads the list and must print each item once.
+func (l inputList) seconds(program string, args ...string) measure {
+	return func() (float64, error) {
+		if l.err != nil {
+			return 0, l.err
+		}
+		stdin, err := os.Open(l.path)
+		if err != nil {
+			return 0, err
+		}
+		defer stdin.Close()
+		cmd := exec.Command(program, args...)
+		cmd.Stdin = stdin
+		start := time.Now()
+		out, err := output(cmd)
+		elapsed := time.Since(start)
+		if err != nil {
+			return 0, err
+		}
+		seen := map[string]int{}
+		for line := range strings.SplitSeq(out, "\n") {
+			seen[strings.TrimPrefix(line, "exists\t")]++
+		}
+		for _, item := range l.items {
+			if seen[item] != 1 {
+				return 0, fmt.Errorf("%s was printed %d times", item, seen[item])
+			}
+		}
+		return elapsed.Seconds(), nil
+	}
+}
+
+func (l inputList) perSecond(seconds measure) measure {
+	return func() (float64, error) {
+		elapsed, err := seconds()
+		return float64(len(l.items)) / elapsed, err
+	}
+}
