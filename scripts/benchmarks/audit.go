@@ -60,6 +60,10 @@ func audit(b *bench) ([]row, error) {
 			ours: seconds("fail-fast", 1000), bound: 100,
 		},
 		{
+			work: "`--fail-fast` with limits lifted, so that ssh and sshd fill every CPU", unit: "ms", lowerIsBetter: true,
+			ours: seconds("fail-fast-unlimited", 1000), bound: 100,
+		},
+		{
 			work: "5,000 hosts: time for each", unit: "ms", lowerIsBetter: true, rounds: 1,
 			ours: func() (float64, error) {
 				f, err := large()

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/bossworker/bossworker/client"
@@ -97,6 +98,15 @@ func Within(ctx context.Context, timeout time.Duration) (context.Context, contex
 func (s *Session) start(ctx context.Context, args []string) (err error) {
 	ctx, s.kill = context.WithCancel(ctx)
 	s.cmd = client.Command(ctx, "ssh", args...)
+	// Proxies are in ssh's process group. The search for other descendants can wait
+	// for the end of the job, which has to make it only if there are any.
+	s.cmd.Cancel = func() error {
+		err := s.cmd.Process.Kill()
+		if err == nil {
+			_ = syscall.Kill(-s.cmd.Process.Pid, syscall.SIGKILL)
+		}
+		return err
+	}
 	s.cmd.Stderr = &s.stderr
 	s.cmd.WaitDelay = 50 * time.Millisecond // a proxy may outlive ssh, holding its stderr
 	if s.stdin, err = s.cmd.StdinPipe(); err != nil {

@@ -47,7 +47,7 @@ func run(work, count, bossworker, scratch string) error {
 		return err
 	}
 	t := &trial{hosts: fleet.Healthy(n), bossworker: bossworker}
-	if work == "fail-fast" {
+	if strings.HasPrefix(work, "fail-fast") {
 		t.hosts[n/2].Login = "export FAULTY=1"
 	}
 	if t.Fleet, err = fleet.Start(dir, t.hosts); err != nil {
@@ -57,7 +57,9 @@ func run(work, count, bossworker, scratch string) error {
 		return err
 	}
 	took, err := map[string]func() (time.Duration, error){
-		"audit": t.audit, "fail-fast": t.failFast, "clush": t.clush, "ansible": t.ansible,
+		"audit": t.audit, "clush": t.clush, "ansible": t.ansible,
+		"fail-fast":           func() (time.Duration, error) { return t.failFast() },
+		"fail-fast-unlimited": func() (time.Duration, error) { return t.failFast("--rate=0", "--concurrency=0") },
 	}[work]()
 	fmt.Println(took.Seconds(), t.megabytes)
 	return err
@@ -87,8 +89,8 @@ func (t *trial) audit() (time.Duration, error) {
 	return took, err
 }
 
-// failFast runs at the default limits. The clock starts on the failing host.
-func (t *trial) failFast() (time.Duration, error) {
+// failFast starts its clock on the failing host.
+func (t *trial) failFast(flags ...string) (time.Duration, error) {
 	box, err := fleet.NewMailbox("127.0.0.1")
 	if err != nil {
 		return 0, err
@@ -96,6 +98,7 @@ func (t *trial) failFast() (time.Duration, error) {
 	defer box.Close()
 	cmd := exec.Command(t.bossworker, "audit", "hosts.csv", "--fail-fast", "--mail-to", "ops@"+fleet.Domain, "--smtp", box.Address,
 		"--check", `sound=[ -z "$FAULTY" ] || { echo failing >$FLEET_LOG; exit 1; }`)
+	cmd.Args = append(cmd.Args, flags...)
 	out, _ := cmd.CombinedOutput()
 	end := time.Now()
 	failures, mails := t.SSH.Events("failing"), box.Events("")
