@@ -7,6 +7,7 @@ import (
 	"path"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 type runOptions struct {
 	runs.Flags
 	files                   []string
-	nul, csv                bool
+	nul, csv, trim          bool
 	perJob                  int
 	replace, shell          string
 	tag, lineBuffer, dryRun bool
@@ -28,6 +29,8 @@ type runOptions struct {
 	maxMemory               int64
 	joblog                  string
 	resume                  bool
+
+	paddedLine atomic.Int64 // the first line of input with a space at either end
 }
 
 func newRunCommand() *cobra.Command {
@@ -70,6 +73,7 @@ way an input arrives as text and is never run. Flags end at the first command wo
 	fs.StringArrayVarP(&o.files, "arg-file", "a", nil, "read inputs from `FILE` (- is stdin)")
 	fs.BoolVarP(&o.nul, "null", "0", false, "inputs end in NUL bytes, as from find -print0")
 	fs.BoolVar(&o.csv, "csv", false, "inputs are rows of CSV, whose header names the columns")
+	fs.BoolVar(&o.trim, "trim", false, "drop spaces at the ends of each line of input")
 	fs.IntVarP(&o.perJob, "max-args", "n", 1, "give each command up to `N` inputs; with 0, append none")
 	fs.StringVarP(&o.replace, "replace", "I", "", "make `TEXT` the only placeholder, and leave braces alone")
 	fs.StringVar(&o.shell, "shell", "", "run commands with `SHELL`; bash serves exported functions")

@@ -105,9 +105,29 @@ func (o *runOptions) plan(args []string) (*template.Template, input.Rows, error)
 		if err != nil {
 			return nil, nil, err
 		}
-		items[i] = lines.All()
+		items[i] = o.items(lines)
 	}
 	return command, input.Product(items...), nil
+}
+
+// items keeps spaces at the ends of a line unless told otherwise: they are often
+// an accident, but without them a name would be that of another file.
+func (o *runOptions) items(lines *input.Lines) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for item, err := range lines.All() {
+			if errors.Is(err, input.ErrNUL) {
+				err = fmt.Errorf("%w; if NULs separate the inputs, add -0", err)
+			}
+			if trimmed := strings.TrimSpace(item); o.trim {
+				item = trimmed
+			} else if trimmed != item && !o.nul {
+				o.paddedLine.CompareAndSwap(0, int64(lines.Number()))
+			}
+			if !yield(item, err) {
+				return
+			}
+		}
+	}
 }
 
 func planTable(config template.Config, path string) (*template.Template, input.Rows, error) {
@@ -186,9 +206,6 @@ func batches(rows input.Rows, size int, skip func([]string) bool) iter.Seq2[batc
 				}
 				next = batch{}
 			}
-		}
-		if errors.Is(inputErr, input.ErrNUL) {
-			inputErr = fmt.Errorf("%w; if NULs separate the inputs, add -0", inputErr)
 		}
 		if (next.rows == nil || yield(next, nil)) && inputErr != nil {
 			yield(batch{}, inputErr)

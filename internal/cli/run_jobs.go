@@ -67,7 +67,10 @@ func (o *runOptions) run(args []string) (err error) {
 		Done:     r.done,
 	})
 	if n := r.skipped.Load(); n > 0 {
-		outcome.Note = text.Count(int(n), "input") + " done in an earlier run"
+		outcome.Notes = append(outcome.Notes, text.Count(int(n), "input")+" done in an earlier run")
+	}
+	if n := o.paddedLine.Load(); n > 0 && len(parsed.Words) > 0 {
+		outcome.Notes = append(outcome.Notes, fmt.Sprintf("spaces at the ends of line %d were kept (--trim drops them)", n))
 	}
 	session.Summarize(outcome)
 	return outcome.Err()

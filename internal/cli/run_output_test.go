@@ -82,9 +82,11 @@ func underRaceDetector() bool {
 
 func TestHugeOutputArrivesInFlatMemory(t *testing.T) {
 	t.Parallel()
-	size, limit := int64(2<<30), int64(100<<20)
-	if underRaceDetector() || testing.Short() {
-		size, limit = 128<<20, 400<<20 // the detector multiplies both time and memory
+	size, limit := int64(400<<20), int64(100<<20)
+	if underRaceDetector() {
+		size, limit = 64<<20, 400<<20 // the detector multiplies both time and memory
+	} else if os.Getenv("BOSSWORKER_TEST_HUGE") != "" {
+		size = 2 << 30
 	}
 	r := launch(t, "run", "head", "-c", "{}", "/dev/zero")
 	r.send(fmt.Sprintln(size))

@@ -109,12 +109,19 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 		"tabs":       "name\tnote\na\t\"x, \"\"y\"\"\"\nb\t\n",
 		"sep line":   "sep=|\nname|note\na|\"x, \"\"y\"\"\"\nb|\n",
 		"title":      "Hosts, as of May\n,\nname,note\na,\"x, \"\"y\"\"\"\n,\n\nb,\n",
-		"spaces":     "name , note\na, \"x, \"\"y\"\"\"\nb, \n",
+		"spaces":     "name , note\na, \"x, \"\"y\"\"\"\nb , \n",
 		"padded":     "name,note\na,\"x, \"\"y\"\"\",,\nb,,,\n",
 	} {
 		if rows, err := readTable(file); err != nil || fmt.Sprintf("%q", rows) != `[["a" "x, \"y\""] ["b" ""]]` {
 			t.Errorf("%s: got %q, %v", name, rows, err)
 		}
+	}
+}
+
+func TestQuotesKeepSpaces(t *testing.T) {
+	rows, err := readTable("name,b,c\n\n\" 1\n\", 2 , \"3 \"\n4 ,\" 5\",6 ")
+	if got := fmt.Sprintf("%q", rows); err != nil || got != `[[" 1\n" "2" "3 "] ["4" " 5" "6"]]` {
+		t.Errorf("got %s, %v", got, err)
 	}
 }
 

@@ -71,15 +71,15 @@ func (l *Lines) Next() (string, bool) {
 	if l.err != nil {
 		return "", false
 	}
-	l.number++
 	if l.scanner.Scan() {
+		l.number++
 		line := l.scanner.Text()
 		if !strings.Contains(line, "\x00") {
 			return line, true
 		}
 		l.err = l.errorAt(l.number, ErrNUL)
 	} else if err := l.scanner.Err(); errors.Is(err, bufio.ErrTooLong) {
-		l.err = l.errorAt(l.number, fmt.Errorf("is longer than %d MiB", MaxLine>>20))
+		l.err = l.errorAt(l.number+1, fmt.Errorf("is longer than %d MiB", MaxLine>>20))
 	} else if err != nil {
 		l.err = fmt.Errorf("cannot read %s: %w", l.name, withoutPath(err))
 	}

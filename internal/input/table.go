@@ -19,6 +19,7 @@ type Table struct {
 	Header []string
 
 	lines  *Lines
+	feed   *lineReader
 	csv    *csv.Reader
 	offset int // lines read before csv took over
 	number int
@@ -53,8 +54,8 @@ func NewTable(lines *Lines, isHeader func([]string) bool) (*Table, error) {
 			continue
 		}
 		if isHeader(cells) {
-			reader := newCSV(&lineReader{lines: lines}, separator)
-			return &Table{Header: cells, lines: lines, csv: reader, offset: lines.number}, nil
+			feed := &lineReader{lines: lines}
+			return &Table{Header: cells, lines: lines, feed: feed, csv: newCSV(feed, separator), offset: lines.number}, nil
 		}
 		if Filled(cells) > Filled(missing.Likely) {
 			missing.Likely = cells
@@ -68,9 +69,10 @@ func NewTable(lines *Lines, isHeader func([]string) bool) (*Table, error) {
 }
 
 // Next returns the next row that is not empty, or io.EOF. A row may be shorter
-// than the header, but never longer.
+// than the header, but never longer. Cells keep spaces round them only in quotes.
 func (t *Table) Next() ([]string, error) {
 	for {
+		t.feed.fed = t.feed.fed[:0]
 		row, err := t.csv.Read()
 		if t.lines.err != nil {
 			return nil, t.lines.err
@@ -91,8 +93,19 @@ func (t *Table) Next() ([]string, error) {
 			}
 			row = row[:width]
 		}
+		for i, cell := range row {
+			if trimmed := strings.Trim(cell, " \t"); trimmed != cell && !t.quoted(i) {
+				row[i] = trimmed
+			}
+		}
 		return row, nil
 	}
+}
+
+func (t *Table) quoted(cell int) bool {
+	line, column := t.csv.FieldPos(cell)
+	fed := t.feed.fed // which ends with the line that was read last
+	return strings.HasPrefix(fed[len(fed)-1-(t.lines.number-t.offset-line)][column-1:], `"`)
 }
 
 // Errorf describes a fault in the row that Next returned last, as "FILE: line N ...".
@@ -137,6 +150,7 @@ func splitWidest(line, candidates string) (cells []string, separator rune) {
 type lineReader struct {
 	lines *Lines
 	rest  string
+	fed   []string // the lines of the current row
 }
 
 func (r *lineReader) Read(p []byte) (int, error) {
@@ -145,7 +159,7 @@ func (r *lineReader) Read(p []byte) (int, error) {
 		if !ok {
 			return 0, io.EOF
 		}
-		r.rest = line + "\n"
+		r.rest, r.fed = line+"\n", append(r.fed, line)
 	}
 	n := copy(p, r.rest)
 	r.rest = r.rest[n:]

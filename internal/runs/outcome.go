@@ -80,8 +80,8 @@ type Outcome struct {
 	// ErrDeadline, an *ExitError for a signal or a closed stdout, or a fault
 	// of the program or its input.
 	Stopped error
-	// Note is what the command adds to the summary's last line.
-	Note string
+	// Notes are what the command adds to the summary's last line.
+	Notes []string
 
 	noun     string
 	failFast bool

@@ -95,8 +95,8 @@ func (o *Outcome) summary(colors palette) string {
 			separator = ", "
 		}
 	}
-	if o.Note != "" {
-		b.WriteString("; " + o.Note)
+	for _, note := range o.Notes {
+		b.WriteString("; " + note)
 	}
 	if o.inputCut {
 		b.WriteString("; the input was not read to its end")
