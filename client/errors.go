@@ -26,6 +26,8 @@ var (
 	ErrClosed = errors.New("the pool is closed")
 	// ErrFailFast means that a job was stopped because another had failed.
 	ErrFailFast = errors.New("another job failed")
+	// ErrUnknownTask means that the workers do not have a [Remote] task.
+	ErrUnknownTask = errors.New("unknown task")
 	// ErrInputCut marks the extra, last result of an iteration that stopped before
 	// the end of its input.
 	ErrInputCut = errors.New("the input was not read to its end")

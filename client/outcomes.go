@@ -113,6 +113,8 @@ func (g *group) cause(cause pb.Cause) error {
 		return ErrClosed
 	case pb.Cause_CAUSE_NO_WORKERS:
 		return errNoWorkers
+	case pb.Cause_CAUSE_UNKNOWN_TASK:
+		return ErrUnknownTask
 	default:
 		return nil
 	}

@@ -100,6 +100,8 @@ const (
 	Cause_CAUSE_CLOSED Cause = 4
 	// No worker could be started.
 	Cause_CAUSE_NO_WORKERS Cause = 5
+	// The workers do not have the job's task.
+	Cause_CAUSE_UNKNOWN_TASK Cause = 6
 )
 
 // Enum value maps for Cause.
@@ -111,14 +113,16 @@ var (
 		3: "CAUSE_FAIL_FAST",
 		4: "CAUSE_CLOSED",
 		5: "CAUSE_NO_WORKERS",
+		6: "CAUSE_UNKNOWN_TASK",
 	}
 	Cause_value = map[string]int32{
-		"CAUSE_UNSPECIFIED": 0,
-		"CAUSE_CANCEL":      1,
-		"CAUSE_DEADLINE":    2,
-		"CAUSE_FAIL_FAST":   3,
-		"CAUSE_CLOSED":      4,
-		"CAUSE_NO_WORKERS":  5,
+		"CAUSE_UNSPECIFIED":  0,
+		"CAUSE_CANCEL":       1,
+		"CAUSE_DEADLINE":     2,
+		"CAUSE_FAIL_FAST":    3,
+		"CAUSE_CLOSED":       4,
+		"CAUSE_NO_WORKERS":   5,
+		"CAUSE_UNKNOWN_TASK": 6,
 	}
 )
 
@@ -285,14 +289,15 @@ const file_bossworker_v1_failure_proto_rawDesc = "" +
 	"\x0eSTATUS_TIMEOUT\x10\x02\x12\x12\n" +
 	"\x0eSTATUS_CRASHED\x10\x03\x12\x14\n" +
 	"\x10STATUS_CANCELLED\x10\x04\x12\x12\n" +
-	"\x0eSTATUS_SKIPPED\x10\x05*\x81\x01\n" +
+	"\x0eSTATUS_SKIPPED\x10\x05*\x99\x01\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fCAUSE_CANCEL\x10\x01\x12\x12\n" +
 	"\x0eCAUSE_DEADLINE\x10\x02\x12\x13\n" +
 	"\x0fCAUSE_FAIL_FAST\x10\x03\x12\x10\n" +
 	"\fCAUSE_CLOSED\x10\x04\x12\x14\n" +
-	"\x10CAUSE_NO_WORKERS\x10\x05B(Z&github.com/bossworker/bossworker/protob\x06proto3"
+	"\x10CAUSE_NO_WORKERS\x10\x05\x12\x16\n" +
+	"\x12CAUSE_UNKNOWN_TASK\x10\x06B(Z&github.com/bossworker/bossworker/protob\x06proto3"
 
 var (
 	file_bossworker_v1_failure_proto_rawDescOnce sync.Once

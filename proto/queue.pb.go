@@ -954,7 +954,7 @@ func (*StatusRequest) Descriptor() ([]byte, []int) {
 type StatusResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Queue *Summary               `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
-	// Its `queued` counts only the jobs of connected clients.
+	// Its `queued` is the unfinished jobs of connected clients, running or not.
 	Pool    *Stats   `protobuf:"bytes,2,opt,name=pool,proto3" json:"pool,omitempty"`
 	Clients uint32   `protobuf:"varint,3,opt,name=clients,proto3" json:"clients,omitempty"`
 	Tasks   []string `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`

@@ -77,11 +77,12 @@ func (s *Scheduler) available(w *Worker) bool { return s.serving(w) && w.reserve
 // them it gets. It levels the workers' loads.
 func (s *Scheduler) placeAlone(st *stage) (*Worker, int) {
 	each := costOf(st.task)
-	pipelined := !st.task.limited() && each < budget
+	most := st.mostAhead()
+	pipelined := !st.task.limited() && each < budget && most > 1
 	var best *Worker
 	var total, candidates time.Duration
 	for _, w := range s.workers {
-		hasRoom := pipelined && w.ledger != nil && !w.sharing() && !w.slow && w.abandoned == 0 && w.cost+each <= budget && w.bytes < maxAhead
+		hasRoom := pipelined && w.ledger != nil && !w.sharing() && !w.slow && w.abandoned == 0 && w.cost+each <= budget && w.bytes < maxAhead && w.jobs <= most/2
 		if !s.available(w) || (!w.Idle() && !hasRoom) {
 			continue
 		}
@@ -96,7 +97,7 @@ func (s *Scheduler) placeAlone(st *stage) (*Worker, int) {
 	}
 	level := min(budget, (total+time.Duration(st.lane.jobs)*each)/candidates+each-1)
 	r := st.queue.front()
-	n := min(max(1, int((level-best.cost)/each)), r.Len(), s.quota(best))
+	n := min(max(1, int((level-best.cost)/each)), r.Len(), s.quota(best), most-best.jobs)
 	n = int(min(uint64(n), st.group.hold-r.index))
 	if room := maxAhead - best.bytes; len(r.Data) > room {
 		for i, size := range r.Sizes[:n] {

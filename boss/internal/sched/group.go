@@ -22,10 +22,17 @@ type Client struct {
 	// have been given a worker, and they are sent only after it has called
 	// proceed, which it must do later, on the scheduler's goroutine.
 	Gate func(group, index uint64, count int, proceed func())
+	// Mark, if set, is told how often jobs may have started their step: just before
+	// Gate, and again, with one less, if they are taken back.
+	Mark func(group, index uint64, count, step, starts int)
+	// Ahead, if set, gives the most jobs that a worker may hold once it has been
+	// given some of a task's.
+	Ahead func(task string) int
 	// Stalled is the acknowledgement "result recorded", withheld: none of the
 	// client's jobs start until it has caught up with their results.
 	Stalled bool
 
+	tasks map[string]*task // limits bind only the client that set them
 	lanes map[laneKey]*lane
 	turn  uint64 // of its latest assignment
 }
@@ -56,12 +63,12 @@ type Group struct {
 // Open begins a group, which must have at least one step.
 func (s *Scheduler) Open(c *Client, open *pb.Open) *Group {
 	if c.lanes == nil {
-		c.lanes = map[laneKey]*lane{}
+		c.tasks, c.lanes = map[string]*task{}, map[laneKey]*lane{}
 	}
 	g := &Group{client: c, key: open.Group, stages: make([]stage, len(open.Steps)), failFast: open.FailFast, hold: NoHold}
 	s.groups[g] = struct{}{}
 	for i, step := range open.Steps {
-		t := s.task(step.Task)
+		t := c.task(step.Task)
 		g.stages[i] = stage{Step: step, group: g, step: i, task: t, lane: c.lane(laneKey{t, max(step.PerWorker, 1)})}
 	}
 	g.countLimits(1)
@@ -88,6 +95,11 @@ func (s *Scheduler) Add(g *Group, id, index uint64, inputs wire.Batch) {
 	}
 	first := &g.stages[0]
 	s.enqueue(&run{stage: first, id: id, index: index, Batch: inputs})
+	s.overtake(first)
+}
+
+// overtake takes back the jobs sent ahead that new ones of a stage outrank.
+func (s *Scheduler) overtake(first *stage) {
 	for _, w := range s.workers {
 		if n := len(w.ahead); n > 0 && w.ahead[n-1].stage.Priority < first.Priority && !w.sharing() {
 			s.look(w, true)

@@ -66,7 +66,6 @@ type Scheduler struct {
 	now    time.Duration
 	timers heap[*timer]
 
-	tasks    map[string]*task
 	groups   map[*Group]struct{}
 	lanes    []*lane  // those with a job that could start
 	stopping []*Group // stopped, with jobs still to be ended
@@ -80,7 +79,7 @@ type Scheduler struct {
 
 // New returns a scheduler, which spawns its workers at the first Settle.
 func New(host Host, config *pb.Config, now time.Duration) *Scheduler {
-	s := &Scheduler{host: host, config: config, now: now, tasks: map[string]*task{}, groups: map[*Group]struct{}{}}
+	s := &Scheduler{host: host, config: config, now: now, groups: map[*Group]struct{}{}}
 	s.target = int(config.Workers)
 	return s
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// A task is what the pool knows about one kind of work, across all groups.
+// A task is what the pool knows about one kind of work, across all groups of a client.
 type task struct {
 	active int // jobs sent to workers, until their handlers have returned or died
 
@@ -22,11 +22,11 @@ type task struct {
 	slots slotSet // of its shared jobs
 }
 
-func (s *Scheduler) task(name string) *task {
-	t := s.tasks[name]
+func (c *Client) task(name string) *task {
+	t := c.tasks[name]
 	if t == nil {
 		t = new(task)
-		s.tasks[name] = t
+		c.tasks[name] = t
 	}
 	return t
 }

@@ -70,6 +70,7 @@ func (s *Scheduler) look(w *Worker, takeBack bool) {
 		f := w.popAhead(w.ahead[0].Len())
 		w.count(f, -1)
 		w.used -= uint64(f.Len())
+		f.mark(f.starts)
 		s.enqueue(f.run)
 	}
 }

@@ -147,6 +147,7 @@ func (s *Scheduler) assign(w *Worker, st *stage, n int) {
 	g.client.turn = s.turn
 	if gate := g.client.Gate; gate != nil {
 		f.gated = true
+		f.mark(f.starts + 1)
 		gate(g.key, f.index, n, func() {
 			f.gated = false
 			s.send(w)
