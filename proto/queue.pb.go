@@ -141,7 +141,10 @@ type Spec struct {
 	// Jobs that have not ended by then are cancelled; 0 for never.
 	DeadlineNs int64 `protobuf:"fixed64,6,opt,name=deadline_ns,json=deadlineNs,proto3" json:"deadline_ns,omitempty"`
 	// A failure ends the other jobs that the same boss took together with it.
-	FailFast      bool `protobuf:"varint,7,opt,name=fail_fast,json=failFast,proto3" json:"fail_fast,omitempty"`
+	FailFast bool `protobuf:"varint,7,opt,name=fail_fast,json=failFast,proto3" json:"fail_fast,omitempty"`
+	// In a cluster: the boss whose connected client waits for these jobs, and with
+	// which they end; 0 for jobs that outlive their submitter.
+	Owner         uint64 `protobuf:"fixed64,8,opt,name=owner,proto3" json:"owner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -223,6 +226,13 @@ func (x *Spec) GetFailFast() bool {
 		return x.FailFast
 	}
 	return false
+}
+
+func (x *Spec) GetOwner() uint64 {
+	if x != nil {
+		return x.Owner
+	}
+	return 0
 }
 
 // Run is jobs with consecutive ids that have fared alike so far. Each use says
@@ -1077,7 +1087,9 @@ type Summary struct {
 	Queued  uint64                 `protobuf:"varint,1,opt,name=queued,proto3" json:"queued,omitempty"`
 	Running uint64                 `protobuf:"varint,2,opt,name=running,proto3" json:"running,omitempty"`
 	// The results still kept, by the number of their Status (0 for ok).
-	Ended         []uint64 `protobuf:"varint,3,rep,packed,name=ended,proto3" json:"ended,omitempty"`
+	Ended []uint64 `protobuf:"varint,3,rep,packed,name=ended,proto3" json:"ended,omitempty"`
+	// The live bosses, if the queue is one that bosses share.
+	Bosses        []*Member `protobuf:"bytes,4,rep,name=bosses,proto3" json:"bosses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1133,6 +1145,91 @@ func (x *Summary) GetEnded() []uint64 {
 	return nil
 }
 
+func (x *Summary) GetBosses() []*Member {
+	if x != nil {
+		return x.Bosses
+	}
+	return nil
+}
+
+// Member describes one of the bosses that share a queue.
+type Member struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Host    []byte                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Pid     int32                  `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
+	Workers uint32                 `protobuf:"varint,3,opt,name=workers,proto3" json:"workers,omitempty"`
+	// The jobs that it has marked, and that have no result.
+	Running       uint64 `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
+	StartedNs     int64  `protobuf:"fixed64,5,opt,name=started_ns,json=startedNs,proto3" json:"started_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Member) GetHost() []byte {
+	if x != nil {
+		return x.Host
+	}
+	return nil
+}
+
+func (x *Member) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Member) GetWorkers() uint32 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *Member) GetRunning() uint64 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
+func (x *Member) GetStartedNs() int64 {
+	if x != nil {
+		return x.StartedNs
+	}
+	return 0
+}
+
 var File_bossworker_v1_queue_proto protoreflect.FileDescriptor
 
 const file_bossworker_v1_queue_proto_rawDesc = "" +
@@ -1143,7 +1240,7 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\x02to\x18\x02 \x01(\x04R\x02to\"2\n" +
 	"\x06Values\x12\x14\n" +
 	"\x05sizes\x18\x01 \x03(\rR\x05sizes\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xd4\x01\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xea\x01\n" +
 	"\x04Spec\x12)\n" +
 	"\x05steps\x18\x01 \x03(\v2\x13.bossworker.v1.StepR\x05steps\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
@@ -1152,7 +1249,8 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\fsubmitted_ns\x18\x05 \x01(\x10R\vsubmittedNs\x12\x1f\n" +
 	"\vdeadline_ns\x18\x06 \x01(\x10R\n" +
 	"deadlineNs\x12\x1b\n" +
-	"\tfail_fast\x18\a \x01(\bR\bfailFast\"\xfb\x01\n" +
+	"\tfail_fast\x18\a \x01(\bR\bfailFast\x12\x14\n" +
+	"\x05owner\x18\b \x01(\x06R\x05owner\"\xfb\x01\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12'\n" +
@@ -1215,11 +1313,19 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"started_ns\x18\b \x01(\x10R\tstartedNs\x12\x10\n" +
 	"\x03pid\x18\t \x01(\x05R\x03pid\x12\x18\n" +
 	"\atrouble\x18\n" +
-	" \x01(\fR\atrouble\"Q\n" +
+	" \x01(\fR\atrouble\"\x80\x01\n" +
 	"\aSummary\x12\x16\n" +
 	"\x06queued\x18\x01 \x01(\x04R\x06queued\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\x04R\arunning\x12\x14\n" +
-	"\x05ended\x18\x03 \x03(\x04R\x05ended2\xa9\x02\n" +
+	"\x05ended\x18\x03 \x03(\x04R\x05ended\x12-\n" +
+	"\x06bosses\x18\x04 \x03(\v2\x15.bossworker.v1.MemberR\x06bosses\"\x81\x01\n" +
+	"\x06Member\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\fR\x04host\x12\x10\n" +
+	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x18\n" +
+	"\aworkers\x18\x03 \x01(\rR\aworkers\x12\x18\n" +
+	"\arunning\x18\x04 \x01(\x04R\arunning\x12\x1d\n" +
+	"\n" +
+	"started_ns\x18\x05 \x01(\x10R\tstartedNs2\xa9\x02\n" +
 	"\fQueueService\x12H\n" +
 	"\aEnqueue\x12\x1d.bossworker.v1.EnqueueRequest\x1a\x1e.bossworker.v1.EnqueueResponse\x12A\n" +
 	"\x04Find\x12\x1a.bossworker.v1.FindRequest\x1a\x1b.bossworker.v1.FindResponse0\x01\x12E\n" +
@@ -1238,7 +1344,7 @@ func file_bossworker_v1_queue_proto_rawDescGZIP() []byte {
 	return file_bossworker_v1_queue_proto_rawDescData
 }
 
-var file_bossworker_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_bossworker_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_bossworker_v1_queue_proto_goTypes = []any{
 	(*Span)(nil),            // 0: bossworker.v1.Span
 	(*Values)(nil),          // 1: bossworker.v1.Values
@@ -1256,16 +1362,17 @@ var file_bossworker_v1_queue_proto_goTypes = []any{
 	(*StatusRequest)(nil),   // 13: bossworker.v1.StatusRequest
 	(*StatusResponse)(nil),  // 14: bossworker.v1.StatusResponse
 	(*Summary)(nil),         // 15: bossworker.v1.Summary
-	(*Step)(nil),            // 16: bossworker.v1.Step
-	(*Failure)(nil),         // 17: bossworker.v1.Failure
-	(*Stats)(nil),           // 18: bossworker.v1.Stats
+	(*Member)(nil),          // 16: bossworker.v1.Member
+	(*Step)(nil),            // 17: bossworker.v1.Step
+	(*Failure)(nil),         // 18: bossworker.v1.Failure
+	(*Stats)(nil),           // 19: bossworker.v1.Stats
 }
 var file_bossworker_v1_queue_proto_depIdxs = []int32{
-	16, // 0: bossworker.v1.Spec.steps:type_name -> bossworker.v1.Step
+	17, // 0: bossworker.v1.Spec.steps:type_name -> bossworker.v1.Step
 	2,  // 1: bossworker.v1.Run.spec:type_name -> bossworker.v1.Spec
 	1,  // 2: bossworker.v1.Run.inputs:type_name -> bossworker.v1.Values
 	4,  // 3: bossworker.v1.Run.outcome:type_name -> bossworker.v1.Outcome
-	17, // 4: bossworker.v1.Outcome.failure:type_name -> bossworker.v1.Failure
+	18, // 4: bossworker.v1.Outcome.failure:type_name -> bossworker.v1.Failure
 	1,  // 5: bossworker.v1.Outcome.outputs:type_name -> bossworker.v1.Values
 	3,  // 6: bossworker.v1.Pending.runs:type_name -> bossworker.v1.Run
 	2,  // 7: bossworker.v1.EnqueueRequest.spec:type_name -> bossworker.v1.Spec
@@ -1276,20 +1383,21 @@ var file_bossworker_v1_queue_proto_depIdxs = []int32{
 	3,  // 12: bossworker.v1.FindResponse.runs:type_name -> bossworker.v1.Run
 	0,  // 13: bossworker.v1.CancelRequest.ids:type_name -> bossworker.v1.Span
 	15, // 14: bossworker.v1.StatusResponse.queue:type_name -> bossworker.v1.Summary
-	18, // 15: bossworker.v1.StatusResponse.pool:type_name -> bossworker.v1.Stats
-	7,  // 16: bossworker.v1.QueueService.Enqueue:input_type -> bossworker.v1.EnqueueRequest
-	9,  // 17: bossworker.v1.QueueService.Find:input_type -> bossworker.v1.FindRequest
-	11, // 18: bossworker.v1.QueueService.Cancel:input_type -> bossworker.v1.CancelRequest
-	13, // 19: bossworker.v1.QueueService.Status:input_type -> bossworker.v1.StatusRequest
-	8,  // 20: bossworker.v1.QueueService.Enqueue:output_type -> bossworker.v1.EnqueueResponse
-	10, // 21: bossworker.v1.QueueService.Find:output_type -> bossworker.v1.FindResponse
-	12, // 22: bossworker.v1.QueueService.Cancel:output_type -> bossworker.v1.CancelResponse
-	14, // 23: bossworker.v1.QueueService.Status:output_type -> bossworker.v1.StatusResponse
-	20, // [20:24] is the sub-list for method output_type
-	16, // [16:20] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	19, // 15: bossworker.v1.StatusResponse.pool:type_name -> bossworker.v1.Stats
+	16, // 16: bossworker.v1.Summary.bosses:type_name -> bossworker.v1.Member
+	7,  // 17: bossworker.v1.QueueService.Enqueue:input_type -> bossworker.v1.EnqueueRequest
+	9,  // 18: bossworker.v1.QueueService.Find:input_type -> bossworker.v1.FindRequest
+	11, // 19: bossworker.v1.QueueService.Cancel:input_type -> bossworker.v1.CancelRequest
+	13, // 20: bossworker.v1.QueueService.Status:input_type -> bossworker.v1.StatusRequest
+	8,  // 21: bossworker.v1.QueueService.Enqueue:output_type -> bossworker.v1.EnqueueResponse
+	10, // 22: bossworker.v1.QueueService.Find:output_type -> bossworker.v1.FindResponse
+	12, // 23: bossworker.v1.QueueService.Cancel:output_type -> bossworker.v1.CancelResponse
+	14, // 24: bossworker.v1.QueueService.Status:output_type -> bossworker.v1.StatusResponse
+	21, // [21:25] is the sub-list for method output_type
+	17, // [17:21] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_bossworker_v1_queue_proto_init() }
@@ -1305,7 +1413,7 @@ func file_bossworker_v1_queue_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bossworker_v1_queue_proto_rawDesc), len(file_bossworker_v1_queue_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
