@@ -110,6 +110,14 @@ func TestADaemonIsNeitherAwaitedNorKilled(t *testing.T) {
 	r.must(syscall.Kill(pid, syscall.SIGKILL))
 }
 
+func TestAFailedCommandLeavesNothing(t *testing.T) {
+	t.Parallel()
+	r := launch(t, "run", ":::", "env -i sleep 300 >/dev/null 2>&1 & echo $!; exit 1")
+	pids := r.pids(1)
+	r.exit(1)
+	testproc.AwaitDeath(t, pids...)
+}
+
 func TestMaxMemoryCountsChildren(t *testing.T) {
 	t.Parallel()
 	if runtime.GOOS != "linux" {

@@ -40,7 +40,7 @@ func (p *process) outgrows(limit int64, finished <-chan struct{}) bool {
 			return false
 		case <-ticker.C:
 		}
-		members := family(recentProcesses(), p.cmd.Process.Pid)
+		members := family(recentProcesses(), p.pid)
 		var resident, proportional int64
 		for _, size := range members {
 			resident += size

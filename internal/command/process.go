@@ -25,83 +25,91 @@ const (
 func PoolGrace(grace time.Duration) time.Duration { return grace + 5*tick }
 
 var (
-	nullDevice = sync.OnceValues(func() (*os.File, error) { return os.Open(os.DevNull) })
+	nullDevice = sync.OnceValues(func() (int, error) { return unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0) })
 	buffers    = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 )
 
-// process is a running program, which leads a process group. One goroutine
-// polls both its pipes: os/exec's three cost a tenth of the spawn rate.
+// process is a running program, which leads a process group. It is started and
+// waited for with plain system calls on one goroutine, since the three
+// goroutines, files and pidfd of os/exec cost a sixth of the spawn rate.
 type process struct {
-	cmd              *exec.Cmd
+	pid              int
 	pipes            [2]unix.PollFd // stdout and stderr; Fd is -1 once closed
+	status           syscall.WaitStatus
 	stopping, killed atomic.Bool
 }
 
+// start takes from cmd its path, arguments, directory, environment and SysProcAttr.
 func start(cmd *exec.Cmd) (_ *process, err error) {
-	p := &process{cmd: cmd, pipes: [2]unix.PollFd{{Fd: -1}, {Fd: -1}}}
+	null, err := nullDevice()
+	if err != nil {
+		return nil, err
+	}
+	p := &process{pipes: [2]unix.PollFd{{Fd: -1}, {Fd: -1}}}
 	defer func() {
 		if err != nil {
 			p.abandon()
 		}
 	}()
-	if cmd.Stdin, err = nullDevice(); err != nil {
-		return nil, err
-	}
-	for i, stream := range []*io.Writer{&cmd.Stdout, &cmd.Stderr} {
+	files := []uintptr{uintptr(null), 0, 0}
+	for i := range p.pipes {
 		var ends [2]int
 		if err := pipe(ends[:]); err != nil {
 			return nil, err
 		}
-		writeEnd := os.NewFile(uintptr(ends[1]), "pipe")
-		defer func() { _ = writeEnd.Close() }()
-		*stream, p.pipes[i] = writeEnd, unix.PollFd{Fd: int32(ends[0]), Events: unix.POLLIN}
+		defer func() { _ = unix.Close(ends[1]) }()
+		files[i+1], p.pipes[i] = uintptr(ends[1]), unix.PollFd{Fd: int32(ends[0]), Events: unix.POLLIN}
 	}
-	return p, cmd.Start()
+	p.pid, err = syscall.ForkExec(cmd.Path, cmd.Args, &syscall.ProcAttr{Dir: cmd.Dir, Env: cmd.Environ(), Files: files, Sys: cmd.SysProcAttr})
+	return p, err
 }
 
-// wait copies the output and reaps the program, whose state is then in cmd.
+// wait copies the output and reaps the program, whose status is then known.
 func (p *process) wait(stdout, stderr io.Writer) error {
 	defer p.abandon()
 	var (
-		reaped chan error // made at the first silence, which most programs never have
-		silent time.Duration
+		reaped bool
+		silent time.Duration // since then
 	)
 	for (p.pipes[0].Fd >= 0 || p.pipes[1].Fd >= 0) && !p.killed.Load() && (silent < linger || p.stopping.Load()) {
 		ready, err := unix.Poll(p.pipes[:], int(tick.Milliseconds()))
 		switch {
-		case errors.Is(err, unix.EINTR):
-		case err != nil:
-			p.kill()
-			err = os.NewSyscallError("poll", err)
-			if reaped == nil {
-				_ = p.cmd.Wait()
-			}
-			return err
 		case ready > 0:
 			silent = 0
 			p.copy(0, stdout)
 			p.copy(1, stderr)
-		case reaped == nil:
-			reaped = make(chan error, 1)
-			go func() { reaped <- p.cmd.Wait() }()
-		case len(reaped) > 0:
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			p.kill()
+			_, _ = p.reap(0)
+			return os.NewSyscallError("poll", err)
+		case reaped:
 			silent += tick
+		default:
+			if reaped, err = p.reap(syscall.WNOHANG); err != nil {
+				return err
+			}
 		}
 	}
-	var err error
-	if reaped == nil {
-		err = p.cmd.Wait()
-	} else {
-		err = <-reaped
+	if !reaped {
+		if _, err := p.reap(0); err != nil {
+			return err
+		}
 	}
 	// The leader's children are owed the rest of the grace too.
 	for p.stopping.Load() && !p.killed.Load() && p.signal(0) == nil {
 		time.Sleep(tick / 20)
 	}
-	if _, exited := errors.AsType[*exec.ExitError](err); exited {
-		return nil
+	return nil
+}
+
+func (p *process) reap(options int) (reaped bool, err error) {
+	for {
+		pid, err := syscall.Wait4(p.pid, &p.status, options, nil)
+		if !errors.Is(err, syscall.EINTR) {
+			return pid == p.pid, os.NewSyscallError("wait", err)
+		}
 	}
-	return err
 }
 
 func (p *process) copy(i int, to io.Writer) {
@@ -152,8 +160,7 @@ func (p *process) stop(grace time.Duration, finished <-chan struct{}) {
 // kill ends the group. The pool ends descendants that left it, once the job has failed.
 func (p *process) kill() {
 	_ = p.signal(syscall.SIGKILL)
-	_ = p.cmd.Process.Kill() // even the leader can leave
 	p.killed.Store(true)
 }
 
-func (p *process) signal(sig syscall.Signal) error { return syscall.Kill(-p.cmd.Process.Pid, sig) }
+func (p *process) signal(sig syscall.Signal) error { return syscall.Kill(-p.pid, sig) }

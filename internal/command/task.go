@@ -51,11 +51,15 @@ func run(ctx context.Context, job Job) (Exit, error) {
 			}
 		}()
 	}
-	if err := p.wait(info.Stdout, info.Stderr); err != nil {
+	err = p.wait(info.Stdout, info.Stderr)
+	if err != nil || p.status != 0 || ctx.Err() != nil {
+		p.kill() // only a command that succeeds may leave something running
+	}
+	if err != nil {
 		return Exit{}, err
 	}
 
-	switch status := p.cmd.ProcessState.Sys().(syscall.WaitStatus); {
+	switch status := p.status; {
 	case outgrown.Load():
 		return Exit{Ended: true, Code: -1, Signal: "SIGKILL"},
 			fmt.Errorf("killed for using more than %s of memory", units.BytesSize(float64(job.MaxMemory)))
@@ -81,10 +85,11 @@ func (j *Job) start(ctx context.Context, argv []string) (*process, error) {
 }
 
 func (j *Job) command(ctx context.Context, path string, argv []string) *exec.Cmd {
-	// The pool would answer the end of ctx with SIGKILL, and we owe a SIGTERM first.
+	// This gives it a process group, and the mark by which the pool finds its
+	// descendants. The pool would answer the end of ctx with SIGKILL, and we owe a
+	// SIGTERM first.
 	cmd := client.Command(context.WithoutCancel(ctx), path)
 	cmd.Args, cmd.Dir = argv, j.Dir
-	cmd.Cancel = nil // the job never outlives it, so os/exec need not watch
 	if len(j.Env) > 0 {
 		inherited := os.Environ()
 		markers := slices.DeleteFunc(cmd.Env, func(v string) bool { return slices.Contains(inherited, v) })
@@ -124,9 +129,6 @@ func (j *Job) lookPath(name string) (string, error) {
 // explain words a failure to start, with the status that a shell would give.
 func (j *Job) explain(argv []string, err error) (Exit, error) {
 	name := text.Clip(argv[0], 200)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
 	if _, dirErr := os.Stat(j.Dir); j.Dir != "" && dirErr != nil { // which looks like a missing program
 		return Exit{Ended: true, Code: 126}, fmt.Errorf("cannot enter %s: %w", j.Dir, errors.Unwrap(dirErr))
 	}
