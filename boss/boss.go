@@ -10,7 +10,6 @@ package boss
 
 import (
 	"runtime"
-	"runtime/debug"
 	"time"
 
 	"google.golang.org/grpc"
@@ -19,6 +18,7 @@ import (
 	"github.com/bossworker/bossworker/boss/internal/sched"
 	"github.com/bossworker/bossworker/internal/clock"
 	"github.com/bossworker/bossworker/internal/process"
+	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
@@ -43,8 +43,7 @@ func Main() { process.Exit(serve()) }
 func serve() error {
 	// Handing work from thread to thread costs more than the boss's share of it.
 	runtime.GOMAXPROCS(1 + runtime.NumCPU()/8)
-	// The boss holds little and forwards much, so it would collect all the time.
-	debug.SetGCPercent(200)
+	process.KeepHeadroom(32 << 20)
 
 	note, orphaned, err := process.Lifeline()
 	if err != nil {
@@ -88,6 +87,15 @@ func (b *boss) run() {
 	alarm := time.NewTimer(time.Hour)
 	alarm.Stop()
 	var alarmAt time.Duration // 0 while it is not set
+	var lingerer wire.Lingerer
+	wait := func() {
+		select {
+		case <-alarm.C:
+			alarmAt = 0
+		case event := <-b.events:
+			b.handle(event)
+		}
+	}
 	for {
 		wake, ok := b.sched.Settle()
 		for _, action := range b.settled {
@@ -102,11 +110,10 @@ func (b *boss) run() {
 			alarmAt = wake
 			alarm.Reset(wake - clock.Now())
 		}
-		select {
-		case <-alarm.C:
-			alarmAt = 0
-		case event := <-b.events:
-			b.handle(event)
+		if b.sched.Lone() {
+			lingerer.Wait(func() bool { return len(b.events) > 0 }, wait)
+		} else {
+			wait()
 		}
 		for range len(b.events) {
 			b.handle(<-b.events)

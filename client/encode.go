@@ -40,6 +40,9 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 // that is valid until s is used again. An input that cannot be encoded is taken
 // alone, and returned with its error.
 func (t Task[In, Out]) encode(s *scratch, inputs []In, most int) (n int, batch wire.Batch, err error) {
+	if s.batch.Data == nil {
+		s.batch.Data = wire.Spare()
+	}
 	batch = wire.Batch{Sizes: s.batch.Sizes[:0], Data: s.batch.Data[:0]}
 	for most = min(most, len(inputs)); n < most && len(batch.Data) < largeInput; n++ {
 		before := len(batch.Data)

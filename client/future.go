@@ -97,19 +97,40 @@ var alreadyDone = func() chan struct{} {
 
 // Done is closed when the job has its result.
 func (f *Future[Out]) Done() <-chan struct{} {
-	if f.finished.Load() {
-		return alreadyDone
-	}
+	done, _ := f.watch()
+	return done
+}
+
+// watch returns the channel for Done, and whether this is the pool's only job.
+func (f *promise) watch() (done <-chan struct{}, lone bool) {
 	p := f.group.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if f.finished.Load() {
-		return alreadyDone
+		return alreadyDone, false
 	}
 	if f.done == nil {
 		f.done = make(chan struct{})
 	}
-	return f.done
+	return f.done, p.unfinished == 1
+}
+
+func (f *promise) wait(ctx context.Context) {
+	done, lone := f.watch()
+	block := func() {
+		select {
+		case <-done:
+		case <-ctx.Done():
+			if f.group.ctx.Err() != nil {
+				<-done
+			}
+		}
+	}
+	if lone {
+		f.group.pool.lingerer.Wait(f.finished.Load, block)
+	} else {
+		block()
+	}
 }
 
 // Wait returns the job's result. If ctx ends first it returns the context's error,
@@ -117,14 +138,9 @@ func (f *Future[Out]) Done() <-chan struct{} {
 // on its way, and Wait returns that.
 func (f *Future[Out]) Wait(ctx context.Context) (Out, error) {
 	if !f.finished.Load() {
-		select {
-		case <-f.Done():
-		case <-ctx.Done():
-			if f.group.ctx.Err() == nil && !f.finished.Load() {
-				var none Out
-				return none, ctx.Err()
-			}
-			<-f.Done()
+		if f.wait(ctx); !f.finished.Load() {
+			var none Out
+			return none, ctx.Err()
 		}
 	}
 	f.decoded.Do(func() {

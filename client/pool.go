@@ -15,11 +15,12 @@ const closeWait = 500 * time.Millisecond
 
 // A Pool is a boss and its workers. It is safe for concurrent use.
 type Pool struct {
-	config Config
-	boss   *ownBoss
-	out    *wire.Sender[pb.SessionRequest]
-	ready  chan error
-	done   chan struct{}
+	config   Config
+	boss     *ownBoss
+	out      *wire.Sender[pb.SessionRequest]
+	ready    chan error
+	lingerer wire.Lingerer
+	done     chan struct{}
 
 	// closing ends, with the reason as its cause, when the pool takes no more jobs.
 	closing context.Context

@@ -8,6 +8,7 @@ import (
 	"context"
 	"maps"
 	"os"
+
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -50,6 +51,7 @@ type worker struct {
 func Main(program Program) { process.Exit(serve(program)) }
 
 func serve(program Program) error {
+	process.KeepHeadroom(12 << 20)
 	_, orphaned, err := process.Lifeline()
 	if err != nil {
 		return err

@@ -32,10 +32,14 @@ func (w *Writer) Append(r *Record) bool {
 func (w *Writer) Backlog() int { return int(w.head - w.sent) }
 
 // Unsent returns the records that have not yet gone to the boss, and their
-// position.
+// position. They may be the outbox's own memory, which changes only once the boss
+// has accepted them, and then has no use for them.
 func (w *Writer) Unsent() (position uint64, records []byte) {
 	position = min(max(w.sent, w.ledger.tail.Load()), w.head)
 	w.sent = w.head
+	if at, size := position%OutboxSize, w.head-position; at+size <= OutboxSize {
+		return position, w.ledger.outbox[at : at+size : at+size]
+	}
 	return position, w.ledger.copyOut(position, w.head)
 }
 

@@ -3,6 +3,8 @@ package wire
 import (
 	"bytes"
 	"fmt"
+	"slices"
+	"sync"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -45,7 +47,7 @@ func (passThrough) Marshal(v any) (mem.BufferSlice, error) {
 		payloads, *field = *field, nil
 		defer func() { *field = payloads }()
 	}
-	head, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, 0, 256), m)
+	head, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(make([]byte, 0, proto.Size(m)+64), m)
 	var out mem.BufferSlice
 	for _, p := range payloads {
 		head = protowire.AppendTag(head, payloadsField, protowire.BytesType)
@@ -54,7 +56,7 @@ func (passThrough) Marshal(v any) (mem.BufferSlice, error) {
 			continue
 		}
 		head = protowire.AppendVarint(head, uint64(len(p)))
-		out = append(out, mem.SliceBuffer(head), mem.SliceBuffer(p))
+		out = append(out, mem.SliceBuffer(head), lend(m, p))
 		head = head[len(head):]
 	}
 	return append(out, mem.SliceBuffer(head)), err
@@ -96,4 +98,34 @@ func (passThrough) Unmarshal(data mem.BufferSlice, v any) error {
 	err := proto.Unmarshal(head, m)
 	*field = payloads
 	return err
+}
+
+// lend wraps a payload for gRPC. A client's own payloads belong to their message,
+// so large ones can be used again once they have been written.
+func lend(m proto.Message, payload []byte) mem.Buffer {
+	if _, owned := m.(*pb.SessionRequest); owned && cap(payload) <= maxSpare {
+		return mem.NewBuffer(&payload, spareBuffers{})
+	}
+	return mem.SliceBuffer(payload)
+}
+
+const maxSpare = 8 << 20
+
+var spares sync.Pool
+
+type spareBuffers struct{}
+
+func (spareBuffers) Put(buffer *[]byte) { spares.Put(buffer) }
+
+func (spareBuffers) Get(length int) *[]byte {
+	buffer := slices.Grow(Spare(), length)[:length]
+	return &buffer
+}
+
+// Spare returns an empty buffer that an earlier payload has finished with, or nil.
+func Spare() []byte {
+	if buffer, ok := spares.Get().(*[]byte); ok {
+		return (*buffer)[:0]
+	}
+	return nil
 }

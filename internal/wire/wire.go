@@ -25,6 +25,8 @@ func ServerOptions() []grpc.ServerOption {
 		grpc.StaticStreamWindowSize(window),
 		grpc.StaticConnWindowSize(window),
 		grpc.WriteBufferSize(bufferSize),
+		grpc.ReadBufferSize(bufferSize),
+		grpc.Creds(socketCredentials()),
 	}
 }
 
@@ -35,6 +37,8 @@ func DialOptions() []grpc.DialOption {
 		grpc.WithStaticStreamWindowSize(window),
 		grpc.WithStaticConnWindowSize(window),
 		grpc.WithWriteBufferSize(bufferSize),
+		grpc.WithReadBufferSize(bufferSize),
+		grpc.WithTransportCredentials(socketCredentials()),
 		grpc.WithIdleTimeout(0),
 	}
 }

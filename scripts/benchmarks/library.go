@@ -46,7 +46,7 @@ func library(b *bench) ([]row, error) {
 		{work: "every tenth job kills its worker", unit: "/s", ours: ours("crash"), peers: python("crash", "pebble"), must: 10, aim: 20},
 		{work: "lateness of a timeout's result", unit: "ms", lowerIsBetter: true, ours: ours("late"), peers: python("late", "pebble"), must: 20, aim: 100},
 		{work: "start, one job, stop", unit: "ms", lowerIsBetter: true, ours: ours("start"), peers: all("start"), must: 1, aim: 2},
-		{work: "jobs of 1 ms of CPU", unit: "/s", ours: ours("cpu"), peers: []peer{{name: "goroutines", measure: ours("goroutines")}}, must: 0.95},
+		{work: "jobs of 1 ms of CPU, against plain goroutines", unit: "%", ours: ours("cpu"), bound: 95},
 		{work: "a mix of 10 µs and 100 ms jobs, past the ideal schedule", unit: "%", lowerIsBetter: true, ours: ours("mix"), bound: 5},
 		{work: "10,000 jobs that wait 1 s, with `PerWorker`: time", unit: "s", lowerIsBetter: true, ours: ours("waiting"), bound: 1.5},
 		{work: "10,000 jobs that wait 1 s: peak memory of all processes", unit: "MB", lowerIsBetter: true, ours: ours("waiting-memory"), bound: 300},

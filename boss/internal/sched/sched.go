@@ -103,6 +103,15 @@ func (s *Scheduler) Settle() (wake time.Duration, ok bool) {
 	}
 }
 
+// Lone reports whether the pool has no more than one job.
+func (s *Scheduler) Lone() bool {
+	jobs := s.queued
+	for _, w := range s.workers {
+		jobs += w.jobs
+	}
+	return jobs <= 1
+}
+
 // Stats describes the pool as it is now.
 func (s *Scheduler) Stats() *pb.Stats {
 	stats := new(pb.Stats)

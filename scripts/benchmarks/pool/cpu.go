@@ -67,18 +67,10 @@ func inGoroutines(jobs []int) time.Duration {
 	return time.Since(start)
 }
 
-// The two sides of this row run in different processes, so each reports its rate in
-// jobs of exactly a millisecond by its own measure.
-func millisecondJobs() []int { return slices.Repeat([]int{roundsFor(time.Millisecond)}, 3000) }
-
+// cpu returns the rate of jobs of a millisecond, in percent of that of goroutines.
 func cpu(p *client.Pool) float64 {
-	jobs := millisecondJobs()
-	return float64(len(jobs)) / inWorkers(p, jobs).Seconds()
-}
-
-func goroutines(*client.Pool) float64 {
-	jobs := millisecondJobs()
-	return float64(len(jobs)) / inGoroutines(jobs).Seconds()
+	jobs := slices.Repeat([]int{roundsFor(time.Millisecond)}, 3000)
+	return 100 * inGoroutines(jobs).Seconds() / inWorkers(p, jobs).Seconds()
 }
 
 // mix returns by how many percent 20 long jobs among 20,000 short ones, shuffled,

@@ -25,7 +25,7 @@ var works = map[string]func(*client.Pool) float64{
 	"completed": func(p *client.Pool) float64 { return completed(p, echo, 2_000_000) },
 	"map":       mapped, "group": grouped, "submit": submitted, "trip": trip, "large": large,
 	"crash": crash, "late": late, "start": startAndStop, "many": many,
-	"cpu": cpu, "goroutines": goroutines, "mix": mix,
+	"cpu": cpu, "mix": mix,
 	"waiting":        waiting,
 	"waiting-memory": func(p *client.Pool) float64 { waiting(p); return peakMemory(p) },
 	"idle-cpu":       idleCPU, "idle-memory": idleMemory,

@@ -23,7 +23,7 @@ type tiny struct{ N int }
 
 type echoPlugin struct{ plugin.NetRPCUnsupportedPlugin }
 
-func (echoPlugin) GRPCServer(_ *plugin.GRPCBroker, s *grpc.Server) error {
+func (echoPlugin) GRPCServer(_ *plugin.GRPCBroker, s *grpc.Server) error { //nolint:unparam // go-plugin's signature
 	s.RegisterService(&grpc.ServiceDesc{ServiceName: "Echo", Methods: []grpc.MethodDesc{{MethodName: "Echo", Handler: echo}}}, nil)
 	return nil
 }
