@@ -64,6 +64,10 @@ func Do[In, Out any](s *Session, spec Spec[In, Out]) *Outcome {
 	}
 
 	for result := range r.results(ctx) {
+		if status := result.Status(); s.flags.Deadline > 0 && errors.Is(result.Err, context.DeadlineExceeded) &&
+			(status == client.StatusCancelled || status == client.StatusSkipped || result.Index < 0) {
+			<-ctx.Done() // the boss keeps the deadline too, and may be a moment ahead
+		}
 		if result.Index < 0 {
 			r.outcome.inputCut = true
 		} else {

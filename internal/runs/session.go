@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"runtime"
+	"syscall"
 	"time"
 
 	"github.com/bossworker/bossworker/client"
@@ -13,8 +14,6 @@ import (
 const (
 	// firstBackoff is the pause before a second attempt; it doubles from there.
 	firstBackoff = 100 * time.Millisecond
-	// maxPerWorker keeps a worker's threads and descriptors in bounds.
-	maxPerWorker = 250
 	// patience is how long after its jobs' grace an interrupted program may go
 	// on writing results.
 	patience = 5 * time.Second
@@ -50,7 +49,7 @@ func Open(flags *Flags, config PoolConfig) (*Session, error) {
 	}
 	s := &Session{flags: flags, workers: config.Workers}
 	if s.workers == 0 {
-		s.workers = max(min(flags.Jobs, runtime.GOMAXPROCS(0)), ceilDiv(flags.Jobs, maxPerWorker))
+		s.workers = max(min(flags.Jobs, runtime.GOMAXPROCS(0)), ceilDiv(flags.Jobs, maxPerWorker()))
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.console = newConsole(s.stop)
@@ -106,6 +105,14 @@ func (s *Session) Summarize(o *Outcome) {
 		return
 	}
 	s.console.say(o.summary(s.console.colors))
+}
+
+// maxPerWorker keeps a worker's threads and descriptors in bounds. A command
+// holds six descriptors while it starts.
+func maxPerWorker() int {
+	files := syscall.Rlimit{Cur: 256}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files)
+	return max(1, int(min(files.Cur/8, 250)))
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
