@@ -20,6 +20,10 @@ const (
 	// A worker that dies younger than this, without having started a job, counts
 	// as a failed start.
 	infancy = time.Second
+	// When this many workers have died with no calm spell between them, one more
+	// than the pool needs is kept warm, until there is such a spell.
+	manyDeaths = 3
+	calm       = time.Second
 )
 
 // A supervisor keeps the pool at its size.
@@ -29,6 +33,8 @@ type supervisor struct {
 	started  bool // the host has been told how the first start went
 	failures int  // rounds of failed starts in a row
 	respawn  timer
+	deaths   int // of working workers, since the last calm spell
+	calmed   timer
 }
 
 // life is what the supervisor knows about a worker.
@@ -91,8 +97,19 @@ func (s *Scheduler) progressed(w *Worker) {
 	w.heard, w.proven = s.now, true
 }
 
+// wanted returns how many workers to keep.
+func (s *Scheduler) wanted() int {
+	if !s.calmed.isSet() {
+		s.deaths = 0
+	}
+	if s.target > 0 && s.deaths >= manyDeaths {
+		return s.target + 1
+	}
+	return s.target
+}
+
 func (s *Scheduler) supervise() {
-	have := 0
+	have, wanted := 0, s.wanted()
 	for _, w := range s.workers {
 		s.retire(w)
 		if w.state == ready && w.slot == 0 && !w.stuck && s.slots.lowest() <= s.target {
@@ -108,12 +125,12 @@ func (s *Scheduler) supervise() {
 	}
 	for _, w := range s.workers {
 		if w.state != dying && w.slot == 0 && !w.stuck {
-			if have++; have > s.target {
+			if have++; have > wanted {
 				s.dismiss(w)
 			}
 		}
 	}
-	for ; have < s.target && !s.respawn.isSet() && (s.failures < maxFailures || s.queued > 0); have++ {
+	for ; have < wanted && !s.respawn.isSet() && (s.failures < maxFailures || s.queued > 0); have++ {
 		s.spawn()
 	}
 }
@@ -187,6 +204,8 @@ func (s *Scheduler) Exited(w *Worker, death *pb.Failure) {
 	case w.orderly || s.target == 0:
 	case w.proven || (w.wasReady && s.now-w.born >= infancy):
 		s.failures = 0
+		s.deaths++
+		s.set(&s.calmed, s.now+calm)
 	default:
 		s.failedStart(w, death)
 	}
