@@ -183,32 +183,38 @@ func (b batch) String() string { return strings.Join(b.values(), " ") }
 
 // batches groups the rows that are not skipped. A job's number comes from its
 // place in the whole input, so {#} means the same in a resumed run.
-func batches(rows input.Rows, size int, skip func([]string) bool) iter.Seq2[batch, error] {
+func batches(rows input.Rows, command *template.Template, skip func([]string) bool) iter.Seq2[batch, error] {
 	return func(yield func(batch, error) bool) {
+		most := max(command.Rows, 1)
 		var (
-			next     batch
-			position int
-			inputErr error
+			next           batch
+			position, size int
 		)
+		flush := func() bool {
+			full := next
+			next.rows, size = nil, 0
+			return full.rows == nil || yield(full, nil)
+		}
 		for row, err := range rows {
-			if inputErr = err; err != nil {
-				break
+			if err != nil {
+				_ = flush() && yield(batch{}, err)
+				return
 			}
 			if position++; skip(row) {
 				continue
 			}
+			rowSize := command.Size(row)
+			if size+rowSize > template.MaxSize && !flush() {
+				return
+			}
 			if next.rows == nil {
-				next.seq = (position-1)/size + 1
+				next.seq = max(next.seq, (position-1)/most) + 1
 			}
-			if next.rows = append(next.rows, row); len(next.rows) == size {
-				if !yield(next, nil) {
-					return
-				}
-				next = batch{}
+			next.rows, size = append(next.rows, row), size+rowSize
+			if len(next.rows) == most && !flush() {
+				return
 			}
 		}
-		if (next.rows == nil || yield(next, nil)) && inputErr != nil {
-			yield(batch{}, inputErr)
-		}
+		flush()
 	}
 }

@@ -35,7 +35,7 @@ func (o *runOptions) run(args []string) (err error) {
 		return err
 	}
 	r := &commandRun{runOptions: o, command: parsed}
-	work := batches(rows, max(o.perJob, 1), r.skip)
+	work := batches(rows, parsed, r.skip)
 	if o.dryRun {
 		return r.show(work)
 	}

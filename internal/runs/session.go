@@ -49,7 +49,7 @@ func Open(flags *Flags, config PoolConfig) (*Session, error) {
 	}
 	s := &Session{flags: flags, workers: config.Workers}
 	if s.workers == 0 {
-		s.workers = max(min(flags.Jobs, runtime.GOMAXPROCS(0)), ceilDiv(flags.Jobs, maxPerWorker()))
+		s.workers = workersFor(flags.Jobs)
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.console = newConsole(s.stop)
@@ -105,6 +105,16 @@ func (s *Session) Summarize(o *Outcome) {
 		return
 	}
 	s.console.say(o.summary(s.console.colors))
+}
+
+// workersFor gives a few jobs a worker each, which is quicker and safer than
+// sharing one; many share, so that -j 500 does not cost 500 processes.
+func workersFor(jobs int) int {
+	cpus := runtime.GOMAXPROCS(0)
+	if jobs <= max(cpus, 8) {
+		return jobs
+	}
+	return max(cpus, ceilDiv(jobs, maxPerWorker()))
 }
 
 // maxPerWorker keeps a worker's threads and descriptors in bounds. A command

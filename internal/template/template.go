@@ -120,6 +120,33 @@ func (t *Template) Uses(column int) bool {
 	return false
 }
 
+// MaxSize is the Size of rows that fits one command on any system.
+const MaxSize = 512 << 10
+
+// Size estimates what a row adds to a command, so that -n can stop short of the
+// system's limit. It is 0 if the command counts on its inputs' positions.
+func (t *Template) Size(row []string) (size int) {
+	for _, part := range t.parts {
+		text := 9 // a pointer and a NUL
+		for _, piece := range part {
+			text += len(piece.text)
+		}
+		if t.script { // which names each value twice, and may be only a quarter of MaxSize
+			text = 4 * (text + 32)
+		}
+		for _, piece := range part {
+			if p := piece.placeholder; p != nil && p.kind == nthValue {
+				return 0
+			} else if p != nil && p.fromInput() {
+				for _, cell := range row {
+					size += text + len(cell)
+				}
+			}
+		}
+	}
+	return size
+}
+
 // Argv returns a job's argument vector, in which command.SlotMark stands for
 // {%}. Its error concerns this job only.
 func (t *Template) Argv(seq int, rows [][]string) ([]string, error) {
