@@ -30,7 +30,7 @@ type runOptions struct {
 	joblog                  string
 	resume                  bool
 
-	paddedLine atomic.Int64 // the first line of input with a space at either end
+	doubt atomic.Pointer[string] // the first thing in the input that may be an accident
 }
 
 func newRunCommand() *cobra.Command {
@@ -109,8 +109,8 @@ func (o *runOptions) check() error {
 		return errors.New("--json does not go with --tag, --line-buffer or --dry-run")
 	case o.shell == "":
 		return nil
-	case !slices.Contains([]string{"sh", "bash", "dash", "ash", "ksh", "mksh", "zsh"}, path.Base(o.shell)):
-		return fmt.Errorf("--shell %s: inputs can be passed safely only to sh, bash, dash, ash, ksh, mksh or zsh", o.shell)
+	case !slices.Contains([]string{"sh", "bash", "dash", "ash", "mksh", "zsh"}, path.Base(o.shell)):
+		return fmt.Errorf("--shell %s: inputs can be passed safely only to sh, bash, dash, ash, mksh or zsh", o.shell)
 	}
 	if _, err := exec.LookPath(o.shell); err != nil {
 		return fmt.Errorf("--shell %s: %w", o.shell, errors.Unwrap(err))

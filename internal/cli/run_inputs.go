@@ -14,6 +14,7 @@ import (
 
 	"github.com/bossworker/bossworker/internal/input"
 	"github.com/bossworker/bossworker/internal/template"
+	"github.com/bossworker/bossworker/internal/text"
 )
 
 // A source is a list of inputs on the command line, or a file of them.
@@ -85,7 +86,7 @@ func (o *runOptions) plan(args []string) (*template.Template, input.Rows, error)
 		if len(sources) > 1 || sources[0].path == "" || o.nul {
 			return nil, nil, errors.New("--csv reads one file, from stdin or -a, and does not go with ::: or -0")
 		}
-		return planTable(config, sources[0].path)
+		return o.planTable(config, sources[0].path)
 	}
 
 	command, err := template.Parse(config)
@@ -121,7 +122,7 @@ func (o *runOptions) items(lines *input.Lines) iter.Seq2[string, error] {
 			if trimmed := strings.TrimSpace(item); o.trim {
 				item = trimmed
 			} else if trimmed != item && !o.nul {
-				o.paddedLine.CompareAndSwap(0, int64(lines.Number()))
+				o.note("spaces at the ends of line %d were kept (--trim drops them)", lines.Number())
 			}
 			if !yield(item, err) {
 				return
@@ -130,7 +131,13 @@ func (o *runOptions) items(lines *input.Lines) iter.Seq2[string, error] {
 	}
 }
 
-func planTable(config template.Config, path string) (*template.Template, input.Rows, error) {
+func (o *runOptions) note(format string, args ...any) {
+	if o.doubt.Load() == nil {
+		o.doubt.Store(new(fmt.Sprintf(format, args...)))
+	}
+}
+
+func (o *runOptions) planTable(config template.Config, path string) (*template.Template, input.Rows, error) {
 	lines, err := openLines(path, false)
 	if err != nil {
 		return nil, nil, err
@@ -163,6 +170,11 @@ func planTable(config template.Config, path string) (*template.Template, input.R
 					err = table.Errorf("has no cell for the column %s", table.Header[len(row)])
 				}
 				row = append(row, "")
+			}
+			for i, cell := range row {
+				if cell == "" && command.Uses(i) { // as in a row of totals or units
+					o.note("the column %s was empty on line %d", text.Line(table.Header[i]), lines.Number())
+				}
 			}
 			if errors.Is(err, io.EOF) || !yield(row, err) || err != nil {
 				return

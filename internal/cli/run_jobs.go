@@ -55,7 +55,7 @@ func (o *runOptions) run(args []string) (err error) {
 	defer r.outputs.spool.Close()
 
 	outcome := runs.Do(session, runs.Spec[command.Job, command.Exit]{
-		Title: strings.TrimSpace("bossworker run " + text.Clip(strings.Join(parsed.Words, " "), 500)),
+		Title: strings.TrimSpace("bossworker run " + text.Clip(template.Join(parsed.Words), 500)),
 		Task: command.Task.With(session.Options("")).OnOutput(func(_ command.Job, output client.Output) {
 			if err := r.outputs.receive(output); err != nil {
 				session.Fail(err)
@@ -69,8 +69,8 @@ func (o *runOptions) run(args []string) (err error) {
 	if n := r.skipped.Load(); n > 0 {
 		outcome.Notes = append(outcome.Notes, text.Count(int(n), "input")+" done in an earlier run")
 	}
-	if n := o.paddedLine.Load(); n > 0 && len(parsed.Words) > 0 {
-		outcome.Notes = append(outcome.Notes, fmt.Sprintf("spaces at the ends of line %d were kept (--trim drops them)", n))
+	if doubt := o.doubt.Load(); doubt != nil && len(parsed.Words) > 0 {
+		outcome.Notes = append(outcome.Notes, *doubt)
 	}
 	session.Summarize(outcome)
 	return outcome.Err()

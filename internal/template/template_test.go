@@ -144,8 +144,10 @@ var printers = []string{
 func TestInputsStayText(t *testing.T) {
 	dir := t.TempDir()
 	shells := []string{""}
-	if _, err := exec.LookPath("bash"); err == nil {
-		shells = append(shells, "bash")
+	for _, shell := range []string{"bash", "zsh", "mksh"} {
+		if _, err := exec.LookPath(shell); err == nil {
+			shells = append(shells, shell)
+		}
 	}
 	check := func(fatalf func(string, ...any), shell, line, input string) {
 		template, err := Parse(Config{Words: []string{line}, Shell: shell, Rows: 1, Width: 1})

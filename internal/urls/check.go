@@ -54,7 +54,7 @@ var transport = sync.OnceValue(func() *http.Transport {
 	t := http.DefaultTransport.(*http.Transport).Clone()
 	t.MaxIdleConns, t.MaxIdleConnsPerHost = 512, 512
 	t.DisableCompression = true
-	t.TLSHandshakeTimeout = 0 // the job's timeout covers it
+	t.TLSHandshakeTimeout = time.Minute // a handshake outlives the job that gave up on it
 	t.MaxResponseHeaderBytes = 1 << 20
 	return t
 })
