@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 )
@@ -102,6 +103,9 @@ func (pl planner) dictionary(t reflect.Type) (plan, error) {
 				v.SetZero()
 				if err := key.decode(d, k); err != nil {
 					return err
+				}
+				if !k.Comparable() {
+					return errors.New("a map key is a list, a map or a byte string")
 				}
 				if err := elem.decode(d, v); err != nil {
 					return err
