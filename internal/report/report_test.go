@@ -33,13 +33,15 @@ func sample(jobs int) *Run {
 
 func browse(t *testing.T, path string) context.Context {
 	t.Helper()
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
-		if os.Getenv("BOSSWORKER_TEST_BROWSER") != "" {
+	need := func(err error) {
+		if err != nil && os.Getenv("BOSSWORKER_TEST_BROWSER") != "" {
 			t.Fatal(err)
+		} else if err != nil {
+			t.Skip("needs a chromium on PATH that can start:", err)
 		}
-		t.Skip("needs chromium on PATH")
 	}
+	chromium, err := exec.LookPath("chromium")
+	need(err)
 	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(chromium), chromedp.WSURLReadTimeout(time.Minute)}
 	for _, flag := range []string{
 		"headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-component-update", "disable-sync",
@@ -53,6 +55,7 @@ func browse(t *testing.T, path string) context.Context {
 	t.Cleanup(stop)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	t.Cleanup(closeTab)
+	need(chromedp.Do(ctx, chromedp.Navigate("about:blank")))
 	if err := chromedp.Do(ctx, chromedp.Navigate("file://"+path)); err != nil {
 		t.Fatal(err)
 	}

@@ -107,8 +107,8 @@ func (s *Session) Summarize(o *Outcome) {
 	s.console.say(o.summary(s.console.colors))
 }
 
-// workersFor gives a few jobs a worker each, which is quicker and safer than
-// sharing one; many share, so that -j 500 does not cost 500 processes.
+// workersFor gives a few jobs a worker each, so that they share no fate;
+// many share, so that -j 500 does not cost 500 processes.
 func workersFor(jobs int) int {
 	cpus := runtime.GOMAXPROCS(0)
 	if jobs <= max(cpus, 8) {
