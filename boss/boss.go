@@ -9,7 +9,9 @@
 package boss
 
 import (
+	"log/slog"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -24,9 +26,13 @@ import (
 
 type boss struct {
 	pb.UnimplementedBossServiceServer
-	config *pb.Config
-	events chan func()
-	owner  *session // of the application that started this boss
+	config    *pb.Config
+	events    chan func()
+	owner     *session // of the application that started this boss
+	connected atomic.Bool
+	ownerGone chan struct{}
+	daemon    *daemon                  // nil for the boss of a pool
+	tasks     atomic.Pointer[taskList] // of the latest worker to start
 
 	// The rest belongs to the goroutine in run.
 	sched    *sched.Scheduler
@@ -34,6 +40,9 @@ type boss struct {
 	lastLink uint64
 	nextJob  uint64
 	settled  []func() // to run once the scheduler has acted on the latest events
+	spares   int      // workers beyond the pool's size, for those that guests hold up
+	greeted  bool     // the owner knows how the start went
+	ending   bool
 	aborted  bool
 }
 
@@ -49,7 +58,7 @@ func serve() error {
 	if err != nil {
 		return err
 	}
-	b := &boss{config: new(pb.Config), events: make(chan func(), 256), links: map[uint64]*link{}, nextJob: 1}
+	b := &boss{config: new(pb.Config), events: make(chan func(), 256), links: map[uint64]*link{}, nextJob: 1, ownerGone: make(chan struct{})}
 	if err := proto.Unmarshal(note, b.config); err != nil {
 		return err
 	}
@@ -57,10 +66,16 @@ func serve() error {
 		return err
 	}
 	b.owner = newSession(b)
+	b.owner.route = newDirect(b.owner)
 	b.sched = sched.New(b, b.config, clock.Now())
+	if b.config.Daemon != nil {
+		if b.daemon, err = openDaemon(b); err != nil {
+			b.Started(&pb.Failure{Cause: pb.Cause_CAUSE_CLOSED, Message: []byte(err.Error())})
+		}
+	}
 	served := make(chan error, 1)
 	go func() {
-		err := process.Serve(func(s *grpc.Server) { pb.RegisterBossServiceServer(s, b) })
+		err := process.Serve(b.register)
 		if err == nil {
 			<-orphaned
 		}
@@ -74,12 +89,36 @@ func serve() error {
 		process.Family{Mark: process.OwnMark()}.SweepOrphans()
 		process.Reap()
 	}
-	b.owner.end()
+	b.end()
 	// Sending only queues. The application kills the boss when it has heard all.
-	if err = <-served; b.owner.connected.Load() {
-		<-b.owner.gone
+	if err = <-served; b.connected.Load() {
+		<-b.ownerGone
 	}
 	return err
+}
+
+func (b *boss) register(s *grpc.Server) {
+	pb.RegisterBossServiceServer(s, b)
+	if b.daemon != nil {
+		pb.RegisterQueueServiceServer(s, desk{daemon: b.daemon})
+	}
+}
+
+// end tells everyone that the boss has stopped. Events go nowhere from now on.
+func (b *boss) end() {
+	if b.daemon != nil {
+		b.daemon.lastRound()
+	}
+	go func() {
+		for range b.events {
+		}
+	}()
+	if b.daemon != nil {
+		if err := b.daemon.close(); err != nil {
+			b.log(slog.LevelError, "closing the queue", err.Error())
+		}
+	}
+	b.owner.end()
 }
 
 // run feeds the scheduler until the last worker of a pool that is ending has died.
@@ -102,7 +141,10 @@ func (b *boss) run() {
 			action()
 		}
 		b.settled = nil
-		if b.sched.Stopped() {
+		if b.daemon != nil && b.daemon.feed.settle() {
+			continue
+		}
+		if b.ending && b.sched.Stopped() {
 			return
 		}
 		// An alarm that rings early is harmless, and cheaper than moving it for each job.
@@ -127,14 +169,44 @@ func (b *boss) handle(event func()) {
 	event()
 }
 
+func (b *boss) resize() {
+	if !b.ending {
+		b.sched.Resize(int(b.config.Workers) + b.spares)
+	}
+}
+
+// finish lets the running jobs end, and starts no more.
+func (b *boss) finish() {
+	b.ending = true
+	b.sched.Resize(0)
+	if b.daemon != nil {
+		b.daemon.health.Shutdown()
+		b.daemon.feed.withdraw(0)
+	}
+}
+
 func (b *boss) abort() {
-	b.aborted = true
+	b.ending, b.aborted = true, true
 	b.sched.Abort()
 }
 
 // Started tells the application how the first workers fared.
 func (b *boss) Started(failure *pb.Failure) {
+	if b.greeted {
+		return
+	}
+	b.greeted = true
 	b.owner.send(0, func(m *pb.SessionResponse) { m.Ready = &pb.Ready{Failure: failure} })
+	if failure != nil {
+		b.ending = true
+		b.sched.Resize(0)
+	} else if b.daemon != nil {
+		b.daemon.admit()
+	}
+}
+
+func (b *boss) log(level slog.Level, event, detail string) {
+	b.Log(&pb.Log{Level: int32(level), Event: event, Detail: []byte(detail)})
 }
 
 // Log passes an event on to the application's logger.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -36,6 +37,7 @@ type link struct {
 	// These belong to the scheduler's goroutine.
 	refusal  *pb.Failure // from its hello
 	watching bool        // its memory
+	timing   stopwatch
 }
 
 // Spawn starts a worker in the background.
@@ -68,7 +70,10 @@ func (l *link) live() (*pb.Failure, error) {
 	}
 	relay := startRelay(stderr, l.lastClaim)
 	mark := process.OwnMark().Below(l.id)
-	child := process.New(process.Spec{Role: process.Worker, Pool: process.OwnMark(), Mark: mark, Stderr: theirStderr, Ledger: file})
+	child := process.New(process.Spec{
+		Role: process.Worker, Pool: process.OwnMark(), Mark: mark, Stderr: theirStderr, Ledger: file,
+		Command: string(l.boss.config.Daemon.GetWorker()),
+	})
 	go func() {
 		select {
 		case <-l.killed:
@@ -148,6 +153,7 @@ func (l *link) handle(response *pb.WorkResponse) {
 	if response.Hello != nil {
 		l.greet(response.Hello)
 	}
+	l.timing.stop(response.Reports)
 	reports, err := l.reportsIn(response)
 	if s.Reported(l.worker, reports); err != nil {
 		s.Broken(l.worker, err)
@@ -172,13 +178,20 @@ func (l *link) greet(hello *pb.Hello) {
 	var shared sched.Ledger
 	if hello.Ledger {
 		shared = l
+	} else {
+		l.timing = stopwatch{}
 	}
+	tasks := taskList(slices.Sorted(slices.Values(hello.Tasks)))
+	l.boss.tasks.Store(&tasks)
 	l.boss.sched.Ready(l.worker, l.pid, shared)
 }
 
 func (l *link) bury(death *pb.Failure) {
 	if l.refusal != nil {
 		death = l.refusal
+	}
+	if d := l.boss.daemon; d != nil && !l.orderly.Load() {
+		d.workersLost++
 	}
 	l.boss.sched.Exited(l.worker, death)
 	l.boss.owner.send(0, func(m *pb.SessionResponse) { m.Dead = append(m.Dead, int32(l.pid)) })
@@ -194,7 +207,15 @@ func (l *link) Assign(a *pb.Assignment, inputs []byte) {
 		a.Payload = wire.Attach(&m.Payloads, inputs)
 		m.Assignments = append(m.Assignments, a)
 	})
+	l.timing.start(a.Number)
 	l.watchMemory()
+}
+
+// credit lets a job write more.
+func (b *boss) credit(c *pb.Credit) {
+	if l := b.links[c.Worker]; l != nil {
+		l.out.Add(0, func(m *pb.WorkRequest) { m.Credits = append(m.Credits, c.Number) })
+	}
 }
 
 // Interrupt tells a job to stop.

@@ -3,9 +3,19 @@ package boss
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
+)
+
+// What every queue keeps, unless it is told otherwise.
+const (
+	// DefaultKeep is how long a result stays after its job has ended.
+	DefaultKeep = 7 * 24 * time.Hour
+	// DefaultMaxOutput is how much of what a job wrote stays: the last bytes. Older
+	// pieces are dropped whole.
+	DefaultMaxOutput = 16 << 20
 )
 
 // A Queue keeps a daemon's jobs from their submission until their results expire.

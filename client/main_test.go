@@ -36,6 +36,9 @@ func start(t testing.TB, config client.Config) *client.Pool {
 
 func tryStart(t testing.TB, config client.Config) (*client.Pool, error) {
 	t.Helper()
+	if way := os.Getenv(dialVariable); way != "" {
+		return dial(t, way, config)
+	}
 	pool, err := client.Start(config)
 	if err == nil {
 		t.Cleanup(func() { _ = pool.Close() })

@@ -16,7 +16,8 @@ const closeWait = 500 * time.Millisecond
 // A Pool is a boss and its workers. It is safe for concurrent use.
 type Pool struct {
 	config   Config
-	boss     *ownBoss
+	boss     bossEnd
+	queue    *queueClient // nil unless the boss is a daemon
 	out      *wire.Sender[pb.SessionRequest]
 	ready    chan error
 	lingerer wire.Lingerer
@@ -40,7 +41,7 @@ type Pool struct {
 	err        error
 }
 
-func newPool(config Config, b *ownBoss) *Pool {
+func newPool(config Config, b bossEnd) *Pool {
 	p := &Pool{
 		config: config, boss: b, workers: config.Workers, out: wire.NewSender[pb.SessionRequest](),
 		ready: make(chan error, 1), done: make(chan struct{}),
@@ -81,6 +82,8 @@ func (p *Pool) endIfFinished() {
 // Close kills the workers now, with all that they started. When it returns they
 // are dead, and every job has its result. It may be called again, and after
 // Shutdown. It returns an error only if the boss had died.
+//
+// On a pool from [Dial] it cancels that pool's jobs, and touches nothing else.
 func (p *Pool) Close() error {
 	p.mu.Lock()
 	p.refuse(ErrClosed)
@@ -89,8 +92,8 @@ func (p *Pool) Close() error {
 		g.dropOutput()
 	}
 	p.mu.Unlock()
-	p.boss.LetGo()
-	limit := time.AfterFunc(closeWait, p.boss.Kill)
+	p.boss.release(p.out)
+	limit := time.AfterFunc(closeWait, p.boss.cut)
 	defer limit.Stop()
 	<-p.done
 	return p.death()
@@ -129,6 +132,9 @@ func (p *Pool) Resize(workers int) error {
 	if err := context.Cause(p.closing); err != nil {
 		return err
 	}
+	if _, dialed := p.boss.(*dialedBoss); dialed {
+		return errors.New("a daemon's size is set where it is started")
+	}
 	p.workers = workers
 	p.out.Add(0, func(m *pb.SessionRequest) { m.Resize = uint32(workers) })
 	return nil
@@ -156,11 +162,15 @@ func (p *Pool) Stats() (Stats, error) {
 	case <-p.done:
 		return Stats{}, p.err
 	case s := <-answer:
-		stats := Stats{Queued: int(s.Queued)}
-		for _, w := range s.Workers {
-			stats.Running += int(w.Running)
-			stats.Workers = append(stats.Workers, WorkerStats{int(w.Pid), int(w.Slot), int(w.Running)})
-		}
-		return stats, nil
+		return statsOf(s), nil
 	}
+}
+
+func statsOf(s *pb.Stats) Stats {
+	stats := Stats{Queued: int(s.GetQueued())}
+	for _, w := range s.GetWorkers() {
+		stats.Running += int(w.Running)
+		stats.Workers = append(stats.Workers, WorkerStats{int(w.Pid), int(w.Slot), int(w.Running)})
+	}
+	return stats
 }

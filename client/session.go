@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -20,7 +21,7 @@ func (p *Pool) converse(conn *grpc.ClientConn, stream pb.BossService_SessionClie
 		}
 	}()
 	clean, err := p.listen(stream)
-	status := p.boss.bury(clean)
+	fate := p.boss.lost(clean)
 	_ = conn.Close()
 	p.out.Close()
 
@@ -30,12 +31,14 @@ func (p *Pool) converse(conn *grpc.ClientConn, stream pb.BossService_SessionClie
 	left := StatusSkipped
 	switch {
 	case clean && p.closing.Err() != nil:
+	case clean:
+		p.err = fmt.Errorf("%w: the daemon has stopped", ErrClosed)
 	case p.forced:
 		left = StatusCancelled
 	case errors.Is(err, wire.ErrMalformed):
 		left, p.err = StatusCrashed, bossError(fmt.Sprintf("the boss was killed: %v", err))
 	default:
-		left, p.err = StatusCrashed, bossError(fmt.Sprintf("the boss died with %v", status))
+		left, p.err = StatusCrashed, bossError(fate)
 	}
 	p.refuse(p.err)
 	for _, g := range p.groups {
@@ -78,7 +81,10 @@ func (p *Pool) log(entries []*pb.Log) {
 		return
 	}
 	for _, e := range entries {
-		attrs := []slog.Attr{slog.Int("pid", int(e.Pid)), slog.Int("slot", int(e.Slot))}
+		var attrs []slog.Attr
+		if e.Pid != 0 || e.Slot != 0 {
+			attrs = append(attrs, slog.Int("pid", int(e.Pid)), slog.Int("slot", int(e.Slot)))
+		}
 		if len(e.Detail) > 0 {
 			attrs = append(attrs, slog.String("detail", string(e.Detail)))
 		}
@@ -87,17 +93,15 @@ func (p *Pool) log(entries []*pb.Log) {
 }
 
 func (p *Pool) receive(response *pb.SessionResponse) error {
-	if response.Ready != nil {
-		p.announce(startError(response.Ready.Failure))
-	}
-	for _, pid := range response.Born {
-		p.boss.workers[int(pid)] = struct{}{}
-	}
-	for _, pid := range response.Dead {
-		delete(p.boss.workers, int(pid))
-	}
+	p.boss.track(response.Born, response.Dead)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if ready := response.Ready; ready != nil {
+		if _, dialed := p.boss.(*dialedBoss); dialed {
+			p.workers, p.config.Timeout, p.config.MaxQueued = max(int(ready.Workers), 1), time.Duration(ready.TimeoutNs), int(ready.MaxQueued)
+		}
+		p.announce(startError(ready.Failure))
+	}
 	for _, o := range response.Outputs {
 		data, err := wire.Payload(response.Payloads, o.Payload)
 		if err != nil || p.groups[o.Group] == nil {
@@ -124,6 +128,9 @@ func (p *Pool) receive(response *pb.SessionResponse) error {
 func startError(f *pb.Failure) error {
 	if f == nil {
 		return nil
+	}
+	if f.Cause == pb.Cause_CAUSE_CLOSED {
+		return errors.New(string(f.Message))
 	}
 	e := remoteError(f, "a worker did not start", 0, nil)
 	e.Status = StatusFailed

@@ -14,6 +14,7 @@ import (
 
 	"github.com/bossworker/bossworker/internal/codec"
 	"github.com/bossworker/bossworker/internal/process"
+	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
@@ -81,14 +82,14 @@ func checkSize(workers int) error {
 // the reason that one could not start. They inherit the environment, directory,
 // stdout and stderr that the application has now.
 func Start(config Config) (*Pool, error) {
-	p, err := start(config)
+	p, err := start(config, nil)
 	if err != nil {
 		return nil, fmt.Errorf("starting the pool: %w", err)
 	}
 	return p, nil
 }
 
-func start(config Config) (*Pool, error) {
+func start(config Config, daemon *Daemon) (*Pool, error) {
 	if !mainCalled.Load() {
 		if process.Self() != process.Application {
 			// Left to go on, this would run the application's code a second time.
@@ -103,11 +104,14 @@ func start(config Config) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
+	if daemon != nil {
+		daemon.wire(wired)
+	}
 	note, err := proto.Marshal(wired)
 	if err != nil {
 		return nil, err
 	}
-	b := &ownBoss{mark: process.OwnMark().Unique(), workers: map[int]struct{}{}}
+	b := &ownBoss{mark: process.OwnMark().Unique(), workers: map[int]struct{}{}, socket: string(wired.Daemon.GetSocket())}
 	b.Child = process.New(process.Spec{Role: process.Boss, Pool: b.mark, Mark: b.mark, Note: note, Stderr: os.Stderr})
 
 	// The boss times its workers' starts. This is for its own.
@@ -132,6 +136,9 @@ func start(config Config) (*Pool, error) {
 		}
 	}
 	p := newPool(config, b)
+	if daemon != nil {
+		p.connect(conn)
+	}
 	go p.converse(conn, stream)
 	if err := <-p.ready; err != nil {
 		return nil, errors.Join(err, p.Close())
@@ -139,12 +146,40 @@ func start(config Config) (*Pool, error) {
 	return p, nil
 }
 
+// A bossEnd is a pool's hold on its boss: its own, or a daemon.
+type bossEnd interface {
+	// release has the boss end the pool's jobs now.
+	release(out *wire.Sender[pb.SessionRequest])
+	// cut breaks the stream to a boss that does not answer.
+	cut()
+	// track notes the workers that have started and died.
+	track(born, dead []int32)
+	// lost cleans up after the stream's end, and says what became of the boss.
+	lost(clean bool) string
+}
+
 // An ownBoss is the boss process of a pool that this application started.
 type ownBoss struct {
 	*process.Child
 	mark    process.Mark
 	workers map[int]struct{} // pids, each the leader of a session
+	socket  string           // a daemon's
 }
+
+func (b *ownBoss) release(*wire.Sender[pb.SessionRequest]) { b.LetGo() }
+
+func (b *ownBoss) cut() { b.Kill() }
+
+func (b *ownBoss) track(born, dead []int32) {
+	for _, pid := range born {
+		b.workers[int(pid)] = struct{}{}
+	}
+	for _, pid := range dead {
+		delete(b.workers, int(pid))
+	}
+}
+
+func (b *ownBoss) lost(clean bool) string { return fmt.Sprintf("the boss died with %v", b.bury(clean)) }
 
 // bury ends the boss. Unless that has cleaned up, so does all that was below it.
 func (b *ownBoss) bury(clean bool) process.Status {
@@ -158,6 +193,9 @@ func (b *ownBoss) bury(clean bool) process.Status {
 		}
 		family.Sweep()
 		process.RemoveSockets(b.mark)
+		if b.socket != "" {
+			_ = process.RemoveStale(b.socket) // unless the next daemon has it already
+		}
 	}
 	return status
 }

@@ -34,11 +34,7 @@ func Define[In, Out any](name string, fn func(context.Context, In) (Out, error))
 	case tasks[name] != nil:
 		panic("bossworker: " + call + " is called twice; give each task a name of its own")
 	}
-	t := Task[In, Out]{
-		plan: newPlan([]step{{task: name, out: reflect.TypeFor[Out]()}}, Options{}),
-		in:   mustCodec[In](call, "input"),
-		out:  mustCodec[Out](call, "output"),
-	}
+	t := newTask[In, Out](call, name)
 	tasks[name] = func() worker.Handler {
 		h := &handler[In, Out]{task: t, fn: fn}
 		return h.run
@@ -146,6 +142,9 @@ func (s step) call(ctx context.Context, input []byte) ([]byte, error) {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, s.options.Timeout)
 		defer cancel()
+	}
+	if tasks[s.task] == nil {
+		return nil, fmt.Errorf("%w: this program does not define %q", ErrUnknownTask, s.task)
 	}
 	return tasks[s.task]()(ctx, input, nil)
 }

@@ -508,7 +508,10 @@ type Pending struct {
 	// The first job's place in the turns that submitters take.
 	Turn uint64 `protobuf:"varint,3,opt,name=turn,proto3" json:"turn,omitempty"`
 	// The jobs with their marks, in order.
-	Runs          []*Run `protobuf:"bytes,4,rep,name=runs,proto3" json:"runs,omitempty"`
+	Runs []*Run `protobuf:"bytes,4,rep,name=runs,proto3" json:"runs,omitempty"`
+	// How far the turns at this priority had come when the record was written.
+	Clock         uint64 `protobuf:"varint,5,opt,name=clock,proto3" json:"clock,omitempty"`
+	Private       bool   `protobuf:"varint,6,opt,name=private,proto3" json:"private,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -569,6 +572,20 @@ func (x *Pending) GetRuns() []*Run {
 		return x.Runs
 	}
 	return nil
+}
+
+func (x *Pending) GetClock() uint64 {
+	if x != nil {
+		return x.Clock
+	}
+	return 0
+}
+
+func (x *Pending) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
 }
 
 // EnqueueRequest is one submission.
@@ -976,7 +993,9 @@ type StatusResponse struct {
 	StartedNs   int64    `protobuf:"fixed64,8,opt,name=started_ns,json=startedNs,proto3" json:"started_ns,omitempty"`
 	Pid         int32    `protobuf:"varint,9,opt,name=pid,proto3" json:"pid,omitempty"`
 	// Why results cannot be recorded just now, if so.
-	Trouble       []byte `protobuf:"bytes,10,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	Trouble []byte `protobuf:"bytes,10,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// The lowest ids, up to 100, of the enqueued jobs that this boss holds.
+	Held          []uint64 `protobuf:"varint,11,rep,packed,name=held,proto3" json:"held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1077,6 +1096,13 @@ func (x *StatusResponse) GetPid() int32 {
 func (x *StatusResponse) GetTrouble() []byte {
 	if x != nil {
 		return x.Trouble
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetHeld() []uint64 {
+	if x != nil {
+		return x.Held
 	}
 	return nil
 }
@@ -1271,12 +1297,14 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12\x16\n" +
 	"\x06stderr\x18\x04 \x01(\bR\x06stderr\x12\x12\n" +
-	"\x04data\x18\x05 \x01(\fR\x04data\"u\n" +
+	"\x04data\x18\x05 \x01(\fR\x04data\"\xa5\x01\n" +
 	"\aPending\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\x12R\bpriority\x12\x12\n" +
 	"\x04turn\x18\x03 \x01(\x04R\x04turn\x12&\n" +
-	"\x04runs\x18\x04 \x03(\v2\x12.bossworker.v1.RunR\x04runs\"\x80\x01\n" +
+	"\x04runs\x18\x04 \x03(\v2\x12.bossworker.v1.RunR\x04runs\x12\x14\n" +
+	"\x05clock\x18\x05 \x01(\x04R\x05clock\x12\x18\n" +
+	"\aprivate\x18\x06 \x01(\bR\aprivate\"\x80\x01\n" +
 	"\x0eEnqueueRequest\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.bossworker.v1.SpecR\x04spec\x12-\n" +
 	"\x06inputs\x18\x02 \x01(\v2\x15.bossworker.v1.ValuesR\x06inputs\x12\x16\n" +
@@ -1300,7 +1328,7 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\rCancelRequest\x12%\n" +
 	"\x03ids\x18\x01 \x03(\v2\x13.bossworker.v1.SpanR\x03ids\"\x10\n" +
 	"\x0eCancelResponse\"\x0f\n" +
-	"\rStatusRequest\"\xbf\x02\n" +
+	"\rStatusRequest\"\xd3\x02\n" +
 	"\x0eStatusResponse\x12,\n" +
 	"\x05queue\x18\x01 \x01(\v2\x16.bossworker.v1.SummaryR\x05queue\x12(\n" +
 	"\x04pool\x18\x02 \x01(\v2\x14.bossworker.v1.StatsR\x04pool\x12\x18\n" +
@@ -1313,7 +1341,8 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"started_ns\x18\b \x01(\x10R\tstartedNs\x12\x10\n" +
 	"\x03pid\x18\t \x01(\x05R\x03pid\x12\x18\n" +
 	"\atrouble\x18\n" +
-	" \x01(\fR\atrouble\"\x80\x01\n" +
+	" \x01(\fR\atrouble\x12\x12\n" +
+	"\x04held\x18\v \x03(\x04R\x04held\"\x80\x01\n" +
 	"\aSummary\x12\x16\n" +
 	"\x06queued\x18\x01 \x01(\x04R\x06queued\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\x04R\arunning\x12\x14\n" +

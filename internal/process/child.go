@@ -18,6 +18,9 @@ type Spec struct {
 	Note       []byte   // for the child's Lifeline
 	Stderr     *os.File // its stdout is ours
 	Ledger     *os.File // a worker's
+	// Command, if set, is a shell command to run instead of this binary. It may
+	// write its handshake on stdout.
+	Command string
 }
 
 // A Child is a boss or a worker, seen from its parent.
@@ -57,14 +60,24 @@ func (c *Child) start(variables []string) (*os.File, error) {
 	if err != nil {
 		return nil, errors.Join(err, lifeline.Close())
 	}
-	defer theirGreeting.Close()
 
 	files := []uintptr{null.Fd(), os.Stdout.Fd(), c.spec.Stderr.Fd(), lifelineFD: theirLifeline.Fd(), handshakeFD: theirGreeting.Fd()}
 	if c.spec.Ledger != nil {
 		files = append(files, c.spec.Ledger.Fd())
 	}
-	attr := &syscall.ProcAttr{Env: c.environment(variables), Files: files, Sys: attributes(c.spec.Role)}
-	pid, err := spawn(path, []string{os.Args[0], "bossworker-" + string(c.spec.Role)}, attr, c.exited)
+	argv, role := []string{os.Args[0], "bossworker-" + string(c.spec.Role)}, c.spec.Role
+	if c.spec.Command == "" {
+		defer theirGreeting.Close()
+	} else {
+		stdout, err := c.sift(theirGreeting)
+		if err != nil {
+			return nil, errors.Join(err, lifeline.Close(), greeting.Close())
+		}
+		defer stdout.Close()
+		path, argv, role, files[1] = "/bin/sh", []string{"sh", "-c", c.spec.Command}, guest, stdout.Fd()
+	}
+	attr := &syscall.ProcAttr{Env: c.environment(role, variables), Files: files, Sys: attributes(c.spec.Role)}
+	pid, err := spawn(path, argv, attr, c.exited)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting a process: %w", err), lifeline.Close(), greeting.Close())
 	}
@@ -82,12 +95,12 @@ func (c *Child) start(variables []string) (*os.File, error) {
 	return greeting, nil
 }
 
-func (c *Child) environment(variables []string) []string {
+func (c *Child) environment(role Role, variables []string) []string {
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return name == markVariable || name == roleVariable || slices.Contains(pluginVariables, name)
 	})
-	return append(append(inherited, variables...), roleVariable+"="+string(c.spec.Role), c.spec.Mark.Variable())
+	return append(append(inherited, variables...), roleVariable+"="+string(role), c.spec.Mark.Variable())
 }
 
 // exited records the child's end, and takes its process group with it.

@@ -40,7 +40,7 @@ const (
 )
 
 var (
-	role = Role(os.Getenv(roleVariable))
+	role = inheritedRole()
 	mark = Mark(os.Getenv(markVariable))
 )
 

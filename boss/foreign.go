@@ -1,0 +1,37 @@
+package boss
+
+import (
+	"slices"
+	"time"
+
+	"github.com/bossworker/bossworker/internal/clock"
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+// A taskList is the sorted names from a worker's hello.
+type taskList []string
+
+func (l taskList) has(task string) bool {
+	_, found := slices.BinarySearch(l, task)
+	return found
+}
+
+// A stopwatch times the jobs of a worker without a ledger, whose clock need not
+// be ours. It is nil for the others.
+type stopwatch map[uint64]time.Duration
+
+func (s stopwatch) start(number uint64) {
+	if s != nil {
+		s[number] = clock.Now()
+	}
+}
+
+func (s stopwatch) stop(reports []*pb.Report) {
+	if s == nil {
+		return
+	}
+	for _, r := range reports {
+		r.StartNs, r.DurationNs = int64(s[r.Number]), int64(clock.Now()-s[r.Number])
+		delete(s, r.Number)
+	}
+}

@@ -1,0 +1,64 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+// A DaemonStatus describes a daemon at one moment.
+type DaemonStatus struct {
+	// PID is the boss's.
+	PID     int
+	Started time.Time
+	Tasks   []string
+	Workers []WorkerStats
+	// Queued and Running count enqueued jobs, and Kept their results.
+	Queued, Running int
+	Kept            map[Status]int
+	// InHand names up to 100 of the enqueued jobs that this boss runs, or is about to.
+	InHand []JobID
+	// Clients counts the pools from Dial, and Attached the unfinished jobs that
+	// they submitted in other ways than by Enqueue.
+	Clients, Attached int
+	// Since the boss started: the jobs of either kind that it has ended, how long
+	// their last attempts ran, and the workers that died or had to be killed.
+	Ended       map[Status]int
+	Busy        time.Duration
+	WorkersLost int
+	// Trouble says why results cannot be recorded just now, as on a full disk.
+	Trouble string
+}
+
+// Status describes the pool's daemon. Its cost does not grow with the queue.
+func (p *Pool) Status(ctx context.Context) (DaemonStatus, error) {
+	if p.queue == nil {
+		return DaemonStatus{}, ErrNoQueue
+	}
+	s, err := p.queue.Status(ctx, new(pb.StatusRequest))
+	if err != nil {
+		return DaemonStatus{}, queueError(ctx, err)
+	}
+	var inHand []JobID
+	for _, id := range s.Held {
+		inHand = append(inHand, JobID(id))
+	}
+	return DaemonStatus{
+		InHand: inHand, PID: int(s.Pid), Started: time.Unix(0, s.StartedNs), Tasks: s.Tasks, Workers: statsOf(s.Pool).Workers,
+		Queued: int(s.Queue.GetQueued()), Running: int(s.Queue.GetRunning()), Kept: byStatus(s.Queue.GetEnded()),
+		Clients: int(s.Clients), Attached: int(s.Pool.GetQueued()),
+		Ended: byStatus(s.Ended), Busy: time.Duration(s.BusySeconds * float64(time.Second)), WorkersLost: int(s.WorkersLost),
+		Trouble: string(s.Trouble),
+	}, nil
+}
+
+func byStatus(counts []uint64) map[Status]int {
+	m := map[Status]int{}
+	for status, n := range counts {
+		if n > 0 {
+			m[Status(status)] = int(n)
+		}
+	}
+	return m
+}
