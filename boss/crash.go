@@ -36,6 +36,7 @@ type relay struct {
 	recent    []byte               // the end of what was written, or else a report from its lead on
 	opening   int                  // where in recent the report begins; -1 if there is none
 	writtenAt time.Duration
+	dumping   bool // the runtime has gone on to the goroutines that did not crash
 }
 
 func startRelay(pipe *os.File, lastClaim func() time.Duration) *relay {
@@ -48,36 +49,59 @@ func startRelay(pipe *os.File, lastClaim func() time.Duration) *relay {
 			if err != nil {
 				return
 			}
-			r.keep(buffer[:n])
-			_, _ = os.Stderr.Write(buffer[:n])
+			_, _ = os.Stderr.Write(r.keep(buffer[:n]))
 		}
 	}()
 	return r
 }
 
-func (r *relay) keep(text []byte) {
+// keep takes in some text, and returns what to pass on.
+func (r *relay) keep(text []byte) []byte {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.dumping {
+		return nil
+	}
 	if r.lastClaim == nil {
-		return
+		return text
 	}
 	r.forgetEarlierJobs()
 	r.writtenAt = clock.Now()
-	if r.opening >= 0 {
-		r.recent = append(r.recent, text[:min(len(text), max(0, reportSize-len(r.recent)))]...)
-		return
-	}
 	r.recent = append(r.recent, text...)
-	from := len(r.recent)
-	if r.opening = findOpening(r.recent); r.opening >= 0 {
-		from = r.opening
+	if r.opening < 0 {
+		from := findOpening(r.recent)
+		if from < 0 {
+			r.recent = slices.Delete(r.recent, 0, max(0, len(r.recent)-leadSize))
+			return text
+		}
+		r.opening = min(from, leadSize)
+		r.recent = slices.Delete(r.recent, 0, from-r.opening)
 	}
-	cut := max(0, from-leadSize)
-	r.recent = slices.Delete(r.recent, 0, cut)
-	if r.opening >= 0 {
-		r.opening -= cut
-		r.recent = r.recent[:min(len(r.recent), reportSize)]
+	if dump := findDump(r.recent[r.opening:]); dump >= 0 && os.Getenv("GOTRACEBACK") == "" {
+		unwanted := len(r.recent) - r.opening - dump
+		r.dumping, r.recent = true, r.recent[:r.opening+dump]
+		text = append(text[:max(0, len(text)-unwanted)], "\n(set GOTRACEBACK=all to see the rest)\n"...)
 	}
+	r.recent = r.recent[:min(len(r.recent), reportSize)]
+	return text
+}
+
+// findDump returns where a report stops being about the crash, or -1. After a fatal
+// error the runtime lists every goroutine, and most of a worker's are ours. Only
+// then do its headings have "gp=", so no text of a living worker is mistaken for it.
+func findDump(report []byte) int {
+	const heading = "\n\ngoroutine "
+	first := bytes.Index(report, []byte(" gp=0x"))
+	if first < 0 || !bytes.Contains(report[:first], []byte(heading)) {
+		return -1
+	}
+	if second := bytes.Index(report[first:], []byte(heading)); second >= 0 {
+		return first + second
+	}
+	if len(report) >= reportSize-leadSize {
+		return bytes.LastIndexByte(report[:reportSize-leadSize], '\n')
+	}
+	return -1
 }
 
 func (r *relay) forgetEarlierJobs() {

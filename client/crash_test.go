@@ -39,7 +39,7 @@ func TestEachViceCostsOnlyItsOwnJob(t *testing.T) {
 		warm(t, pool)
 		s := newStage(t)
 		out, err := act.Map(t.Context(), pool, []part{s.part("before", ""), s.part("culprit", c.vice), s.part("after", "")})
-		if e := ended(t, err, c.status, c.text); !strings.Contains(e.Report, c.report) || len(e.Report) > 16<<10 {
+		if e := ended(t, err, c.status, c.text); !strings.Contains(e.Report, c.report) || len(e.Report) > 8<<10 || strings.Count(e.Report, " gp=") > 1 {
 			t.Errorf("%s: the report is %s", c.vice, e.Report)
 		}
 		ended(t, err, c.status, "1 of 3 jobs were not ok\n[1]")

@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"os"
 	"syscall"
 	"time"
 
@@ -40,8 +39,6 @@ func main() {
 	timeout := flag.Duration("timeout", time.Second, "the limit for each job")
 	flag.Parse()
 
-	// The runtime's crash report would otherwise go on to list every goroutine.
-	_ = os.Setenv("GOTRACEBACK", "none")
 	pool, err := client.Start(client.Config{Timeout: *timeout, MaxMemory: 100 << 20})
 	if err != nil {
 		log.Fatal(err)
