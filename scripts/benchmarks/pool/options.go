@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/bossworker/bossworker/client"
+)
+
+// A record is an ordinary payload of about 300 bytes.
+type record struct {
+	Name   string
+	At     time.Time
+	Scores []float64
+	Labels map[string]string
+}
+
+var (
+	echoRecord = client.Define("record", func(_ context.Context, r record) (record, error) { return r, nil })
+	failsOnce  = client.Define("fails once", func(ctx context.Context, v tiny) (tiny, error) {
+		if client.Job(ctx).Attempt == 1 {
+			return v, errors.New("not yet")
+		}
+		return v, nil
+	})
+	looks = client.Define("looks", func(ctx context.Context, v tiny) (tiny, error) { return v, ctx.Err() })
+	talks = client.Define("talks", func(ctx context.Context, v tiny) (tiny, error) {
+		_, err := io.WriteString(client.Job(ctx).Stdout, "a line\n")
+		return v, err
+	})
+)
+
+// These leave the fast path. Each gives jobs a second.
+func init() {
+	with := func(task client.Task[tiny, tiny], options client.Options, jobs int) func(*client.Pool) float64 {
+		return func(p *client.Pool) float64 { return completed(p, task.With(options), jobs) }
+	}
+	works["attempts"] = with(echo, client.Options{Attempts: 3, Priority: 1, FailFast: true}, 1_000_000)
+	works["retried"] = with(failsOnce, client.Options{Attempts: 2}, 100_000)
+	works["chain"] = with(client.Then(client.Then(echo, echo), echo), client.Options{}, 500_000)
+	works["limited"] = with(echo, client.Options{Concurrency: 2}, 10_000)
+	works["rate"] = with(echo, client.Options{Rate: 5000, PerWorker: 100}, 5000)
+	works["shared"] = with(echo, client.Options{PerWorker: 1000}, 200_000)
+	works["context"] = with(looks, client.Options{}, 500_000)
+	works["output"] = with(talks.OnOutput(func(tiny, client.Output) {}), client.Options{}, 200_000)
+	works["ordered"] = func(p *client.Pool) float64 { return ordered(p, echo, tinies(1_000_000), nil) }
+	works["records"] = func(p *client.Pool) float64 {
+		r := record{"web001.example.com", time.Now(), make([]float64, 20), map[string]string{"rack": "r12", "role": "web"}}
+		return ordered(p, echoRecord, slices.Repeat([]record{r}, 200_000), func(r record) bool { return r.Labels["role"] == "web" })
+	}
+	works["10k"] = func(p *client.Pool) float64 {
+		return ordered(p, echoBytes, slices.Repeat([][]byte{make([]byte, 10<<10)}, 30_000), func(b []byte) bool { return len(b) == 10<<10 })
+	}
+	works["100k"] = func(p *client.Pool) float64 {
+		return ordered(p, echoBytes, slices.Repeat([][]byte{make([]byte, 100<<10)}, 5000), func(b []byte) bool { return len(b) == 100<<10 })
+	}
+	works["apart"] = apart
+	works["cancelled"] = cancelled
+}
+
+func ordered[T any](p *client.Pool, task client.Task[T, T], inputs []T, right func(T) bool) float64 {
+	start, next := time.Now(), 0
+	for r := range task.InOrder(ctx, p, slices.Values(inputs)) {
+		check(r.Err == nil && r.Index == next && (right == nil || right(r.Out)), r.Err)
+		next++
+	}
+	check(next == len(inputs), nil)
+	return rate(next, start)
+}
+
+// apart gives every job a deadline and a priority of its own.
+func apart(p *client.Pool) float64 {
+	futures := make([]*client.Future[tiny], 100_000)
+	start := time.Now()
+	for n := range futures {
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		futures[n] = echo.With(client.Options{Priority: n * 7919 % 100}).Submit(ctx, p, tiny{n})
+	}
+	for n, f := range futures {
+		out, err := f.Wait(ctx)
+		check(err == nil && out.N == n, err)
+	}
+	return rate(len(futures), start)
+}
+
+// cancelled cancels waiting jobs one by one, in a scattered order.
+func cancelled(p *client.Pool) float64 {
+	futures := make([]*client.Future[time.Duration], 100_000)
+	for n := range futures {
+		futures[n] = sleep.Submit(ctx, p, time.Minute)
+	}
+	start := time.Now()
+	for n := range futures {
+		futures[n*7919%len(futures)].Cancel()
+	}
+	for _, f := range futures {
+		_, err := f.Wait(ctx)
+		check(errors.Is(err, context.Canceled), err)
+	}
+	return rate(len(futures), start)
+}
