@@ -118,6 +118,13 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestQuoteInsideAPlainCellIsText(t *testing.T) {
+	rows, err := readTable("name,b\n19\" rack , 2\n3,\"4\"\n")
+	if got := fmt.Sprintf("%q", rows); err != nil || got != `[["19\" rack" "2"] ["3" "4"]]` {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
 func TestQuotesKeepSpaces(t *testing.T) {
 	rows, err := readTable("name,b,c\n\n\" 1\n\", 2 , \"3 \"\n4 ,\" 5\",6 ")
 	if got := fmt.Sprintf("%q", rows); err != nil || got != `[[" 1\n" "2" "3 "] ["4" " 5" "6"]]` {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 )
 
@@ -77,6 +78,13 @@ func (t *Table) Next() ([]string, error) {
 		if t.lines.err != nil {
 			return nil, t.lines.err
 		}
+		unquoted := errors.Is(err, csv.ErrBareQuote) && len(t.feed.fed) == 1
+		if unquoted {
+			// A mark for inches, say. If no cell begins with a quote, none can hide a separator.
+			if cells := strings.Split(t.feed.fed[0], string(t.csv.Comma)); !slices.ContainsFunc(cells, beginsWithQuote) {
+				row, err = cells, nil
+			}
+		}
 		if parseErr, ok := errors.AsType[*csv.ParseError](err); ok {
 			return nil, t.lines.errorAt(t.offset+parseErr.StartLine, fmt.Errorf("is not valid CSV: %w", parseErr.Err))
 		} else if err != nil {
@@ -85,8 +93,10 @@ func (t *Table) Next() ([]string, error) {
 		if blank(row) {
 			continue
 		}
-		line, _ := t.csv.FieldPos(0)
-		t.number = t.offset + line
+		if t.number = t.lines.number; !unquoted {
+			line, _ := t.csv.FieldPos(0)
+			t.number = t.offset + line
+		}
 		if width := len(t.Header); len(row) > width {
 			if !blank(row[width:]) {
 				return nil, t.Errorf("has %d cells, but the header has %d: put a cell that holds %q in double quotes", len(row), width, t.csv.Comma)
@@ -94,13 +104,15 @@ func (t *Table) Next() ([]string, error) {
 			row = row[:width]
 		}
 		for i, cell := range row {
-			if trimmed := strings.Trim(cell, " \t"); trimmed != cell && !t.quoted(i) {
+			if trimmed := strings.Trim(cell, " \t"); trimmed != cell && (unquoted || !t.quoted(i)) {
 				row[i] = trimmed
 			}
 		}
 		return row, nil
 	}
 }
+
+func beginsWithQuote(cell string) bool { return strings.HasPrefix(strings.TrimLeft(cell, " \t"), `"`) }
 
 func (t *Table) quoted(cell int) bool {
 	line, column := t.csv.FieldPos(cell)
