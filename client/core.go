@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bossworker/bossworker/internal/span"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -32,11 +33,11 @@ type group struct {
 
 	key     uint64 // at the boss; 0 while it is not open
 	unwatch func() bool
-	next    int   // the position of the next job
-	away    spans // jobs that the boss has not answered
-	pending int   // jobs that the sink has not been given
-	listed  bool  // in pool.drained
-	stop    error // why no more jobs start
+	next    int      // the position of the next job
+	away    span.Set // jobs that the boss has not answered
+	pending int      // jobs that the sink has not been given
+	listed  bool     // in pool.drained
+	stop    error    // why no more jobs start
 	flow
 }
 
@@ -121,7 +122,7 @@ func (g *group) submit(n int, inputs wire.Batch, encodeErr, skip error) {
 func (g *group) send(inputs wire.Batch) {
 	p, index := g.pool, g.next
 	g.accept(inputs.Len())
-	g.away.push(index, g.next)
+	g.away.Add(span.Span{From: uint64(index), To: uint64(g.next)})
 	p.closeDrained()
 	if g.key == 0 {
 		g.open()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/internal/codec"
+	"github.com/bossworker/bossworker/internal/span"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -81,12 +82,13 @@ func (g *group) receiveResults(r *pb.Results, outputs wire.Batch, epoch int64) e
 		index: int(r.Index), count: int(r.Count), outputs: outputs, starts: r.StartsNs, durations: r.DurationsNs,
 		epoch: epoch, slot: int(r.Slot), attempts: int(r.Attempts),
 	}
-	steps := g.plan.steps
+	steps, answered := g.plan.steps, span.Span{From: r.Index, To: r.Index + uint64(r.Count)}
 	noneOrAll := func(n int) bool { return n == 0 || n == o.count }
 	if int(r.Step) >= len(steps) || !noneOrAll(outputs.Len()) || !noneOrAll(len(o.starts)) || len(o.starts) != len(o.durations) ||
-		!g.away.remove(o.index, o.index+o.count) {
+		!g.away.Has(answered) {
 		return wire.ErrMalformed
 	}
+	g.away.Remove(answered)
 	if r.Failure != nil {
 		o.err = remoteError(r.Failure, steps[r.Step].task, o.attempts, g.cause(r.Failure.Cause))
 		if steps[r.Step].out != steps[len(steps)-1].out {
@@ -160,6 +162,6 @@ func (g *group) handOver(o outcomes) {
 func (g *group) abandon(err *JobError) {
 	g.unwatch()
 	for _, s := range take(&g.away) {
-		g.settle(outcomes{index: s.from, count: s.to - s.from, err: err})
+		g.settle(outcomes{index: int(s.From), count: int(s.Len()), err: err})
 	}
 }

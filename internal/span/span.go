@@ -54,9 +54,19 @@ func (set Set) touching(s Span) (from, to int) {
 	return from, sort.Search(len(set), func(i int) bool { return set[i].From > s.To })
 }
 
+// Has reports whether s has ids, and all of them are in the set.
+func (set Set) Has(s Span) bool {
+	from, to := set.touching(s)
+	return s.Len() > 0 && from < to && set[from].And(s) == s
+}
+
 // Add puts ids into the set.
 func (set *Set) Add(s Span) {
 	if s.Len() == 0 {
+		return
+	}
+	if n := len(*set); n > 0 && (*set)[n-1].To == s.From {
+		(*set)[n-1].To = s.To // jobs mostly come in order
 		return
 	}
 	from, to := set.touching(s)
