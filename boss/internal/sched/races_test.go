@@ -153,6 +153,20 @@ func TestCancelOfAJobWhoseRetryWaitsForItsDeath(t *testing.T) {
 	w.workers[0].expectHolds("[]")
 }
 
+func TestJobsSentAheadComeBackWhenTheirReaderIsBehind(t *testing.T) {
+	w, g := pipeline(t, 1, &pb.Step{})
+	w.add(g, 3)
+	w.Hold(g.Group, 2)
+	w.Settle()
+	w.workers[0].expectHolds("[1]")
+	w.Hold(g.Group, NoHold)
+	w.Settle()
+	w.workers[0].expectHolds("[1 2 3]")
+	w.client.Stalled = true
+	w.Settle()
+	w.workers[0].expectHolds("[]")
+}
+
 func TestImpossibleLedgerStartsNothingAgain(t *testing.T) {
 	w, g := pipeline(t, 1, &pb.Step{})
 	w.add(g, 2)

@@ -92,6 +92,7 @@ func (s *Scheduler) Advance(now time.Duration) { s.now = now }
 func (s *Scheduler) Settle() (wake time.Duration, ok bool) {
 	for {
 		s.fireTimers()
+		s.recall()
 		s.endStopped()
 		s.supervise()
 		s.dispatch()

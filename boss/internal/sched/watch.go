@@ -160,6 +160,19 @@ func (s *Scheduler) hurry() {
 	}
 }
 
+// recall takes back jobs that were sent ahead before their client fell behind.
+// Each may have a large result, however quick it is.
+func (s *Scheduler) recall() {
+	for _, w := range s.workers {
+		if len(w.ahead) == 0 {
+			continue
+		}
+		if f, g := w.ahead[0], w.ahead[0].stage.group; g.client.Stalled || f.index+uint64(f.Len()) > g.hold {
+			s.look(w, true)
+		}
+	}
+}
+
 // OverMemory kills a worker that has grown to the given size, past its limit.
 func (s *Scheduler) OverMemory(w *Worker, size int64) {
 	const mib = 1 << 20
