@@ -157,6 +157,7 @@ func TestFrozenIdleWorkerLosesItsJobsAndIsReplaced(t *testing.T) {
 		warm(t, pool)
 		frozen := stats(t, pool).Workers[0].PID
 		signal(t, syscall.SIGSTOP, frozen)
+		awaitStop(t, frozen)
 		_, err := act.Map(t.Context(), pool, s.parts(50))
 		must(t, err)
 		s.noneTwice(50)

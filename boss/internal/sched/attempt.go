@@ -49,7 +49,7 @@ func (s *Scheduler) absorb(w *Worker, reports []Report) error {
 			return err
 		}
 	}
-	if len(reports) > 0 && w.state == ready && !w.sharing() {
+	if len(reports) > 0 && w.state == ready && !w.sharing() && !w.suspect {
 		s.unset(&w.timer)
 		if len(w.ahead) > 0 {
 			s.set(&w.timer, s.now+w.ahead[0].within(patience))

@@ -177,11 +177,11 @@ func TestImpossibleLedgerStartsNothingAgain(t *testing.T) {
 }
 
 func TestRateGivesNoBurstAfterAPause(t *testing.T) {
-	w, g := pipeline(t, 1, &pb.Step{Rate: 10, PerWorker: 10})
+	w, g := pipeline(t, 1, &pb.Step{Rate: 100, PerWorker: 10})
 	w.pass(time.Minute)
 	w.add(g, 3)
 	for _, holds := range []string{"[1]", "[1 2]", "[1 2 3]"} {
-		w.pass(100*time.Millisecond - 1)
+		w.pass(10*time.Millisecond - 1)
 		w.workers[0].expectHolds(holds)
 		w.pass(1)
 	}

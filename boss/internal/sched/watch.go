@@ -117,14 +117,16 @@ func (s *Scheduler) check(w *Worker) {
 	}
 	first, silence := w.ahead[0], s.now-w.heard
 	transit := time.Duration(len(first.Data)) * transitTime
+	due := (unresponsive + transit) << first.bounces
 	switch {
 	case w.sole() != nil:
 		s.set(&w.timer, s.now+first.within(patience))
 	case silence >= after(transit, s.config.StartTimeoutNs):
 		s.replaceSilent(w)
-	case free && !w.sharing() && silence >= (unresponsive+transit)<<first.bounces:
+	// A worker may have room for shared jobs without ever being free.
+	case (free && silence >= due) || (w.sharing() && silence >= 10*due):
 		first.bounces++
-		if s.look(w, true); w.Idle() {
+		if s.look(w, true); w.state == ready && (w.Idle() || w.sharing()) {
 			w.suspect = true
 			w.process.Ping()
 			s.set(&w.timer, after(w.heard+transit, s.config.StartTimeoutNs))

@@ -1,0 +1,51 @@
+package client_test
+
+import (
+	"bytes"
+	"os/exec"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/internal/testproc"
+)
+
+func TestSharedJobsLeaveAFrozenWorker(t *testing.T) {
+	t.Parallel()
+	for _, busy := range []int{0, 2} { // jobs that the workers are running already
+		s, pool := newStage(t), start(t, client.Config{Workers: 2, StartTimeout: time.Hour})
+		shared := act.With(client.Options{PerWorker: 4})
+		var earlier []*client.Future[bow]
+		for _, name := range []string{"a", "b"}[:busy] {
+			earlier = append(earlier, shared.Submit(t.Context(), pool, s.gated(name)))
+			s.started(name)
+		}
+		frozen := stats(t, pool).Workers[0].PID
+		signal(t, syscall.SIGSTOP, frozen)
+		awaitStop(t, frozen)
+		var later []*client.Future[bow]
+		for _, p := range s.parts(20) {
+			later = append(later, shared.Submit(t.Context(), pool, p))
+		}
+		for _, f := range later {
+			equal(t, "ran in the frozen worker", value(t, f).PID == frozen, false)
+		}
+		signal(t, syscall.SIGCONT, frozen)
+		s.open("a", "b")
+		for _, f := range earlier {
+			value(t, f)
+		}
+		s.noneTwice(20 + busy)
+	}
+}
+
+// awaitStop waits until a signal has stopped a process.
+func awaitStop(t *testing.T, pid int) {
+	t.Helper()
+	testproc.Until(t, "a process to stop", func() bool {
+		state, _ := exec.Command("ps", "-o", "stat=", "-p", strconv.Itoa(pid)).Output()
+		return bytes.Contains(state, []byte("T"))
+	})
+}
