@@ -161,13 +161,25 @@ func (s *quickSocket) Write(p []byte) (int, error) {
 // as long as that.
 func (s *quickSocket) writeRest(t *transfer) {
 	fd, err := duplicate(s.fd)
-	if t.err = err; err != nil {
+	if err != nil {
+		s.pollRest(t)
 		return
 	}
 	file := os.NewFile(uintptr(fd), "socket")
 	defer file.Close()
 	n, err := file.Write(t.buffer[t.n:])
 	t.n, t.err = t.n+n, err
+}
+
+// pollRest is writeRest for a process that has no descriptor to spare. It waits on
+// a thread instead.
+func (s *quickSocket) pollRest(t *transfer) {
+	for t.err == nil && t.n < len(t.buffer) {
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}, -1) // the write finds what is wrong
+		rest := transfer{buffer: t.buffer[t.n:]}
+		s.try(unix.SYS_SENDTO, &rest)
+		t.n, t.err = t.n+rest.n, rest.err
+	}
 }
 
 func (s *quickSocket) Close() error {

@@ -99,6 +99,27 @@ func TestSocketCarriesMoreThanItsBufferAndThenItsEnd(t *testing.T) {
 	}
 }
 
+func TestSocketNeedsNoSpareDescriptor(t *testing.T) {
+	conns, want := socketPair(t), make([]byte, 20<<20)
+	rand.Read(want)
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		t.Fatal(err)
+	}
+	// Polling counts against the limit too, so it is not 0; stdin has the one place.
+	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1, Max: limit.Max}); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit) }()
+	go func() {
+		_, _ = conns[0].Write(want)
+		_ = conns[0].Close()
+	}()
+	if got, err := io.ReadAll(conns[1]); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("read %d bytes, %v", len(got), err)
+	}
+}
+
 func TestClosingASocketEndsItsReadAndWrite(t *testing.T) {
 	conns, ended := socketPair(t), make(chan error)
 	go func() { _, err := conns[0].Read(make([]byte, 1)); ended <- err }()
