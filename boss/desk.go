@@ -27,13 +27,16 @@ type desk struct {
 func (d desk) Enqueue(ctx context.Context, request *pb.EnqueueRequest) (*pb.EnqueueResponse, error) {
 	spec, inputs := request.Spec, request.Inputs
 	switch {
-	case len(spec.GetSteps()) == 0 || !span.Valid(&pb.Run{Count: uint32(len(inputs.GetSizes())), Inputs: inputs}):
+	case len(spec.GetSteps()) == 0 || span.Size(inputs.GetSizes()) != len(inputs.GetData()):
 		return nil, status.Error(codes.InvalidArgument, "a submission needs a task, and inputs that match their sizes")
 	case len(spec.Key) > maxKey || len(spec.Label) > maxLabel:
 		return nil, status.Errorf(codes.InvalidArgument, "a key may have %d bytes and a label %d", maxKey, maxLabel)
 	}
 	if why := d.boss.unknown(spec.Steps); why != "" {
 		return nil, status.Error(codes.FailedPrecondition, why)
+	}
+	if len(inputs.GetSizes()) == 0 {
+		return new(pb.EnqueueResponse), nil
 	}
 	spec.SubmittedNs = time.Now().UnixNano()
 	return d.queue.Put(ctx, request)

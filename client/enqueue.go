@@ -57,8 +57,6 @@ func (t Task[In, Out]) Enqueue(ctx context.Context, p *Pool, filing Filing, inpu
 		return nil, ErrNoQueue
 	case t.plan.failFast:
 		return nil, errors.New("enqueued jobs stand alone, so FailFast does not apply to them")
-	case len(inputs) == 0:
-		return nil, nil
 	}
 	values := &pb.Values{Sizes: make([]uint32, len(inputs))}
 	var enc codec.Encoder

@@ -53,6 +53,12 @@ itself failed; 124 the deadline passed; 128+N after signal N.`,
 		newRunCommand(),
 		newURLsCommand(),
 		newAuditCommand(),
+		newServeCommand(),
+		newSubmitCommand(),
+		newWaitCommand(),
+		newStatusCommand(),
+		newLogsCommand(),
+		newCancelCommand(),
 	)
 	return root
 }

@@ -29,6 +29,8 @@ type runOptions struct {
 	maxMemory               int64
 	joblog                  string
 	resume                  bool
+	socket                  socket
+	onDaemon                bool
 
 	doubt atomic.Pointer[string] // the first thing in the input that may be an accident
 }
@@ -63,6 +65,9 @@ way an input arrives as text and is never run. Flags end at the first command wo
 			if err := o.check(); err != nil {
 				return err
 			}
+			if o.onDaemon = cmd.Flags().Changed("socket"); o.onDaemon && !cmd.Flags().Changed("jobs") && !cmd.Flags().Changed("max-procs") {
+				o.Jobs = 0
+			}
 			return o.run(args)
 		},
 	}
@@ -89,6 +94,7 @@ way an input arrives as text and is never run. Flags end at the first command wo
 	})
 	fs.StringVar(&o.joblog, "joblog", "", "record each finished job in `FILE`")
 	fs.BoolVar(&o.resume, "resume", false, "skip inputs that succeeded according to --joblog")
+	fs.StringVar((*string)(&o.socket), "socket", "", "run the jobs on the daemon at `PATH`; --socket= is the usual one")
 	for name, aliases := range map[string][]string{
 		"attempts": {"retries"}, "fail-fast": {"halt", "halt-on-error"}, "rate": {"delay"}, "csv": {"colsep", "header"},
 		"resume": {"resume-failed", "retry-failed"}, "line-buffer": {"lb", "ungroup"}, "tag": {"tagstring"},

@@ -20,6 +20,7 @@ import (
 type commandRun struct {
 	*runOptions
 	command *template.Template
+	base    command.Job // what all jobs share
 	log     *joblog.Log // nil without --joblog
 	skipped atomic.Int64
 	outputs *outputs
@@ -39,7 +40,13 @@ func (o *runOptions) run(args []string) (err error) {
 	if o.dryRun {
 		return r.show(work)
 	}
-	session, err := runs.Open(&o.Flags, runs.PoolConfig{Grace: command.PoolGrace(o.grace)})
+	config := runs.PoolConfig{Grace: command.PoolGrace(o.grace)}
+	if r.base = (command.Job{Grace: o.grace, MaxMemory: o.maxMemory}); o.onDaemon {
+		if config.Dial, err = o.socket.dial, fromHere(&r.base); err != nil {
+			return err
+		}
+	}
+	session, err := runs.Open(&o.Flags, config)
 	if err != nil {
 		return err
 	}
@@ -115,7 +122,7 @@ func (r *commandRun) jobs(work iter.Seq2[batch, error]) iter.Seq2[command.Job, e
 	return func(yield func(command.Job, error) bool) {
 		index := 0
 		for b, err := range work {
-			job := command.Job{Grace: r.grace, MaxMemory: r.maxMemory}
+			job := r.base
 			if err == nil {
 				var refusal error
 				if job.Argv, refusal = r.command.Argv(b.seq, b.rows); refusal != nil {

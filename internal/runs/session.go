@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// firstBackoff is the pause before a second attempt; it doubles from there.
-	firstBackoff = 100 * time.Millisecond
+	// FirstBackoff is the pause before a second attempt; it doubles from there.
+	FirstBackoff = 100 * time.Millisecond
 	// patience is how long after its jobs' grace an interrupted program may go
 	// on writing results.
 	patience = 5 * time.Second
@@ -27,13 +27,16 @@ type PoolConfig struct {
 	Grace time.Duration
 	// Setup is client.Config's.
 	Setup any
+	// Dial, if set, gives a pool on a daemon, to which the other fields do not apply.
+	// There each job has a worker to itself, and a -j of 0 sets no limit.
+	Dial func() (*client.Pool, error)
 }
 
 // Session owns a command's pool, signals, stdout and stderr.
 type Session struct {
 	flags          *Flags
 	pool           *client.Pool
-	workers        int
+	workers        int // 0 on a daemon
 	console        *console
 	ctx            context.Context
 	stop           context.CancelCauseFunc
@@ -48,14 +51,18 @@ func Open(flags *Flags, config PoolConfig) (*Session, error) {
 		}
 	}
 	s := &Session{flags: flags, workers: config.Workers}
-	if s.workers == 0 {
+	if s.workers == 0 && config.Dial == nil {
 		s.workers = workersFor(flags.Jobs)
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.console = newConsole(s.stop)
 
 	var err error
-	s.pool, err = client.Start(client.Config{Workers: s.workers, Grace: config.Grace, Setup: config.Setup})
+	if config.Dial != nil {
+		s.pool, err = config.Dial()
+	} else {
+		s.pool, err = client.Start(client.Config{Workers: s.workers, Grace: config.Grace, Setup: config.Setup})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -87,9 +94,16 @@ func (s *Session) Stderr() io.Writer { return &s.console.stderr }
 func (s *Session) Options(step string) client.Options {
 	f := s.flags
 	options := client.Options{
-		Timeout: f.Timeout, Attempts: f.Attempts, Backoff: firstBackoff, FailFast: f.FailFast,
-		Rate: f.Rate.For(step), PerWorker: ceilDiv(f.Jobs, s.workers),
+		Timeout: f.Timeout, Attempts: f.Attempts, Backoff: FirstBackoff, FailFast: f.FailFast,
+		Rate: f.Rate.For(step),
 	}
+	if s.workers == 0 {
+		if options.Concurrency = f.Jobs; f.FailFast && f.Jobs == 0 {
+			options.Concurrency = maxJobs // for the reason below
+		}
+		return options
+	}
+	options.PerWorker = ceilDiv(f.Jobs, s.workers)
 	// Where the number of workers is the limit, the boss can send jobs ahead,
 	// but a worker would then start one before the boss knew of a failure.
 	if f.Jobs != s.workers || f.FailFast {
@@ -99,12 +113,14 @@ func (s *Session) Options(step string) client.Options {
 }
 
 // Summarize writes the closing summary, unless the run is one to keep quiet about.
-func (s *Session) Summarize(o *Outcome) {
+func (s *Session) Summarize(o *Outcome) { s.console.summarize(o, s.flags.Quiet) }
+
+func (c *console) summarize(o *Outcome, quiet bool) {
 	code, fault := ExitCode(o.Err())
-	if code == 0 && s.flags.Quiet || code == errStdoutClosed.Code || fault && o.Total == 0 {
+	if code == 0 && quiet || code == errStdoutClosed.Code || fault && o.Total == 0 {
 		return
 	}
-	s.console.say(o.summary(s.console.colors))
+	c.say(o.summary(c.colors))
 }
 
 // workersFor gives a few jobs a worker each, so that they share no fate;
