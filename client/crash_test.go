@@ -161,7 +161,11 @@ func TestFrozenIdleWorkerLosesItsJobsAndIsReplaced(t *testing.T) {
 		_, err := act.Map(t.Context(), pool, s.parts(50))
 		must(t, err)
 		s.noneTwice(50)
-		testproc.AwaitDeath(t, frozen)
+		// A stop takes a moment, and only a worker that holds a job is found out.
+		testproc.Until(t, "the frozen worker's death", func() bool {
+			value(t, square.Submit(t.Context(), pool, 1))
+			return !testproc.Alive(t, frozen)
+		})
 	}
 }
 

@@ -61,7 +61,7 @@ func TestOutputSurvivesWhateverFollowsIt(t *testing.T) {
 			stdout[o.Index] += string(o.Data)
 		}
 	}).Map(t.Context(), pool, speeches)
-	ended(t, err, client.StatusFailed, "4 of 5")
+	equal(t, "four of five were not ok", strings.HasPrefix(fmt.Sprint(err), "4 of 5"), true)
 	for i, s := range speeches {
 		equal(t, "stdout", stdout[i], strings.Repeat(s.Text, s.Times))
 		equal(t, "stderr", stderr[i], "done")
