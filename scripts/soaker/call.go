@@ -1,0 +1,134 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/bossworker/bossworker/client"
+)
+
+// A call is some jobs that are submitted together, and what is done to them.
+type call struct {
+	way     string
+	jobs    []Job
+	steps   int
+	options client.Options
+	ending  ending
+	after   time.Duration // when the ending comes
+	waiter  *Job          // one of the jobs, which ends only after all the others
+
+	restarted bool // its jobs have outlived a daemon
+	began     moment
+	stoppedAt atomic.Uint32 // the moment when its context ended, or 0
+
+	mu     sync.Mutex
+	output map[int]heard // by job id, until its result
+	unseen map[int32]int // by worker: jobs that had returned, and were cancelled all the same
+}
+
+// An ending is how a call is cut short.
+type ending int
+
+const (
+	completion ending = iota
+	cancellation
+	deadline
+	desertion // the reader leaves its loop, or cancels its futures one by one
+)
+
+func (c *call) shared() bool { return c.options.PerWorker > 1 }
+
+func (c *call) attempts() int { return max(c.options.Attempts, 1) }
+
+// mostStarts is how often a step may start. Reruns in ever smaller company halve it
+// each time.
+func (c *call) mostStarts() int {
+	const inCompany, afterRestart = 6, 3
+	most := c.attempts()
+	if c.options.Idempotent && c.shared() {
+		most += inCompany
+	}
+	if c.options.Idempotent && c.restarted {
+		most += afterRestart
+	}
+	return most
+}
+
+func (c *call) String() string {
+	return fmt.Sprintf("%s of %d jobs, %d steps, ending %d after %v, %+v", c.way, len(c.jobs), c.steps, c.ending, c.after, c.options)
+}
+
+// dice make every choice, so that a seed gives the same calls and faults. What
+// meets what is left to the machine's timing.
+type dice struct{ *rand.Rand }
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+// upTo returns a number from 1 to most, with every order of magnitude as likely.
+func (d dice) upTo(most int) int { return int(math.Pow(float64(most+1), d.Float64())) }
+
+func (d dice) duration(most time.Duration) time.Duration {
+	return time.Duration(d.upTo(int(most/(100*time.Microsecond)))) * 100 * time.Microsecond
+}
+
+func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
+
+// plan makes a call of at most so many jobs, which have no ids yet.
+func (d dice) plan(most int) *call {
+	c := &call{steps: pick(d, 1, 1, 2), options: client.Options{Attempts: pick(d, 1, 1, 2, 3), Priority: pick(d, 0, 0, 0, 1)}}
+	o := &c.options
+	if d.oneIn(2) {
+		o.Timeout = 20*time.Millisecond + d.duration(80*time.Millisecond)
+	}
+	if d.oneIn(4) {
+		o.Backoff = d.duration(20 * time.Millisecond)
+	}
+	o.FailFast = d.oneIn(10)
+	c.ending, c.after = pick(d, completion, completion, completion, completion, cancellation, deadline, desertion), d.duration(200*time.Millisecond)
+
+	size, payload, pause := 1+d.IntN(pick(d, most/20, most/20, most/20, most/5, most)+1), 16, time.Duration(0)
+	switch d.IntN(8) {
+	case 0, 1:
+		o.PerWorker, o.Idempotent = 1+d.upTo(15), d.oneIn(2)
+		size, payload, pause = d.upTo(300), pick(d, 16, 100<<10), 5*time.Millisecond
+	case 2:
+		size, payload = d.upTo(60), maxPayload
+	case 3:
+		size, payload, pause = d.upTo(60), 100<<10, 5*time.Millisecond
+		if c.steps == 1 {
+			o.Concurrency = pick(d, 0, 2)
+		}
+	case 4:
+		size, payload = d.upTo(2000), 4<<10
+	}
+	c.jobs = make([]Job, max(1, min(size, most)))
+	for i := range c.jobs {
+		j := &c.jobs[i]
+		j.Step, j.Reply, j.Data = d.IntN(c.steps), d.size(payload), noise(d.IntN(1<<20), d.size(payload))
+		if pause > 0 {
+			j.Pause = d.duration(pause)
+		}
+	}
+	for range d.IntN(6) {
+		c.jobs[d.IntN(len(c.jobs))].Chatter = d.upTo(1 << 20)
+	}
+	acts := []act{shell, flake, fail, panics, exit, obey, hang, spin, spawn}
+	if o.Timeout == 0 {
+		acts = acts[:5]
+	}
+	for range d.IntN(4) {
+		c.jobs[d.IntN(len(c.jobs))].Act = pick(d, acts...)
+	}
+	return c
+}
+
+func (d dice) size(most int) int {
+	if most <= 16 {
+		return d.IntN(most)
+	}
+	return d.upTo(most)
+}

@@ -1,0 +1,149 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/bossworker/bossworker/client"
+)
+
+// An outcome is a job's result, through whichever interface it came.
+type outcome struct {
+	status   client.Status
+	message  string
+	answer   *Answer // nil if the interface has none
+	step     int     // the last that it reached
+	attempts int     // of that step; -1 if the interface does not say
+	prompt   bool    // nothing made the result wait for its reader
+	// excused says that the error names a cause which the soak did bring about: a
+	// cancel, a deadline, another job's failure, or the end of the pool or its boss.
+	excused bool
+}
+
+// A checker holds results against the record, and against the faults injected.
+// Its methods are safe for concurrent use, one job at a time.
+type checker struct {
+	record record
+	slack  time.Duration // what the machine may add to any time limit
+	alive  func(pid int) bool
+
+	results [client.StatusSkipped + 1]atomic.Int64 // by status
+
+	mu         sync.Mutex
+	violations []violation
+	kills      map[int32]*kill // the latest, by pid
+	lastKill   moment
+	killed     int // workers
+	blamed     int // jobs that had a worker to themselves, and crashed by no act of theirs
+	watching   sync.WaitGroup
+}
+
+type kill struct {
+	at     moment
+	blamed bool
+}
+
+// A violation is a broken promise.
+type violation struct {
+	promise int
+	detail  string
+}
+
+func (v violation) String() string { return fmt.Sprintf("promise %d: %s", v.promise, v.detail) }
+
+func newChecker(r record, slack time.Duration) *checker {
+	return &checker{record: r, slack: slack, alive: alive, kills: map[int32]*kill{}}
+}
+
+func (k *checker) broken(promise int, format string, args ...any) {
+	const kept = 20
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(k.violations) < kept {
+		k.violations = append(k.violations, violation{promise, fmt.Sprintf(format, args...)})
+	}
+}
+
+func (k *checker) verdict() []violation {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.violations
+}
+
+// killing must be told of a kill before the signal is sent.
+func (k *checker) killing(pid int) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.lastKill = now()
+	k.kills[int32(pid)] = &kill{at: k.lastKill}
+	k.killed++
+}
+
+// submitted notes that a job is about to be handed over, and is owed a result.
+func (k *checker) submitted(c *call, j *Job) {
+	e := &k.record[j.ID]
+	e.owed++
+	for step := range c.steps {
+		e.allowed[step] = uint8(c.mostStarts())
+	}
+}
+
+// forgo gives up the results that have not come, as a reader who leaves does.
+func (k *checker) forgo(jobs []Job) {
+	for i := range jobs {
+		e := &k.record[jobs[i].ID]
+		e.owed = min(e.owed, 0)
+	}
+}
+
+// heard is the output of a job's latest attempt.
+type heard struct{ attempt, bytes int }
+
+// hear checks a piece of a job's output.
+func (k *checker) hear(c *call, j *Job, attempt int, data []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h := c.output[j.ID]
+	if attempt > h.attempt {
+		h = heard{attempt: attempt}
+	}
+	if attempt < h.attempt || !bytes.HasPrefix(noise(j.ID, j.Chatter)[min(h.bytes, j.Chatter):], data) {
+		k.broken(1, "job %d: wrong output at byte %d of attempt %d, in %v", j.ID, h.bytes, attempt, c)
+	}
+	if c.output == nil {
+		c.output = map[int]heard{}
+	}
+	c.output[j.ID] = heard{h.attempt, h.bytes + len(data)}
+}
+
+// audit checks what can be known only once jobs can no longer start.
+func (k *checker) audit(from, to int) {
+	k.watching.Wait()
+	for id := from; id < to; id++ {
+		e := &k.record[id]
+		if e.owed > 0 {
+			k.broken(1, "job %d has no result", id)
+		}
+		for step, allowed := range e.allowed {
+			if starts := e.starts[step].Load(); starts > uint32(allowed) {
+				k.broken(2, "job %d started step %d %d times, where %d are allowed", id, step, starts, allowed)
+			}
+		}
+		if e.overlapped.Load() {
+			k.broken(4, "job %d started while its earlier attempt was alive", id)
+		}
+	}
+}
+
+// eventually polls for a state of another process.
+func eventually(limit time.Duration, holds func() bool) bool {
+	for end := time.Now().Add(limit); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(end) {
+			return holds()
+		}
+	}
+	return true
+}

@@ -1,0 +1,180 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/bossworker/bossworker/client"
+)
+
+// A hearing is the checking of one result.
+type hearing struct {
+	*checker
+	*outcome
+	call  *call
+	job   *Job
+	entry *entry
+}
+
+func (h hearing) require(holds bool, promise int, what string) {
+	if !holds {
+		e := h.entry
+		h.broken(promise, "job %d (%v at step %d, started %d+%d times, last in %d) %s: %v %q at step %d after %d attempts, in %v",
+			h.job.ID, h.job.Act, h.job.Step, e.starts[0].Load(), e.starts[1].Load(), e.worker.Load(), what, h.status, h.message, h.step, h.attempts, h.call)
+	}
+}
+
+// result checks a job's result.
+func (k *checker) result(c *call, j *Job, o outcome) {
+	h := hearing{k, &o, c, j, &k.record[j.ID]}
+	k.results[o.status].Add(1)
+	h.entry.owed--
+	h.require(h.entry.owed == 0, 1, "has a result too many")
+	if !o.excused || o.status != client.StatusCrashed { // after its boss's death, nobody knows
+		h.limitStarts()
+	}
+	switch o.status {
+	case client.StatusOK:
+		h.ok()
+	case client.StatusFailed:
+		h.failed()
+	case client.StatusTimeout:
+		h.timeout()
+	case client.StatusCrashed:
+		h.crashed()
+	case client.StatusCancelled, client.StatusSkipped:
+		h.stopped()
+	}
+	if o.status != client.StatusOK && j.Act.endless() {
+		h.awaitDeaths()
+	}
+}
+
+// limitStarts allows the job no more starts than its result owns up to. The audit
+// applies that, since a start may also come later.
+func (h hearing) limitStarts() {
+	if h.attempts < 0 {
+		return
+	}
+	h.require(h.attempts <= h.call.mostStarts(), 2, "had too many attempts")
+	h.require(h.status != client.StatusSkipped || h.step+h.attempts == 0, 1, "was skipped after it had started")
+	h.entry.allowed[h.step] = uint8(min(h.attempts, h.call.mostStarts()))
+	clear(h.entry.allowed[h.step+1:])
+}
+
+func (h hearing) acted() bool { return h.step == h.job.Step }
+
+// recorded reports whether the entry describes the last attempt. A job can be
+// stopped between being claimed and saying so.
+func (h hearing) recorded() bool { return int(h.entry.starts[h.step].Load()) == h.attempts }
+
+func (h hearing) ok() {
+	for step := range h.call.steps {
+		h.require(h.entry.starts[step].Load() > 0, 1, "is ok, and never ran")
+	}
+	h.require(h.job.Act < flake || (h.job.Act == flake && h.entry.starts[h.job.Step].Load() > 1), 1, "cannot be ok")
+	if got := h.answer; got != nil {
+		want := h.job.answer(h.call.steps - 1)
+		h.require(got.ID == want.ID && got.Passed == want.Passed && got.Sum == want.Sum && bytes.Equal(got.Data, want.Data), 1, "has a wrong answer")
+	}
+	h.wholeOutput()
+}
+
+func (h hearing) wholeOutput() {
+	if h.job.Chatter > 0 {
+		h.call.mu.Lock()
+		defer h.call.mu.Unlock()
+		h.require(h.call.output[h.job.ID].bytes == h.job.Chatter, 3, "lost output")
+	}
+}
+
+func (h hearing) spent() {
+	h.require(h.attempts < 0 || h.attempts >= h.call.attempts(), 1, "was given up with attempts left")
+}
+
+func (h hearing) failed() {
+	h.require(h.acted() && h.job.Act >= flake && h.job.Act <= panics, 1, "cannot fail")
+	h.require(strings.Contains(h.message, h.job.complaint()), 3, "has the wrong error")
+	h.spent()
+	h.wholeOutput()
+}
+
+func (h hearing) timeout() {
+	const rounding = 2 * time.Millisecond
+	limit, at := h.call.options.Timeout, now()
+	h.require(limit > 0 && at.since(h.call.began) >= limit-rounding, 4, "timed out early")
+	h.spent()
+	if !h.recorded() {
+		return
+	}
+	if free := moment(h.entry.free.Load()); free != 0 && !h.call.shared() {
+		h.require(at.since(free) >= limit-rounding, 4, "was timed while it waited")
+	}
+	h.require(!h.prompt || at.since(moment(h.entry.began.Load())) <= limit+h.slack, 4, "timed out late")
+}
+
+func (h hearing) crashed() {
+	if h.excused {
+		return
+	}
+	h.spent()
+	alone := !h.call.shared() || h.call.options.Idempotent
+	if strings.Contains(h.message, fmt.Sprintf("exit status %d", exitCode)) {
+		h.require(!alone || (h.job.Act == exit && h.acted()), 3, "paid for another job's exit")
+		if alone {
+			h.wholeOutput()
+		}
+		return
+	}
+	h.require(strings.Contains(h.message, "SIGKILL"), 3, "crashed for no reason of ours")
+	h.require(h.blame(alone), 3, "paid for a kill that did not hit it")
+}
+
+// blame looks for the kill that a job died of. Each may cost one job that was alone.
+func (h hearing) blame(alone bool) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if alone {
+		h.blamed++
+	}
+	if !h.recorded() || h.entry.worker.Load() == 0 {
+		return h.killed > 0 && h.blamed <= h.killed && h.call.began.since(h.lastKill) < h.slack
+	}
+	k := h.kills[h.entry.worker.Load()]
+	if k == nil || (alone && k.blamed) {
+		return false
+	}
+	k.blamed = k.blamed || alone
+	return true
+}
+
+func (h hearing) stopped() {
+	h.require(h.excused, 5, "was stopped for no reason of ours")
+	c, e := h.call, h.entry
+	stop, ended := moment(c.stoppedAt.Load()), moment(e.ended.Load())
+	if stop == 0 || ended == 0 || stop.since(ended) <= 0 || c.shared() || c.attempts() > 1 || c.ending == desertion || e.starts[c.steps-1].Load() == 0 {
+		return
+	}
+	// In each worker, one job may have been between returning and reporting.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.unseen == nil {
+		c.unseen = map[int32]int{}
+	}
+	c.unseen[e.worker.Load()]++
+	h.require(c.unseen[e.worker.Load()] == 1, 5, "had finished before its call was stopped")
+}
+
+// awaitDeaths checks, in the background, that a job which will never end by itself
+// is really stopped.
+func (h hearing) awaitDeaths() {
+	running := func() bool {
+		pid, descendant := int(h.entry.pid.Load()), int(h.entry.descendant.Load())
+		return (pid != 0 && h.entry.ended.Load() == 0 && h.alive(pid)) || (descendant != 0 && h.alive(descendant))
+	}
+	h.watching.Go(func() {
+		h.require(eventually(h.slack, func() bool { return !running() }), 4, "still runs, or its descendant does")
+	})
+}

@@ -1,0 +1,216 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/bossworker/bossworker/client"
+)
+
+// An act is what a job does.
+type act int
+
+const (
+	succeed act = iota
+	shell       // runs a quick command, and succeeds
+	wait        // succeeds once it is released
+	flake       // fails at its first start only
+	fail
+	panics
+	exit // ends its process with exitCode
+
+	// These end only by their timeout.
+	obey  // returns when told to
+	hang  // sleeps through that
+	spin  // computes through that
+	spawn // waits for a command whose descendant has left its session
+)
+
+func (a act) String() string {
+	return [...]string{"succeed", "shell", "wait", "flake", "fail", "panic", "exit", "obey", "hang", "spin", "spawn"}[a]
+}
+
+func (a act) endless() bool { return a >= obey }
+
+const (
+	exitCode   = 7
+	maxPayload = 4 << 20
+)
+
+// A Job is an input, with its script.
+type Job struct {
+	ID      int
+	Act     act
+	Step    int           // in a chain, the step that acts; the other just succeeds
+	Pause   time.Duration // before it acts
+	Chatter int           // bytes of output, before it acts
+	Reply   int           // bytes in its answer
+	Data    []byte
+	Passed  int // steps
+}
+
+// An Answer proves which input a job had.
+type Answer struct {
+	ID, Passed int
+	Sum        uint32
+	Data       []byte
+}
+
+func (j *Job) answer(passed int) Answer {
+	return Answer{j.ID, passed, crc32.ChecksumIEEE(j.Data), noise(j.ID+1, j.Reply)}
+}
+
+func (j *Job) complaint() string { return fmt.Sprintf("job %d gives up", j.ID) }
+
+var pattern = sync.OnceValue(func() []byte {
+	data := make([]byte, 4099)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	return data
+})
+
+// Small payloads have a source of their own, so that a new worker seldom has to
+// make the large one.
+var (
+	smallNoise = sync.OnceValue(func() []byte { return slices.Repeat(pattern(), 2) })
+	largeNoise = sync.OnceValue(func() []byte { return slices.Repeat(pattern(), maxPayload/len(pattern())+2) })
+)
+
+// noise returns bytes that differ from those for nearby ids. They must not be changed.
+func noise(id, size int) []byte {
+	source := smallNoise
+	if size > len(pattern()) {
+		source = largeNoise
+	}
+	return source()[id%len(pattern()):][:size:size]
+}
+
+var (
+	pass = client.Define("pass", func(ctx context.Context, j Job) (Job, error) {
+		err := j.perform(ctx, ownPID, client.Job(ctx).Stdout)
+		j.Passed++
+		return j, err
+	})
+	work = client.Define("work", respond)
+	// A limit binds all calls of a task's name, so those that set one have their own.
+	limited = client.Define("limited", respond)
+)
+
+func respond(ctx context.Context, j Job) (Answer, error) {
+	err := j.perform(ctx, ownPID, client.Job(ctx).Stdout)
+	return j.answer(j.Passed), err
+}
+
+func (c *call) task() client.Task[Job, Answer] {
+	switch {
+	case c.options.Concurrency > 0:
+		return limited.With(c.options)
+	case c.steps > 1:
+		return client.Then(pass, work).With(c.options)
+	default:
+		return work.With(c.options)
+	}
+}
+
+// workAsCommand is a job of `run`, which is given as JSON and answers by its output.
+func workAsCommand(script string) error {
+	var j Job
+	if err := json.Unmarshal([]byte(script), &j); err != nil {
+		return err
+	}
+	if j.Act == hang {
+		signal.Ignore(syscall.SIGTERM)
+	}
+	worker := os.Getppid()
+	if !strings.HasPrefix(status(worker, "Name"), "worker:") {
+		worker = 0 // it has died already
+	}
+	return j.perform(context.Background(), worker, os.Stdout)
+}
+
+var (
+	ownRecord = sync.OnceValues(func() (record, error) { return openRecord(os.Getenv(recordVariable)) })
+	ownPID    = os.Getpid()
+	lastEnd   atomic.Uint32 // of a job in this process
+)
+
+func (j *Job) perform(ctx context.Context, worker int, stdout io.Writer) error {
+	r, err := ownRecord()
+	if err != nil {
+		return err
+	}
+	e := &r[j.ID]
+	starts := e.start(j.Passed, ownPID, worker, moment(lastEnd.Load()))
+	defer func() { lastEnd.Store(uint32(e.end())) }()
+	if j.Step != j.Passed {
+		return nil
+	}
+	time.Sleep(j.Pause)
+	for piece := range slices.Chunk(noise(j.ID, j.Chatter), 1+j.Chatter/3) {
+		if _, err := stdout.Write(piece); err != nil {
+			return err
+		}
+	}
+	return j.act(ctx, e, starts)
+}
+
+func (j *Job) act(ctx context.Context, e *entry, starts int) error {
+	switch j.Act {
+	case shell:
+		return client.Command(ctx, "true").Run()
+	case wait:
+		for !e.released.Load() && ctx.Err() == nil {
+			time.Sleep(time.Millisecond)
+		}
+		return ctx.Err()
+	case flake, fail:
+		if j.Act == fail || starts == 1 {
+			return errors.New(j.complaint())
+		}
+	case panics:
+		panic(j.complaint())
+	case exit:
+		os.Exit(exitCode)
+	case obey:
+		<-ctx.Done()
+		return ctx.Err()
+	case hang:
+		time.Sleep(1000 * time.Hour)
+	case spin:
+		for e.began.Load() != 0 {
+			continue
+		}
+	case spawn:
+		return spawnDescendant(ctx, e)
+	case succeed:
+	}
+	return nil
+}
+
+func spawnDescendant(ctx context.Context, e *entry) error {
+	cmd := client.Command(ctx, "sh", "-c", "setsid sleep 3600 & echo $!; wait")
+	out, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return err
+	}
+	var pid int32
+	_, _ = fmt.Fscan(bufio.NewReader(out), &pid) // it may have been killed already
+	e.descendant.Store(pid)
+	return cmd.Wait()
+}

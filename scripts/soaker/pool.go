@@ -1,0 +1,172 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/bossworker/bossworker/client"
+)
+
+const (
+	submitters = 6
+	grace      = 50 * time.Millisecond
+)
+
+// A subject is a pool under test, with the boss behind it.
+type subject struct {
+	*client.Pool
+	victim
+	durable bool // it takes enqueued jobs
+	doomed  atomic.Bool
+}
+
+// library soaks one pool for the whole quota, then ends several in mid-flight.
+func (s *soak) library(q quota) error {
+	p, err := startPool(client.Config{MaxJobsPerWorker: 50_000})
+	if err != nil {
+		return err
+	}
+	s.endure(p, q)
+	if err := p.Shutdown(context.Background()); err != nil {
+		return err
+	}
+	s.requireClean("Shutdown")
+
+	endings := map[string]func(*subject){
+		"pool closed":    func(p *subject) { _ = p.Close() },
+		"pool shut down": func(p *subject) { _ = p.Shutdown(context.Background()) },
+		"boss killed":    func(p *subject) { signalChild(p.parent, p.boss, syscall.SIGKILL) },
+	}
+	names := slices.Sorted(maps.Keys(endings))
+	for i := 0; i < len(names)*(1+q.faults/1000) && s.verdict() == nil; i++ {
+		d, name := s.dice(), names[i%len(names)]
+		if p, err = startPool(client.Config{MaxJobsPerWorker: pick(d, 0, 100, 1000)}); err != nil {
+			return err
+		}
+		time.AfterFunc(d.duration(400*time.Millisecond), func() {
+			p.doomed.Store(true)
+			s.faults.add(name)
+			endings[name](p)
+		})
+		s.storm(p, 2000, true, func() bool { return p.Err() != nil })
+		<-p.Done()
+		s.requireClean(name)
+	}
+	return nil
+}
+
+func startPool(config client.Config) (*subject, error) {
+	config.Workers, config.Grace = 4, grace
+	return own(client.Start(config))
+}
+
+// own finds the boss of a pool that has just been started.
+func own(pool *client.Pool, err error) (*subject, error) {
+	if err != nil {
+		return nil, err
+	}
+	bosses := inRole(ownPID, "boss")
+	if len(bosses) != 1 {
+		return nil, errors.Join(fmt.Errorf("found %d bosses", len(bosses)), pool.Close())
+	}
+	return &subject{Pool: pool, victim: victim{ownPID, bosses[0], pool.Resize}}, nil
+}
+
+// endure runs storms until the quota is met. In the calm after each it probes the
+// pool, and measures what the application and the boss hold.
+func (s *soak) endure(p *subject, q quota) {
+	rounds := min(max(q.jobs/50_000, 1), 20)
+	jobs, faults := s.checked(), s.faults.total()
+	var application, boss []usage
+	for round := 1; round <= rounds && s.verdict() == nil; round++ {
+		jobsDue, faultsDue := jobs+q.jobs*round/rounds, faults+q.faults*round/rounds
+		s.storm(p, min(q.jobs/10, 80_000), q.faults > 0, func() bool { return s.checked() >= jobsDue && s.faults.total() >= faultsDue })
+		s.probe(p)
+		debug.FreeOSMemory()
+		application, boss = append(application, usageOf(ownPID)), append(boss, usageOf(p.boss))
+		s.logf("round %2d: %8d jobs, %5d faults; application %v, %d goroutines; boss %v",
+			round, s.checked(), s.faults.total(), application[round-1], runtime.NumGoroutine(), boss[round-1])
+	}
+	s.requireFlat("the application", application)
+	s.requireFlat("the boss", boss)
+}
+
+// storm submits calls of at most so many jobs from several goroutines, until enough.
+func (s *soak) storm(p *subject, most int, faults bool, enough func() bool) {
+	ctx, calm := context.WithCancel(context.Background())
+	var harassing, submitting sync.WaitGroup
+	if d := s.dice(); faults {
+		harassing.Go(func() { s.harass(ctx, d, p.victim, s.interval) })
+	}
+	names := slices.Sorted(maps.Keys(ways))
+	if !p.durable {
+		names = slices.DeleteFunc(names, func(name string) bool { return name == "Enqueue" })
+	}
+	for n := range submitters {
+		d := s.dice()
+		submitting.Go(func() {
+			for !enough() && s.verdict() == nil && !p.doomed.Load() {
+				c := d.plan(most)
+				c.way = pick(d, names...)
+				if c.way == "Enqueue" {
+					c.makeDurable()
+				}
+				if n == 0 && c.way == "AsCompleted" {
+					c.addWaiter(d)
+				}
+				if s.number(c) {
+					s.submit(p.Pool, c, p.doomed.Load)
+				}
+			}
+		})
+	}
+	submitting.Wait()
+	calm()
+	harassing.Wait()
+}
+
+// addWaiter makes a call that ends only if no job waits behind a slow one.
+func (c *call) addWaiter(d dice) {
+	if len(c.jobs) > 1 && c.options.Timeout == 0 && !c.shared() && c.options.Concurrency == 0 {
+		c.waiter = &c.jobs[d.IntN(len(c.jobs))]
+		c.waiter.Act = wait
+	}
+}
+
+// probe stops an idle worker. Jobs that it is then given must all move elsewhere.
+func (s *soak) probe(p *subject) {
+	const size = 3
+	var stats client.Stats
+	settled := p.resize(size) == nil && eventually(s.slack, func() bool {
+		stats, _ = p.Stats()
+		return stats.Queued+stats.Running == 0 && len(stats.Workers) == size && len(inRole(p.boss, "worker")) <= size+1
+	})
+	if !settled {
+		s.broken(3, "the pool did not come back to %d idle workers: %+v", size, stats)
+		return
+	}
+	for i, perWorker := range []int{1, 4} {
+		worker := stats.Workers[i].PID
+		c := &call{way: "Map", jobs: make([]Job, 200), steps: 1, options: client.Options{PerWorker: perWorker}}
+		if !s.number(c) {
+			return
+		}
+		signalChild(p.boss, worker, syscall.SIGSTOP)
+		eventually(s.slack, func() bool { return strings.HasPrefix(status(worker, "State"), "T") })
+		thaw := time.AfterFunc(s.slack, func() { signalChild(p.boss, worker, syscall.SIGCONT) })
+		if s.submit(p.Pool, c, p.doomed.Load); !thaw.Stop() {
+			s.broken(7, "jobs waited for a stopped worker while others were free, in %v", c)
+		}
+		signalChild(p.boss, worker, syscall.SIGCONT)
+	}
+}

@@ -1,0 +1,211 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/bossworker/bossworker/client"
+)
+
+// commands soaks `bossworker run`, with this program as the command.
+func (s *soak) commands(q quota) error {
+	self, err := os.Executable()
+	jobsDue, faultsDue := s.checked()+q.jobs, s.faults.total()+q.faults
+	for err == nil && s.verdict() == nil && (s.checked() < jobsDue || s.faults.total() < faultsDue) {
+		d := s.dice()
+		c := d.planCommands(min(max(q.jobs/2, 10), 200))
+		if !s.number(c) {
+			break
+		}
+		r := &commandRun{soak: s, call: c, dice: d, answered: map[int]bool{}}
+		err = r.run(self, q.faults > 0)
+		s.requireClean("run")
+	}
+	return err
+}
+
+// planCommands is plan, for jobs that take milliseconds just to start.
+func (d dice) planCommands(most int) *call {
+	c := &call{way: "run", steps: 1, jobs: make([]Job, 1+d.IntN(most)), after: d.duration(time.Second)}
+	c.ending = pick(d, completion, completion, completion, cancellation, deadline, desertion)
+	c.options = client.Options{
+		Attempts: pick(d, 1, 1, 2, 3), Timeout: pick(d, 0, 200*time.Millisecond), FailFast: d.oneIn(10), Concurrency: pick(d, 2, 4, 8, 20),
+	}
+	if c.options.Concurrency > 8 {
+		c.options.PerWorker = c.options.Concurrency // or some share of that
+	}
+	acts := []act{flake, fail, panics, hang, spin, spawn}
+	if c.options.Timeout == 0 {
+		acts = acts[:3]
+	}
+	for i := range c.jobs {
+		j := &c.jobs[i]
+		j.Pause, j.Chatter, j.Data = d.duration(30*time.Millisecond), d.upTo(pick(d, 100, 100, 100, 2<<20)), noise(i, d.upTo(4<<10))
+		if d.oneIn(25) {
+			j.Act = pick(d, acts...)
+		}
+	}
+	return c
+}
+
+// A commandRun is one `bossworker run`.
+type commandRun struct {
+	*soak
+	*call
+	dice
+	ordered  bool
+	answered map[int]bool // by number
+	seen, ok int
+}
+
+func (r *commandRun) arguments(self string) []string {
+	o := r.options
+	args := []string{"run", "--json", "--grace", grace.String(), "-j", strconv.Itoa(o.Concurrency), "--attempts", strconv.Itoa(o.Attempts), "--timeout", o.Timeout.String()}
+	if r.ordered = r.oneIn(3); r.ordered {
+		args = append(args, "-k")
+	}
+	if o.FailFast {
+		args = append(args, "--fail-fast")
+	}
+	if r.ending == deadline {
+		args = append(args, "--deadline", r.after.String())
+		r.stoppedAt.Store(uint32(now()) + uint32(r.after.Milliseconds()))
+	}
+	return append(args, self, "job", "{}")
+}
+
+func (r *commandRun) run(self string, faults bool) error {
+	var input, stderr bytes.Buffer
+	for i := range r.jobs {
+		if err := json.NewEncoder(&input).Encode(&r.jobs[i]); err != nil {
+			return err
+		}
+	}
+	r.began = now()
+	defer r.watch(r.call)()
+	cmd := exec.Command(r.bossworker, r.arguments(self)...)
+	cmd.Stdin, cmd.Stderr = &input, &stderr
+	stdout, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return err
+	}
+	defer time.AfterFunc(r.after, r.interruption(cmd.Process)).Stop()
+
+	ctx, calm := context.WithCancel(context.Background())
+	var harassing sync.WaitGroup
+	r.read(stdout, sync.OnceFunc(func() { // a worker that is killed before this fails the start
+		if bosses := inRole(cmd.Process.Pid, "boss"); faults && len(bosses) > 0 {
+			harassing.Go(func() { r.harass(ctx, r.dice, victim{parent: cmd.Process.Pid, boss: bosses[0]}, 3*r.interval) })
+		}
+	}))
+	_ = cmd.Wait() // its status is judged next
+	r.judge(cmd.ProcessState, stderr.String())
+	calm()
+	harassing.Wait()
+	return nil
+}
+
+// interruption returns what brings about the call's ending.
+func (r *commandRun) interruption(p *os.Process) func() {
+	signal, bossOnly := pick(r.dice, syscall.SIGINT, syscall.SIGTERM), r.oneIn(2)
+	return func() {
+		if r.ending != cancellation && r.ending != desertion {
+			return
+		}
+		r.stoppedAt.Store(uint32(now()))
+		switch {
+		case r.ending == cancellation:
+			_ = p.Signal(signal)
+			r.faults.add("run interrupted")
+		case bossOnly:
+			for _, boss := range inRole(p.Pid, "boss") {
+				signalChild(p.Pid, boss, syscall.SIGKILL)
+				r.faults.add("boss killed")
+			}
+		default:
+			_ = p.Kill()
+			r.faults.add("run killed")
+		}
+	}
+}
+
+func (r *commandRun) read(stdout io.Reader, underWay func()) {
+	statuses := map[string]client.Status{}
+	for status := range client.StatusSkipped + 1 {
+		statuses[status.String()] = status
+	}
+	for lines := json.NewDecoder(stdout); ; {
+		var line struct {
+			Seq, Attempts                        int
+			Input, Status, Error, Stdout, Stderr string
+			Exact                                []byte `json:"stdout_base64"`
+		}
+		if err := lines.Decode(&line); err != nil {
+			if err != io.EOF && r.ending != desertion {
+				r.broken(1, "%v, in the output of %v", err, r.call)
+			}
+			return
+		}
+		underWay()
+		var in Job
+		status, known := statuses[line.Status]
+		if json.Unmarshal([]byte(line.Input), &in) != nil || !known || line.Seq < 1 || line.Seq > len(r.jobs) ||
+			r.jobs[line.Seq-1].ID != in.ID || (r.ordered && line.Seq != r.seen+1) {
+			r.broken(1, "line %d has number %d and status %q for job %d, in %v", r.seen+1, line.Seq, line.Status, in.ID, r.call)
+			continue
+		}
+		j := &r.jobs[line.Seq-1]
+		if r.seen++; status == client.StatusOK {
+			r.ok++
+		}
+		if !r.answered[line.Seq] { // only now is it known to have been read
+			r.answered[line.Seq] = true
+			r.submitted(r.call, j)
+		}
+		if line.Exact == nil {
+			line.Exact = []byte(line.Stdout)
+		}
+		r.hear(r.call, j, line.Attempts, line.Exact)
+		stopped := r.stoppedAt.Load() != 0
+		excused := stopped || r.options.FailFast
+		if status == client.StatusCrashed {
+			excused = stopped && r.ending == desertion
+		}
+		r.result(r.call, j, outcome{status: status, message: line.Error + line.Stderr, attempts: line.Attempts, prompt: !r.ordered, excused: excused})
+	}
+}
+
+// judge checks that the exit status tells the truth.
+func (r *commandRun) judge(state *os.ProcessState, stderr string) {
+	code, stopped := state.ExitCode(), r.stoppedAt.Load() != 0
+	whole := r.seen == len(r.jobs)
+	if code == 124 {
+		r.faults.add("deadline passed")
+	}
+	if stopped && r.ending == desertion {
+		// Nobody is left to say which of the rest had started.
+		for i := range r.jobs {
+			if !r.answered[i+1] {
+				r.record[r.jobs[i].ID].allowed[0] = uint8(r.mostStarts())
+			}
+		}
+	}
+	allOK := r.ok == len(r.jobs)
+	if (code == 0 && !allOK) || (code == 1 && allOK) || (!stopped && (code < 0 || code > 1 || (!whole && !r.options.FailFast))) {
+		r.broken(1, "%v after %d results, %d of them ok, in %v: %.1000s", state, r.seen, r.ok, r.call, stderr)
+	}
+	if late := now().since(moment(r.stoppedAt.Load())); stopped && late > r.slack {
+		r.broken(5, "ended %v after it was stopped: %v", late, r.call)
+	}
+}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/internal/testproc"
+)
+
+// With this variable set, the test binary is the soak itself, which needs a
+// process of its own to adopt orphans.
+const asProgram = "SOAK_TEST_PROGRAM"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asProgram) != "" {
+		main()
+		return
+	}
+	client.Main()
+	os.Exit(m.Run())
+}
+
+func TestBriefSoak(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the soak watches processes through Linux's /proc")
+	}
+	for target, quota := range map[string]string{
+		"library": "-jobs 20000 -faults 60",
+		"run":     "-jobs 100000 -faults 100",
+		"daemon":  "-jobs 50000 -faults 150",
+	} {
+		t.Run(target, func(t *testing.T) {
+			t.Parallel()
+			args := append(strings.Fields(quota), "-targets", target, "-slack", testproc.Limit.String())
+			if target == "run" {
+				program := filepath.Join(t.TempDir(), "bossworker")
+				if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, "../../cmd/bossworker").CombinedOutput(); err != nil {
+					t.Fatalf("%v: %s", err, out)
+				}
+				args = append(args, "-bossworker", program)
+			}
+			cmd := exec.Command(os.Args[0], args...)
+			cmd.Env = append(os.Environ(), asProgram+"=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+			if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "no promise was broken") {
+				t.Errorf("%v:\n%s", err, out)
+			}
+		})
+	}
+}
