@@ -36,19 +36,15 @@ type Filing struct {
 	Private bool
 }
 
-type queueClient struct {
-	pb.QueueServiceClient
-	source uint64
-}
-
 func (p *Pool) connect(conn *grpc.ClientConn) {
-	p.queue = &queueClient{pb.NewQueueServiceClient(conn), rand.Uint64()}
+	p.queue = &queueClient{QueueServiceClient: pb.NewQueueServiceClient(conn), source: rand.Uint64(), waiting: map[string][]*convoy{}}
 }
 
 // Enqueue hands jobs to a daemon for good: they outlive ctx, the pool and the
-// daemon's process. It returns their ids once all are on disk; there is a sync for
-// each call, so pass many inputs at a time, up to 256 MiB. After an error none
-// was accepted, unless it came from ctx or matches [ErrClosed]: a Key settles that.
+// daemon's process. It returns their ids once all are on disk; that takes a sync,
+// so pass many inputs at a time (up to 256 MiB), or call it from many goroutines.
+// After an error none was accepted, unless it came from ctx or matches
+// [ErrClosed]: a Key settles that.
 //
 // Concurrency and Rate hold across all enqueued jobs of the task's name.
 func (t Task[In, Out]) Enqueue(ctx context.Context, p *Pool, filing Filing, inputs ...In) ([]JobID, error) {
@@ -70,13 +66,13 @@ func (t Task[In, Out]) Enqueue(ctx context.Context, p *Pool, filing Filing, inpu
 		}
 	}
 	spec := &pb.Spec{Steps: t.plan.wire(p.config.Timeout), Key: []byte(filing.Key), Label: []byte(filing.Label), Private: filing.Private}
-	response, err := p.queue.Enqueue(ctx, &pb.EnqueueRequest{Spec: spec, Inputs: values, Source: p.queue.source})
+	given, err := p.queue.enqueue(ctx, spec, values)
 	if err != nil {
 		return nil, queueError(ctx, err)
 	}
-	ids := make([]JobID, response.Ids.GetTo()-response.Ids.GetFrom())
+	ids := make([]JobID, given.GetTo()-given.GetFrom())
 	for i := range ids {
-		ids[i] = JobID(response.Ids.From) + JobID(i)
+		ids[i] = JobID(given.From) + JobID(i)
 	}
 	return ids, nil
 }

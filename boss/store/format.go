@@ -1,6 +1,7 @@
 package store
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -68,7 +69,9 @@ func put(b *bbolt.Bucket, key []byte, m proto.Message) error {
 		return err
 	}
 	binary.BigEndian.PutUint32(value, checksum(value[4:]))
-	b.FillPercent = 1 // keys mostly rise, so a full page stays as it is
+	if len(key) != sha256.Size {
+		b.FillPercent = 1 // other keys mostly rise, so a full page stays as it is
+	}
 	return b.Put(key, value)
 }
 

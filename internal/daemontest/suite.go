@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,6 +23,7 @@ func Run(t *testing.T, serve func(*testing.T, client.Config) (socket string)) {
 	}{
 		"JobsOutliveTheirSubmitter":        {2, jobsOutliveTheirSubmitter},
 		"ManyTinyJobs":                     {2, manyTinyJobs},
+		"ManySubmittersAtOnce":             {2, manySubmittersAtOnce},
 		"EachKindOfEnd":                    {2, eachKindOfEnd},
 		"Key":                              {1, key},
 		"Refusals":                         {1, refusals},
@@ -80,6 +82,31 @@ func manyTinyJobs(t *testing.T, _ string, pool *client.Pool, _ Stage) {
 		status := Status(t, pool)
 		return fmt.Sprint(status.Queued, status.Running, status.Kept) == "0 0 map[ok:5000]"
 	})
+}
+
+func manySubmittersAtOnce(t *testing.T, _ string, pool *client.Pool, _ Stage) {
+	var inputs sync.Map
+	var wg sync.WaitGroup
+	for g := range 30 {
+		wg.Go(func() {
+			for n := g * 100; n < g*100+20; n += 2 {
+				ids, err := Double.With(client.Options{Priority: g % 2}).Enqueue(t.Context(), pool, client.Filing{}, n, n+1)
+				if err != nil {
+					t.Error(err)
+				}
+				for i, id := range ids {
+					inputs.Store(id, n+i)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	records := Find(t, pool, client.Query{Wait: true, Values: true})
+	for _, record := range records {
+		n, _ := inputs.Load(record.ID)
+		Equal(t, "the input behind an id", Double.Result(record).Out/2, fmt.Sprint(n))
+	}
+	Equal(t, "jobs", len(records), "600")
 }
 
 func eachKindOfEnd(t *testing.T, _ string, pool *client.Pool, s Stage) {

@@ -1,0 +1,196 @@
+package store_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1"
+
+	"github.com/bossworker/bossworker/client"
+	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive,staticcheck // these tests are written in its words
+	"github.com/bossworker/bossworker/internal/testproc"
+)
+
+func killBoss(t *testing.T, pool *client.Pool) {
+	t.Helper()
+	Must(t, syscall.Kill(Status(t, pool).PID, syscall.SIGKILL))
+	<-pool.Done()
+}
+
+func TestWhatAKillMeansForEachJob(t *testing.T) {
+	t.Parallel()
+	s, h := NewStage(t), newHome(t, 4)
+	h.OneByOne = []string{"daemontest.act"}
+	pool := h.serve()
+	ids := Enqueue(t, pool, Act, Part{Name: "finished", Say: "kept"})
+	Fates(t, pool, ids...)
+	for _, options := range []client.Options{{}, {Attempts: 2}, {Idempotent: true}} {
+		ids = append(ids, Enqueue(t, pool, Act.With(options), s.Gated("running"))...)
+	}
+	chain := client.Then(Double, client.Remote[int, int]("wait")).With(client.Options{Attempts: 2})
+	ids = append(ids, Enqueue(t, pool, chain, 1)...)
+	testproc.Until(t, "four jobs at their last step", func() bool {
+		return len(s.Starts()) == 3 && Status(t, pool).Running == 4 && waiting(t, pool, ids[4])
+	})
+	ids = append(ids, Enqueue(t, pool, Act, s.Part("queued"))...)
+	guest := Dial(t, h.Socket)
+	attached := Act.Submit(t.Context(), guest, s.Part("attached"))
+	killBoss(t, pool)
+	_, err := attached.Wait(t.Context())
+	Equal(t, "a guest's job crashed", errors.Is(err, client.ErrCrashed), "true")
+	_, err = guest.Status(t.Context())
+	Equal(t, "its pool is closed", errors.Is(err, client.ErrClosed), "true")
+
+	s.Open()
+	pool = h.serve()
+	// The chain has an attempt left, but its first step may not run twice.
+	Equal(t, "fates", Fates(t, pool, ids...), "ok/1 crashed/1 ok/2 ok/2 crashed/1 ok/1")
+	Equal(t, "starts", slices.Sorted(slices.Values(s.Starts())), "[queued running running running running running]")
+	Refused(t, Find(t, pool, client.Query{IDs: ids[1:2]})[0].Err, "may have run")
+	Equal(t, "output from before", outputOf(t, pool, ids[0]), "kept")
+	Equal(t, "the next id", Enqueue(t, pool, Double, 1), fmt.Sprint([]client.JobID{ids[5] + 1}))
+}
+
+var _ = client.Define("wait", func(ctx context.Context, n int) (int, error) {
+	fmt.Fprint(client.Job(ctx).Stdout, "waiting")
+	<-ctx.Done()
+	return n, ctx.Err()
+})
+
+func waiting(t *testing.T, pool *client.Pool, id client.JobID) bool {
+	return outputOf(t, pool, id) == "waiting"
+}
+
+func outputOf(t *testing.T, pool *client.Pool, id client.JobID) string {
+	t.Helper()
+	var text strings.Builder
+	Find(t, pool, client.Query{IDs: []client.JobID{id}, OnOutput: func(p client.Piece) { text.Write(p.Data) }})
+	return text.String()
+}
+
+func TestIdempotentJobThatOutlivesEveryBossIsGivenUp(t *testing.T) {
+	t.Parallel()
+	s, h := NewStage(t), newHome(t, 1)
+	pool := h.serve()
+	ids := Enqueue(t, pool, Act.With(client.Options{Idempotent: true}), s.Gated("a"))
+	for n := range 4 {
+		s.AwaitStarts(n + 1)
+		killBoss(t, pool)
+		pool = h.serve()
+	}
+	Equal(t, "fate", Fates(t, pool, ids...), "crashed/4")
+}
+
+func TestJobsTakenBackFromASlowWorkerAreNotInDoubt(t *testing.T) {
+	t.Parallel()
+	s, h := NewStage(t), newHome(t, 1)
+	pool := h.serve()
+	parts := make([]Part, 3000)
+	parts[2000] = s.Gated("slow")
+	ids := Enqueue(t, pool, Act, parts...)
+	s.AwaitStarts(1)
+	testproc.Until(t, "the others to go back", func() bool {
+		status := Status(t, pool)
+		return status.Running == 1 && status.Queued == 999
+	})
+	killBoss(t, pool)
+	pool = h.serve()
+	Fates(t, pool, ids...)
+	Equal(t, "results", Status(t, pool).Kept, "map[ok:2999 crashed:1]")
+}
+
+func TestShutdownFinishesRunningJobsAndKeepsTheQueue(t *testing.T) {
+	t.Parallel()
+	s, h := NewStage(t), newHome(t, 1)
+	pool := h.serve()
+	guest := Dial(t, h.Socket)
+	ids := Enqueue(t, guest, Act, s.Gated("running"), s.Part("queued"))
+	s.AwaitStarts(1)
+	attached := Act.Submit(t.Context(), guest, s.Part("attached"))
+
+	conn, err := grpc.NewClient("unix:"+h.Socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	Must(t, err)
+	defer conn.Close()
+	health := func() string {
+		response, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), new(grpc_health_v1.HealthCheckRequest))
+		Must(t, err)
+		return response.Status.String()
+	}
+	Equal(t, "health", health(), "SERVING")
+	Equal(t, "reflection names the queue", strings.Contains(services(t, conn), "bossworker.v1.QueueService"), "true")
+
+	done := make(chan error)
+	go func() { done <- pool.Shutdown(t.Context()) }()
+	testproc.Until(t, "the daemon to say that it is stopping", func() bool { return health() == "NOT_SERVING" })
+	ids = append(ids, Enqueue(t, guest, Act, s.Part("late"))...)
+	s.Open()
+	Must(t, <-done)
+	_, err = attached.Wait(t.Context())
+	Equal(t, "a guest's job that had not started", []any{client.StatusOf(err), errors.Is(err, client.ErrClosed)}, "[skipped true]")
+	<-guest.Done()
+	Refused(t, guest.Err(), "the daemon has stopped")
+	Equal(t, "starts", s.Starts(), "[running]")
+	Equal(t, "fates", Fates(t, h.serve(), ids...), "ok/1 ok/1 ok/1")
+}
+
+func services(t *testing.T, conn *grpc.ClientConn) string {
+	stream, err := grpc_reflection_v1.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context())
+	Must(t, err)
+	Must(t, stream.Send(&grpc_reflection_v1.ServerReflectionRequest{MessageRequest: new(grpc_reflection_v1.ServerReflectionRequest_ListServices)}))
+	response, err := stream.Recv()
+	Must(t, errors.Join(err, stream.CloseSend()))
+	return response.String()
+}
+
+func TestJobsWaitForWorkersThatHaveTheirTask(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, -1)
+	pool := h.serve()
+	stranger, ids := Enqueue(t, pool, client.Remote[int, int]("stranger"), 1), Enqueue(t, pool, Double, 1)
+	Must(t, pool.Shutdown(t.Context()))
+	h.Workers = 1
+	pool = h.serve()
+	Equal(t, "the known task's job", Fates(t, pool, ids...), "ok/1")
+	Equal(t, "the other", Find(t, pool, client.Query{IDs: stranger})[0].State, "queued")
+}
+
+func TestResultsExpireWithTheirKeyAndOutput(t *testing.T) {
+	t.Parallel()
+	s, h := NewStage(t), newHome(t, 2)
+	h.Keep = 50 * time.Millisecond
+	pool := h.serve()
+	unfinished := Enqueue(t, pool, Act, s.Gated("stays"))
+	submit := func() []client.JobID {
+		ids, err := Act.Enqueue(t.Context(), pool, client.Filing{Key: "k"}, slices.Repeat([]Part{{Say: "hello"}}, 1500)...)
+		Must(t, err)
+		return ids
+	}
+	ids := submit()
+	testproc.Until(t, "the expiry", func() bool { return len(Find(t, pool, client.Query{})) == 1 })
+	Equal(t, "what is left", []any{Find(t, pool, client.Query{})[0].ID, Status(t, pool).Kept}, fmt.Sprint("[", unfinished[0], " map[]]"))
+	_, err := Act.Await(t.Context(), pool, ids[0])
+	Refused(t, err, "expired")
+	Equal(t, "the key makes new jobs", submit()[0], fmt.Sprint(ids[1499]+1))
+}
+
+func TestOnlyTheLastOutputIsKept(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, 1)
+	h.MaxOutput = 100_000
+	pool := h.serve()
+	ids := Enqueue(t, pool, Act, Part{Say: strings.Repeat("x", 1000), Times: 2000, Mutter: "the end"}, Part{Say: "next"})
+	Fates(t, pool, ids...)
+	if text := outputOf(t, pool, ids[0]); len(text) < 100_000 || len(text) > 104_000 || !strings.HasSuffix(text, "xthe end") {
+		t.Errorf("%d bytes are kept", len(text))
+	}
+	Equal(t, "the next job's", outputOf(t, pool, ids[1]), "next")
+}
