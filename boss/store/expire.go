@@ -120,11 +120,10 @@ func (t *txn) forget(batch span.Span) error {
 	jobs, results, output, keys := t.tx.Bucket(jobsBucket), t.tx.Bucket(resultsBucket), t.tx.Bucket(outputBucket), t.tx.Bucket(keysBucket)
 	var oldResults, oldOutput [][]byte
 	for ids, value := range overlapping(results, batch) {
-		var r pb.Run
-		if err := parse(value, &r); err != nil {
-			return err
+		// One damaged record must not keep all later ones from expiring.
+		if r := new(pb.Run); parse(value, r) == nil {
+			t.totals.Ended[r.Outcome.Failure.GetStatus()] -= ids.Len()
 		}
-		t.totals.Ended[r.Outcome.Failure.GetStatus()] -= ids.Len()
 		oldResults = append(oldResults, spanKey(ids))
 	}
 	for _, id := range writers(t.tx, batch) {
@@ -132,8 +131,8 @@ func (t *txn) forget(batch span.Span) error {
 			oldOutput = append(oldOutput, bytes.Clone(key))
 		}
 	}
-	r, err := readBatch(t.tx, batch)
-	if err = cmp.Or(err, each(oldResults, results.Delete), each(oldOutput, output.Delete), jobs.Delete(spanKey(batch))); err != nil || len(r.Spec.Key) == 0 {
+	r, _ := readBatch(t.tx, batch)
+	if err := cmp.Or(each(oldResults, results.Delete), each(oldOutput, output.Delete), jobs.Delete(spanKey(batch))); err != nil || len(r.Spec.GetKey()) == 0 {
 		return err
 	}
 	return forgetKey(keys, jobs, keyOf(r.Spec))

@@ -10,9 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 
 	"github.com/bossworker/bossworker/client"
@@ -117,24 +114,16 @@ func TestShutdownFinishesRunningJobsAndKeepsTheQueue(t *testing.T) {
 	s.AwaitStarts(1)
 	attached := Act.Submit(t.Context(), guest, s.Part("attached"))
 
-	conn, err := grpc.NewClient("unix:"+h.Socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	Must(t, err)
-	defer conn.Close()
-	health := func() string {
-		response, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), new(grpc_health_v1.HealthCheckRequest))
-		Must(t, err)
-		return response.Status.String()
-	}
-	Equal(t, "health", health(), "SERVING")
-	Equal(t, "reflection names the queue", strings.Contains(services(t, conn), "bossworker.v1.QueueService"), "true")
+	Equal(t, "health", Health(t, h.Socket), "SERVING")
+	Equal(t, "reflection names the queue", strings.Contains(services(t, h.Socket), "bossworker.v1.QueueService"), "true")
 
 	done := make(chan error)
 	go func() { done <- pool.Shutdown(t.Context()) }()
-	testproc.Until(t, "the daemon to say that it is stopping", func() bool { return health() == "NOT_SERVING" })
+	testproc.Until(t, "the daemon to say that it is stopping", func() bool { return Health(t, h.Socket) == "NOT_SERVING" })
 	ids = append(ids, Enqueue(t, guest, Act, s.Part("late"))...)
 	s.Open()
 	Must(t, <-done)
-	_, err = attached.Wait(t.Context())
+	_, err := attached.Wait(t.Context())
 	Equal(t, "a guest's job that had not started", []any{client.StatusOf(err), errors.Is(err, client.ErrClosed)}, "[skipped true]")
 	<-guest.Done()
 	Refused(t, guest.Err(), "the daemon has stopped")
@@ -142,7 +131,9 @@ func TestShutdownFinishesRunningJobsAndKeepsTheQueue(t *testing.T) {
 	Equal(t, "fates", Fates(t, h.serve(), ids...), "ok/1 ok/1 ok/1")
 }
 
-func services(t *testing.T, conn *grpc.ClientConn) string {
+func services(t *testing.T, socket string) string {
+	conn := Conn(t, socket)
+	defer conn.Close()
 	stream, err := grpc_reflection_v1.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context())
 	Must(t, err)
 	Must(t, stream.Send(&grpc_reflection_v1.ServerReflectionRequest{MessageRequest: new(grpc_reflection_v1.ServerReflectionRequest_ListServices)}))

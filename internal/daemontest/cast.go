@@ -14,6 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
+
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/internal/testproc"
 )
@@ -117,6 +121,24 @@ func Dial(t testing.TB, socket string) *client.Pool {
 	Must(t, err)
 	t.Cleanup(func() { _ = pool.Close() })
 	return pool
+}
+
+// Conn returns a plain gRPC connection, as any tool would make.
+func Conn(t testing.TB, socket string) *grpc.ClientConn {
+	t.Helper()
+	conn, err := grpc.NewClient("unix:"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	Must(t, err)
+	return conn
+}
+
+// Health returns what the daemon's health service says.
+func Health(t testing.TB, socket string) string {
+	t.Helper()
+	conn := Conn(t, socket)
+	defer conn.Close()
+	response, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), new(grpc_health_v1.HealthCheckRequest))
+	Must(t, err)
+	return response.Status.String()
 }
 
 // Enqueue returns the ids of new jobs.
