@@ -31,8 +31,9 @@ var (
 	// ErrInputCut marks the extra, last result of an iteration that stopped before
 	// the end of its input.
 	ErrInputCut = errors.New("the input was not read to its end")
-
-	errNoWorkers = errors.New("no worker can be started")
+	// ErrNoWorkers means that a waiting job was given up because the pool has no
+	// worker left, and starting one keeps failing.
+	ErrNoWorkers = errors.New("no worker can be started")
 )
 
 // Status says how a job ended.

@@ -114,7 +114,7 @@ func (g *group) cause(cause pb.Cause) error {
 	case pb.Cause_CAUSE_CLOSED:
 		return ErrClosed
 	case pb.Cause_CAUSE_NO_WORKERS:
-		return errNoWorkers
+		return ErrNoWorkers
 	case pb.Cause_CAUSE_UNKNOWN_TASK:
 		return ErrUnknownTask
 	default:

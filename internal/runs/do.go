@@ -68,6 +68,9 @@ func Do[In, Out any](s *Session, spec Spec[In, Out]) *Outcome {
 			(status == client.StatusCancelled || status == client.StatusSkipped || result.Index < 0) {
 			<-ctx.Done() // the boss keeps the deadline too, and may be a moment ahead
 		}
+		if jobErr, ok := errors.AsType[*client.JobError](result.Err); ok && errors.Is(jobErr, client.ErrNoWorkers) {
+			r.Fail(errors.New(jobErr.Message))
+		}
 		if result.Index < 0 {
 			r.outcome.inputCut = true
 		} else {
