@@ -109,7 +109,7 @@ func (l *link) live() (*pb.Failure, error) {
 		<-heard
 	}
 	report := relay.finish()
-	if l.pid == 0 {
+	if err != nil && !errors.Is(err, process.ErrDied) {
 		return nil, err
 	}
 	return deathOf(status, report), nil

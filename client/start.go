@@ -129,10 +129,10 @@ func start(config Config, daemon *Daemon) (*Pool, error) {
 		switch {
 		case !inTime:
 			return nil, fmt.Errorf("the boss was not ready within the StartTimeout of %v; is client.Main the first line of main?", config.StartTimeout)
-		case b.PID() == 0:
+		case conn == nil && !errors.Is(err, process.ErrDied):
 			return nil, err
 		default:
-			return nil, fmt.Errorf("the boss ended with %v; is client.Main the first line of main?", status)
+			return nil, fmt.Errorf("the boss ended with %v; if stderr does not say why, is client.Main the first line of main?", status)
 		}
 	}
 	p := newPool(config, b)

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
@@ -23,7 +24,13 @@ import (
 // Kill makes it return. After an error the child is dead, and if that came of its
 // own doing, the error is ErrDied and Wait tells how.
 func (c *Child) Connect() (*grpc.ClientConn, error) {
-	conn, err := c.connect()
+	run := &childRunner{child: c}
+	var conn *grpc.ClientConn
+	dir, err := makeSocketDir(c.spec.Pool)
+	if err == nil {
+		defer func() { removeSocketDir(run.socket, run.dir, dir) }()
+		conn, err = c.connect(run, dir)
+	}
 	switch {
 	case err == nil:
 		return conn, nil
@@ -32,20 +39,16 @@ func (c *Child) Connect() (*grpc.ClientConn, error) {
 		return nil, err
 	}
 	c.Kill()
-	c.Wait()
+	if c.Wait().Signal == syscall.SIGKILL && run.socket != "" {
+		return nil, fmt.Errorf("connecting to the %s: %w", c.spec.Role, err)
+	}
 	return nil, fmt.Errorf("%w: %w", ErrDied, err)
 }
 
 // ErrDied means that a child was started, but ended before it could be reached.
 var ErrDied = errors.New("the process ended before it could be reached")
 
-func (c *Child) connect() (*grpc.ClientConn, error) {
-	dir, err := makeSocketDir(c.spec.Pool)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	run := &childRunner{child: c}
+func (c *Child) connect(run *childRunner, dir string) (*grpc.ClientConn, error) {
 	client := plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig:  handshake,
 		Plugins:          plugin.PluginSet{string(c.spec.Role): new(service)},
@@ -55,8 +58,8 @@ func (c *Child) connect() (*grpc.ClientConn, error) {
 		SkipHostEnv:      true,
 		StartTimeout:     math.MaxInt64,
 		Logger:           hclog.NewNullLogger(),
-		RunnerFunc: func(_ hclog.Logger, cmd *exec.Cmd, _ string) (runner.Runner, error) {
-			run.variables = cmd.Env
+		RunnerFunc: func(_ hclog.Logger, cmd *exec.Cmd, dir string) (runner.Runner, error) {
+			run.variables, run.dir = cmd.Env, dir
 			return run, nil
 		},
 	})
@@ -79,6 +82,8 @@ type childRunner struct {
 	child     *Child
 	variables []string
 	greeting  *os.File
+	// go-plugin makes a directory inside ours, and the handshake names a socket there.
+	dir, socket string
 }
 
 func (r *childRunner) Start(context.Context) (err error) {
@@ -103,6 +108,7 @@ func (r *childRunner) ID() string                      { return strconv.Itoa(r.c
 func (r *childRunner) Diagnose(context.Context) string { return "" }
 
 func (r *childRunner) PluginToHost(network, address string) (string, string, error) {
+	r.socket = address
 	return network, address, nil
 }
 

@@ -14,7 +14,8 @@ const longestBase = 31
 
 func socketBases() []string {
 	bases := []string{"/tmp", "/dev/shm", "/var/tmp"}
-	if preferred := os.TempDir(); len(preferred) <= longestBase && preferred != bases[0] {
+	// The handshake is one line, with bars between its fields.
+	if preferred := os.TempDir(); len(preferred) <= longestBase && preferred != bases[0] && !strings.ContainsAny(preferred, "|\n") {
 		return append([]string{preferred}, bases...)
 	}
 	return bases
@@ -34,6 +35,16 @@ func makeSocketDir(pool Mark) (string, error) {
 		failures = append(failures, err)
 	}
 	return "", fmt.Errorf("no directory can hold a socket; set TMPDIR to a short, writable one: %w", errors.Join(failures...))
+}
+
+// removeSocketDir removes what it can by name, since walking a directory takes
+// descriptors, and there may be none to spare.
+func removeSocketDir(socket, inner, dir string) {
+	if filepath.Dir(socket) == inner { // a guest may listen where it likes
+		_ = os.Remove(socket)
+	}
+	_ = os.RemoveAll(inner)
+	_ = os.RemoveAll(dir)
 }
 
 // RemoveSockets removes what a boss left if it was killed while starting workers.

@@ -2,6 +2,7 @@ package process
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -17,8 +18,14 @@ import (
 // ResidentInterval is the least time worth leaving between two calls of Resident.
 const ResidentInterval = time.Millisecond
 
-// This stays the running binary when its file is replaced or deleted.
-func executable() (string, error) { return "/proc/self/exe", nil }
+// This stays the running binary when its file is replaced or deleted. In the /proc
+// of another pid namespace, a sweep would find the numbers of the wrong processes.
+var executable = sync.OnceValues(func() (string, error) {
+	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
+		return "", errors.New("processes cannot be watched here; mount /proc for this pid namespace")
+	}
+	return "/proc/self/exe", nil
+})
 
 // rename sets the name that ps shows, which would be "exe". It must run on the
 // main thread.
