@@ -21,6 +21,7 @@ type suspect struct {
 	pid, session int
 	mark         Mark
 	unsure       bool // it shows no environment, as in the middle of an exec
+	unread       bool // there was no descriptor to look at it with
 }
 
 func (f *Family) has(p suspect) bool {
@@ -61,7 +62,10 @@ func sweep(families []*Family) {
 	for pass, pause := 0, 200*time.Microsecond; time.Now().Before(limit); pass, pause = pass+1, min(2*pause, 20*time.Millisecond) {
 		again := false
 		for _, p := range suspects() {
-			if slices.ContainsFunc(families, func(f *Family) bool { return f.has(p) }) {
+			if p.unread {
+				// A worker that stays in this state outlasts its grace, and the boss takes over.
+				again = true
+			} else if slices.ContainsFunc(families, func(f *Family) bool { return f.has(p) }) {
 				again = syscall.Kill(p.pid, syscall.SIGKILL) == nil || again
 			} else if p.unsure && pass < secondLooks {
 				again = true
@@ -87,7 +91,7 @@ func (f Family) SweepOrphans() {
 		pids, known := adopted(os.Getppid())
 		possible = !known || role != Worker || slices.ContainsFunc(pids, func(pid int) bool {
 			p := withMark(suspect{pid: pid})
-			return p.unsure || f.has(p)
+			return p.unsure || p.unread || f.has(p)
 		})
 	}
 	if possible {

@@ -67,11 +67,17 @@ const (
 
 type stat []string
 
-func readStat(pid int) (stat, bool) {
+func readStat(pid int) (stat, error) {
 	text, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
-	return fields, err == nil && len(fields) > residentField
+	if err == nil && len(fields) <= residentField {
+		err = syscall.ESRCH
+	}
+	return fields, err
 }
+
+// scarce reports whether a file could not be read for want of a descriptor.
+func scarce(err error) bool { return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) }
 
 func (s stat) number(field int) int {
 	n, _ := strconv.Atoi(s[field])
@@ -79,7 +85,7 @@ func (s stat) number(field int) int {
 }
 
 var ownStart = sync.OnceValue(func() int {
-	if s, ok := readStat(os.Getpid()); ok {
+	if s, err := readStat(os.Getpid()); err == nil {
 		return s.number(startField)
 	}
 	return 0
@@ -87,15 +93,21 @@ var ownStart = sync.OnceValue(func() int {
 
 // suspects returns the live processes that are no older than this one.
 func suspects() []suspect {
-	entries, _ := os.ReadDir("/proc")
+	entries, err := os.ReadDir("/proc")
+	if scarce(err) {
+		return []suspect{{unread: true}}
+	}
 	var found []suspect
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil || pid == os.Getpid() {
 			continue
 		}
-		s, ok := readStat(pid)
-		if !ok || s.number(startField) < ownStart() {
+		s, err := readStat(pid)
+		if scarce(err) {
+			return append(found, suspect{unread: true})
+		}
+		if err != nil || s.number(startField) < ownStart() {
 			continue
 		}
 		kernel, dead := s.number(sessionField) == 0 && s.number(residentField) == 0, s[stateField] == "Z" && s.number(threadsField) <= 1
@@ -108,7 +120,7 @@ func suspects() []suspect {
 
 func withMark(p suspect) suspect {
 	environment, err := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/environ")
-	p.unsure = err == nil && len(environment) == 0
+	p.unsure, p.unread = err == nil && len(environment) == 0, scarce(err)
 	for entry := range bytes.SplitSeq(environment, []byte{0}) {
 		if value, ok := bytes.CutPrefix(entry, []byte(markVariable+"=")); ok {
 			p.mark = Mark(value)
