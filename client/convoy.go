@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"runtime"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
@@ -89,6 +90,7 @@ func (q *queueClient) dispatch(kind string, spec *pb.Spec) {
 		ids, err := q.call(context.Background(), spec, &c.inputs)
 		c.first, c.err = ids.GetFrom(), err
 		close(c.done)
+		runtime.Gosched() // its callers may be back at once, in time for the next
 		q.dispatch(kind, spec)
 	}()
 }

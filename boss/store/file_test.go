@@ -17,7 +17,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive,staticcheck // these tests are written in its words
+	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // these tests are written in its words
 	"github.com/bossworker/bossworker/internal/testproc"
 )
 

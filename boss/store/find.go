@@ -76,9 +76,7 @@ func (s *store) choose(ids span.Set, unfinished bool, newest uint64) (span.Set, 
 				if left == 0 {
 					return nil
 				}
-				if read++; read%(64<<10) == 0 {
-					s.shed(tx)
-				}
+				s.scanned(tx, &read, value)
 			}
 		}
 		return nil

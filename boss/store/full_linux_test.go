@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive,staticcheck // these tests are written in its words
+	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // these tests are written in its words
 	"github.com/bossworker/bossworker/internal/testproc"
 )
 

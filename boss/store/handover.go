@@ -24,7 +24,7 @@ func (s *store) handOver() error {
 		if front == nil || s.handed.Jobs >= demand.Jobs || s.handed.Bytes >= demand.Bytes {
 			return nil
 		}
-		first := (*front)[0]
+		first := *front.at(0)
 		var batch, run *pb.Run
 		err := s.view(func(tx *bbolt.Tx) (err error) {
 			batch, run, err = next(tx, first.ids, demand.Jobs-s.handed.Jobs)

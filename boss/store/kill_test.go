@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive,staticcheck // these tests are written in its words
+	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // these tests are written in its words
 	"github.com/bossworker/bossworker/internal/testproc"
 )
 

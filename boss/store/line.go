@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/heap"
 	"maps"
+	"slices"
 
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
@@ -30,15 +31,33 @@ func (p place) before(other place) bool {
 	return cmp.Or(cmp.Compare(other.priority, p.priority), cmp.Compare(p.turn, other.turn), cmp.Compare(p.ids.From, other.ids.From)) < 0
 }
 
-type places []place
+// places are a heap, kept in pages so that a long one grows without being copied.
+type places struct {
+	pages []*[pagePlaces]place
+	n     int
+}
 
-func (h places) Len() int           { return len(h) }
-func (h places) Less(i, j int) bool { return h[i].before(h[j]) }
-func (h places) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+const pagePlaces = 1024
 
-// The line grows and shrinks the slice itself.
-func (*places) Push(any) {}
-func (*places) Pop() any { return nil }
+func (h *places) at(i int) *place { return &h.pages[i/pagePlaces][i%pagePlaces] }
+
+func (h *places) Len() int           { return h.n }
+func (h *places) Less(i, j int) bool { return h.at(i).before(*h.at(j)) }
+func (h *places) Swap(i, j int)      { *h.at(i), *h.at(j) = *h.at(j), *h.at(i) }
+
+// Push makes room, and Pop drops the last. Neither carries a value, which would be boxed.
+func (h *places) Push(any) {
+	if h.n++; h.n > len(h.pages)*pagePlaces {
+		h.pages = append(h.pages, new([pagePlaces]place))
+	}
+}
+
+func (h *places) Pop() any {
+	if h.n--; len(h.pages) > h.n/pagePlaces+2 {
+		h.pages = slices.Delete(h.pages, len(h.pages)-1, len(h.pages))
+	}
+	return nil
+}
 
 type clock struct {
 	now     uint64
@@ -78,8 +97,9 @@ func (l *line) add(p *pb.Pending, batch, ids span.Span) {
 		}
 		l.tasks[p.Task] = h
 	}
-	*h = append(*h, place{p.Priority, p.Turn + ids.From - batch.From, ids})
-	heap.Fix(h, len(*h)-1)
+	h.Push(nil)
+	*h.at(h.n - 1) = place{p.Priority, p.Turn + ids.From - batch.From, ids}
+	heap.Fix(h, h.n-1)
 }
 
 // restore adds a batch that was found on disk. Resume must follow the last.
@@ -99,7 +119,7 @@ func (l *line) resume() {
 // front returns the places of whichever of the tasks is next, or nil.
 func (l *line) front(tasks []string) (best *places) {
 	for _, task := range tasks {
-		if h := l.tasks[task]; h != nil && len(*h) > 0 && (best == nil || (*h)[0].before((*best)[0])) {
+		if h := l.tasks[task]; h != nil && h.n > 0 && (best == nil || h.at(0).before(*best.at(0))) {
 			best = h
 		}
 	}
@@ -108,15 +128,10 @@ func (l *line) front(tasks []string) (best *places) {
 
 // serve removes the jobs below an id from the first of some places.
 func (l *line) serve(h *places, below uint64) {
-	p := &(*h)[0]
-	p.turn, p.ids.From = p.turn+below-p.ids.From, below
-	if p.ids.Len() == 0 {
-		last := len(*h) - 1
-		(*h)[0], *h = (*h)[last], (*h)[:last]
-	}
-	if len(*h) > 0 {
+	p := h.at(0)
+	if p.turn, p.ids.From = p.turn+below-p.ids.From, below; p.ids.Len() == 0 {
+		heap.Pop(h)
+	} else {
 		heap.Fix(h, 0)
-	} else if cap(*h) > 1024 {
-		*h = nil
 	}
 }

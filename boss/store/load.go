@@ -35,12 +35,14 @@ func (s *store) load() error {
 		return fmt.Errorf("making the state's directory: %w", err)
 	}
 	path := filepath.Join(s.Dir, fileName)
-	// To open a file for writing, bbolt walks it on a goroutine whose panics cannot
+	// To open a file for writing, bbolt may walk it on a goroutine whose panics cannot
 	// be caught. So we walk it first.
 	err := guarded(func() error { return s.inspect(path) })
 	if err == nil {
-		// Writing the list of free pages would make each commit as slow as it is long.
-		s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
+		err = guarded(func() (err error) {
+			s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
+			return err
+		})
 	}
 	if err != nil {
 		return explain(path, err)
@@ -122,11 +124,13 @@ func (s *store) read(tx *bbolt.Tx) error {
 		return err
 	}
 	var pending pb.Pending
+	read := 0
 	for batch, value := range overlapping(tx.Bucket(pendingBucket), everything) {
 		if err := parse(value, &pending); err != nil {
 			return err
 		}
 		s.line.restore(&pending, batch)
+		s.scanned(tx, &read, value)
 	}
 	s.line.resume()
 	return nil
@@ -144,10 +148,8 @@ func (s *store) check(tx *bbolt.Tx, b *bbolt.Bucket) error {
 		if bytes.Compare(previous, key) >= 0 || (tx.Size() <= checkedSize && !intact(value) && !bytes.Equal(key, versionKey)) {
 			return errDamaged
 		}
-		if previous, read = key, read+min(len(value), 64<<10); read > checkedSize/4 {
-			read = 0
-			s.shed(tx)
-		}
+		previous = key
+		s.scanned(tx, &read, value)
 		return nil
 	})
 }
@@ -198,6 +200,15 @@ func (s *store) view(fn func(*bbolt.Tx) error) error {
 // age counts a little reading, and sheds now and then.
 func (s *store) age(tx *bbolt.Tx) {
 	if s.readings.Add(1)%256 == 0 {
+		s.shed(tx)
+	}
+}
+
+// scanned counts a record of a long scan, and sheds now and then.
+func (s *store) scanned(tx *bbolt.Tx, bytes *int, value []byte) {
+	// The system maps up to 64 KiB round each page that is touched.
+	if *bytes += 32 + min(len(value), 64<<10); *bytes > 16<<20 {
+		*bytes = 0
 		s.shed(tx)
 	}
 }

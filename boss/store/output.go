@@ -21,12 +21,11 @@ func (t *txn) tail(id uint64) (*pb.Piece, error) {
 		return tail, nil
 	}
 	c := t.tx.Bucket(outputBucket).Cursor()
-	key, value := c.Seek(pairKey(id+1, 0))
-	if key == nil {
-		key, value = c.Last()
-	} else {
-		key, value = c.Prev()
+	back := c.Prev
+	if after, _ := c.Seek(pairKey(id+1, 0)); after == nil {
+		back = c.Last
 	}
+	key, value := back()
 	tail := new(pb.Piece)
 	if bytes.HasPrefix(key, pairKey(id, 0)[:8]) {
 		return tail, parse(value, tail)

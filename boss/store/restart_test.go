@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive,staticcheck // these tests are written in its words
+	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // these tests are written in its words
 	"github.com/bossworker/bossworker/internal/testproc"
 )
 

@@ -104,6 +104,11 @@ type txn struct {
 }
 
 func (t *txn) run(requests []*request) (err error) {
+	// The list of free pages spares the next start a walk over the whole file, but
+	// each commit must write all of it.
+	const longList = 4096
+	free := t.db.Stats()
+	t.db.NoFreelistSync = free.FreePageN+free.PendingPageN > longList
 	if t.tx, err = t.db.Begin(true); err != nil {
 		return err
 	}

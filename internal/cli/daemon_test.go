@@ -197,7 +197,7 @@ func TestNoFlagIsNeeded(t *testing.T) {
 	home, run := filepath.Dir(daemontest.Socket(t)), filepath.Dir(daemontest.Socket(t))
 	manager, err := net.ListenPacket("unixgram", filepath.Join(run, "notify"))
 	daemontest.Must(t, err)
-	defer manager.Close()
+	defer func() { _ = manager.Close() }()
 	with := func(args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(t.Context(), "bossworker", args...)
 		cmd.Env = append(os.Environ(), "HOME="+home, "XDG_STATE_HOME=", "XDG_RUNTIME_DIR="+run, "BOSSWORKER_SOCKET=", "NOTIFY_SOCKET="+manager.LocalAddr().String())
