@@ -62,7 +62,13 @@ func openDaemon(b *boss) (d *daemon, err error) {
 	if d.queue, err = open(d.config.Settings, d.feed); err != nil {
 		return nil, err
 	}
-	if d.listener, err = process.Listen(string(d.config.Socket)); err != nil {
+	if shared, ok := d.queue.(SharedQueue); ok {
+		err = shared.Join(int(b.config.Workers), time.Duration(b.config.GraceNs))
+	}
+	if err == nil {
+		d.listener, err = process.Listen(string(d.config.Socket))
+	}
+	if err != nil {
 		return nil, errors.Join(err, d.queue.Close())
 	}
 	go d.feed.recorder.run(d)

@@ -23,6 +23,8 @@ type Pool struct {
 	lingerer wire.Lingerer
 	done     chan struct{}
 
+	inCluster bool // set before Dial returns
+
 	// closing ends, with the reason as its cause, when the pool takes no more jobs.
 	closing context.Context
 	refuse  context.CancelCauseFunc

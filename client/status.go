@@ -29,7 +29,21 @@ type DaemonStatus struct {
 	WorkersLost int
 	// Trouble says why results cannot be recorded just now, as on a full disk.
 	Trouble string
+	// Bosses are the live ones of a cluster, this one included. Queued, Running and
+	// Kept then count the jobs of them all.
+	Bosses []BossStatus
 }
+
+// A BossStatus describes one of the bosses that share a queue.
+type BossStatus struct {
+	Host                  string
+	PID, Workers, Running int
+	Started               time.Time
+}
+
+// InCluster reports whether the pool's daemon shares its queue with other bosses,
+// so that jobs may run on other machines.
+func (p *Pool) InCluster() bool { return p.inCluster }
 
 // Status describes the pool's daemon. Its cost does not grow with the queue.
 func (p *Pool) Status(ctx context.Context) (DaemonStatus, error) {
@@ -44,12 +58,16 @@ func (p *Pool) Status(ctx context.Context) (DaemonStatus, error) {
 	for _, id := range s.Held {
 		inHand = append(inHand, JobID(id))
 	}
+	var bosses []BossStatus
+	for _, b := range s.Queue.GetBosses() {
+		bosses = append(bosses, BossStatus{string(b.Host), int(b.Pid), int(b.Workers), int(b.Running), time.Unix(0, b.StartedNs)})
+	}
 	return DaemonStatus{
 		InHand: inHand, PID: int(s.Pid), Started: time.Unix(0, s.StartedNs), Tasks: s.Tasks, Workers: statsOf(s.Pool).Workers,
 		Queued: int(s.Queue.GetQueued()), Running: int(s.Queue.GetRunning()), Kept: byStatus(s.Queue.GetEnded()),
 		Clients: int(s.Clients), Attached: int(s.Pool.GetQueued()),
 		Ended: byStatus(s.Ended), Busy: time.Duration(s.BusySeconds * float64(time.Second)), WorkersLost: int(s.WorkersLost),
-		Trouble: string(s.Trouble),
+		Trouble: string(s.Trouble), Bosses: bosses,
 	}, nil
 }
 

@@ -872,9 +872,11 @@ type Ready struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Failure *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
 	// A daemon tells its clients these parts of its Config.
-	Workers       uint32 `protobuf:"varint,2,opt,name=workers,proto3" json:"workers,omitempty"`
-	TimeoutNs     int64  `protobuf:"varint,3,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
-	MaxQueued     uint64 `protobuf:"varint,4,opt,name=max_queued,json=maxQueued,proto3" json:"max_queued,omitempty"`
+	Workers   uint32 `protobuf:"varint,2,opt,name=workers,proto3" json:"workers,omitempty"`
+	TimeoutNs int64  `protobuf:"varint,3,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
+	MaxQueued uint64 `protobuf:"varint,4,opt,name=max_queued,json=maxQueued,proto3" json:"max_queued,omitempty"`
+	// The client's jobs may run on other machines.
+	Cluster       bool `protobuf:"varint,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -935,6 +937,13 @@ func (x *Ready) GetMaxQueued() uint64 {
 		return x.MaxQueued
 	}
 	return 0
+}
+
+func (x *Ready) GetCluster() bool {
+	if x != nil {
+		return x.Cluster
+	}
+	return false
 }
 
 // Log reports an event in the life of a worker.
@@ -1423,14 +1432,15 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\x04born\x18\a \x03(\x05R\x04born\x12\x12\n" +
 	"\x04dead\x18\b \x03(\x05R\x04dead\x12\x14\n" +
 	"\x05ended\x18\t \x01(\bR\x05ended\x12\x1a\n" +
-	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"\x91\x01\n" +
+	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"\xab\x01\n" +
 	"\x05Ready\x120\n" +
 	"\afailure\x18\x01 \x01(\v2\x16.bossworker.v1.FailureR\afailure\x12\x18\n" +
 	"\aworkers\x18\x02 \x01(\rR\aworkers\x12\x1d\n" +
 	"\n" +
 	"timeout_ns\x18\x03 \x01(\x03R\ttimeoutNs\x12\x1d\n" +
 	"\n" +
-	"max_queued\x18\x04 \x01(\x04R\tmaxQueued\"o\n" +
+	"max_queued\x18\x04 \x01(\x04R\tmaxQueued\x12\x18\n" +
+	"\acluster\x18\x05 \x01(\bR\acluster\"o\n" +
 	"\x03Log\x12\x14\n" +
 	"\x05level\x18\x01 \x01(\x11R\x05level\x12\x14\n" +
 	"\x05event\x18\x02 \x01(\tR\x05event\x12\x10\n" +

@@ -274,9 +274,11 @@ type Tally struct {
 	Lease uint64 `protobuf:"varint,3,opt,name=lease,proto3" json:"lease,omitempty"`
 	// How long after this write the lease ends; 0 when the boss has left.
 	LeaseNs int64 `protobuf:"varint,4,opt,name=lease_ns,json=leaseNs,proto3" json:"lease_ns,omitempty"`
-	// The jobs that the boss has accepted, less those that it has ended.
+	// The counts leave out jobs that have an owner. This one is the jobs that the
+	// boss has accepted, less those that it has ended.
 	Unfinished    int64     `protobuf:"zigzag64,5,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
 	Periods       []*Period `protobuf:"bytes,6,rep,name=periods,proto3" json:"periods,omitempty"`
+	Running       uint64    `protobuf:"varint,7,opt,name=running,proto3" json:"running,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -351,6 +353,13 @@ func (x *Tally) GetPeriods() []*Period {
 		return x.Periods
 	}
 	return nil
+}
+
+func (x *Tally) GetRunning() uint64 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
 }
 
 // Period counts the results that expire shortly before one moment.
@@ -437,7 +446,7 @@ const file_bossworker_v1_cluster_proto_rawDesc = "" +
 	"\x06object\x18\x05 \x01(\tR\x06object\x1a:\n" +
 	"\fWrittenEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xce\x01\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xe8\x01\n" +
 	"\x05Tally\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\x06R\x05nonce\x12-\n" +
 	"\x06member\x18\x02 \x01(\v2\x15.bossworker.v1.MemberR\x06member\x12\x14\n" +
@@ -446,7 +455,8 @@ const file_bossworker_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"unfinished\x18\x05 \x01(\x12R\n" +
 	"unfinished\x12/\n" +
-	"\aperiods\x18\x06 \x03(\v2\x15.bossworker.v1.PeriodR\aperiods\"=\n" +
+	"\aperiods\x18\x06 \x03(\v2\x15.bossworker.v1.PeriodR\aperiods\x12\x18\n" +
+	"\arunning\x18\a \x01(\x04R\arunning\"=\n" +
 	"\x06Period\x12\x1d\n" +
 	"\n" +
 	"expires_ns\x18\x01 \x01(\x10R\texpiresNs\x12\x14\n" +

@@ -20,6 +20,7 @@ import (
 
 type runOptions struct {
 	runs.Flags
+	env                     passedNames
 	files                   []string
 	nul, csv, trim          bool
 	perJob                  int
@@ -94,6 +95,7 @@ way an input arrives as text and is never run. Flags end at the first command wo
 	})
 	fs.StringVar(&o.joblog, "joblog", "", "record each finished job in `FILE`")
 	fs.BoolVar(&o.resume, "resume", false, "skip inputs that succeeded according to --joblog")
+	o.env.register(fs)
 	fs.StringVar((*string)(&o.socket), "socket", "", "run the jobs on the daemon at `PATH`; --socket= is the usual one")
 	for name, aliases := range map[string][]string{
 		"attempts": {"retries"}, "fail-fast": {"halt", "halt-on-error"}, "rate": {"delay"}, "csv": {"colsep", "header"},

@@ -51,6 +51,9 @@ func (o *runOptions) run(args []string) (err error) {
 		return err
 	}
 	defer session.Close()
+	if err := o.env.pass(&r.base, session.InCluster()); err != nil {
+		return err
+	}
 	if o.joblog != "" {
 		if r.log, err = joblog.Open(o.joblog, r.work(), o.resume); err != nil {
 			return err

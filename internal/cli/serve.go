@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,7 @@ const commandTask = "command"
 type serveOptions struct {
 	socket
 	store.Options
+	cluster         clusterOptions
 	jobs            int
 	worker, metrics string
 	drain, grace    time.Duration
@@ -65,28 +67,39 @@ queue; a second signal kills them.`,
 	fs.Var(runs.Duration(&o.drain), "drain", "after SIGTERM, give running jobs this `TIME` to finish")
 	fs.Var(runs.Duration(&o.grace), "grace", "the most `TIME` that a job has to stop, after a timeout or a cancel")
 	fs.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at http://`ADDR`/metrics")
+	o.cluster.register(fs)
 	return cmd
 }
 
 func (o *serveOptions) daemon(log *slog.Logger) (d client.Daemon, err error) {
 	switch {
-	case o.jobs < 1 || o.jobs > client.MaxWorkers:
-		return d, fmt.Errorf("-j must be from 1 to %d", client.MaxWorkers)
+	case o.jobs < 0 || o.jobs > client.MaxWorkers || (o.jobs == 0 && !o.cluster.wanted()):
+		return d, fmt.Errorf("-j must be from 1 to %d; with --nats, 0 makes a boss that only submits", client.MaxWorkers)
 	case o.Keep <= 0:
 		return d, errors.New("--keep must be more than 0, or no result could be read")
-	case o.Dir == "":
-		if o.Dir, err = defaultState(); err != nil {
-			return d, err
-		}
+	}
+	queue, err := o.queue()
+	if err != nil {
+		return d, err
 	}
 	sockets, err := o.paths(true)
 	if err != nil {
 		return d, err
 	}
 	return client.Daemon{
-		Config: client.Config{Workers: o.jobs, Grace: command.PoolGrace(o.grace), Logger: log},
-		Socket: sockets[0], Queue: o.Options, Worker: o.worker, OneByOne: []string{commandTask},
+		Config: client.Config{Workers: cmp.Or(o.jobs, -1), Grace: command.PoolGrace(o.grace), Logger: log},
+		Socket: sockets[0], Queue: queue, Worker: o.worker, OneByOne: []string{commandTask},
 	}, nil
+}
+
+func (o *serveOptions) queue() (_ client.Queue, err error) {
+	if o.cluster.wanted() {
+		return o.sharedQueue()
+	}
+	if err = o.cluster.checkUnused(); err == nil && o.Dir == "" {
+		o.Dir, err = defaultState()
+	}
+	return o.Options, err
 }
 
 func (o *serveOptions) serve() error {
@@ -112,6 +125,9 @@ func (o *serveOptions) serve() error {
 	}
 	defer pool.Close()
 	attrs := []any{"socket", d.Socket, "state", o.Dir, "workers", o.jobs}
+	if o.cluster.wanted() {
+		attrs = []any{"socket", d.Socket, "nats", o.cluster.URL, "queue", o.cluster.Name, "workers", o.jobs}
+	}
 	if metrics != nil {
 		defer serveMetrics(metrics, pool)()
 		attrs = append(attrs, "metrics", metrics.Addr())

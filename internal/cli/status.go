@@ -139,6 +139,7 @@ type daemonView struct {
 	Attached int            `json:"attached"`
 	Trouble  string         `json:"trouble,omitempty"`
 	Workers  []workerView   `json:"workers"`
+	Bosses   []bossView     `json:"bosses,omitempty"`
 	Jobs     []*jobView     `json:"jobs"`
 }
 
@@ -156,6 +157,7 @@ func (o *statusOptions) writeDaemon(ctx context.Context, pool *client.Pool, page
 	d := daemonView{
 		PID: s.PID, Started: s.Started, Tasks: s.Tasks, Queued: s.Queued, Running: s.Running, Results: map[string]int{},
 		Clients: s.Clients - 1, Attached: s.Attached, Trouble: s.Trouble, Workers: []workerView{}, Jobs: []*jobView{},
+		Bosses: viewBosses(s.Bosses),
 	}
 	for _, status := range allStatuses {
 		d.Results[status.String()] = s.Kept[status]
@@ -203,6 +205,7 @@ func (d *daemonView) write(page io.Writer, busy int) error {
 	fmt.Fprintf(table, "tasks\t%s\n", text.Line(strings.Join(d.Tasks, " ")))
 	fmt.Fprintf(table, "queue\t%d queued, %d running\n", d.Queued, d.Running)
 	fmt.Fprintf(table, "results\t%s\n", cmp.Or(strings.Join(results, ", "), "none"))
+	writeBosses(table, d.Bosses)
 	if d.Clients > 0 {
 		fmt.Fprintf(table, "clients\t%d, with %s of their own\n", d.Clients, text.Count(d.Attached, "job"))
 	}

@@ -24,6 +24,7 @@ type submitOptions struct {
 	task, key string
 	grace     time.Duration
 	wait      bool
+	env       passedNames
 
 	ids []client.JobID // accepted so far, under --wait
 	out *bufio.Writer
@@ -48,6 +49,8 @@ With --task, each line of stdin is the JSON input of one job.`,
 			switch flags := cmd.Flags(); {
 			case (len(args) == 0) == (o.task == "") || !utf8.ValidString(o.task):
 				return errors.New("give either a command or --task NAME; " + advice(cmd, "", nil))
+			case o.task != "" && len(o.env) > 0:
+				return errors.New("--env is for a command; a task has the environment of its worker")
 			case o.options.Attempts < 1:
 				return errors.New("--attempts must be 1 or more")
 			case flags.Changed("key") && o.key == "":
@@ -66,6 +69,7 @@ With --task, each line of stdin is the JSON input of one job.`,
 	fs.IntVar(&o.options.Priority, "priority", 0, "start before waiting jobs with a lower `N`")
 	fs.BoolVar(&o.options.Idempotent, "idempotent", false, "the job may run again if the daemon dies during it")
 	fs.StringVar(&o.key, "key", "", "if a job with this `KEY` is kept, print its id and submit nothing")
+	o.env.register(fs)
 	fs.BoolVar(&o.wait, "wait", false, "print the result instead of the id, and exit as wait does")
 	o.register(cmd)
 	return cmd
@@ -97,7 +101,7 @@ func (o *submitOptions) submitCommand(ctx context.Context, pool *client.Pool, wo
 	if label == "" {
 		return errors.New("the command is empty")
 	}
-	if err := fromHere(&job); err != nil {
+	if err := errors.Join(fromHere(&job), o.env.pass(&job, pool.InCluster())); err != nil {
 		return err
 	}
 	return o.accepted(command.Task.With(o.options).Enqueue(ctx, pool, client.Filing{Key: o.key, Label: text.Clip(label, 4000), Private: true}, job))

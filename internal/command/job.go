@@ -18,6 +18,8 @@ type Job struct {
 	// Dir and Env replace the worker's directory and environment, if not empty.
 	Dir string
 	Env []string
+	// AddedEnv comes on top of the environment.
+	AddedEnv []string
 	// Grace is the time from SIGTERM to SIGKILL when the job is stopped. The
 	// pool's own Grace must be PoolGrace of it.
 	Grace time.Duration

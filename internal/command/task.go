@@ -95,14 +95,15 @@ func (j *Job) command(ctx context.Context, path string, argv []string) *exec.Cmd
 		markers := slices.DeleteFunc(cmd.Env, func(v string) bool { return slices.Contains(inherited, v) })
 		cmd.Env = slices.Concat(j.Env, markers)
 	}
+	cmd.Env = append(cmd.Env, j.AddedEnv...)
 	return cmd
 }
 
 func (j *Job) getenv(name string) (value string) {
 	if len(j.Env) == 0 {
-		return os.Getenv(name)
+		value = os.Getenv(name)
 	}
-	for _, variable := range j.Env {
+	for _, variable := range slices.Concat(j.Env, j.AddedEnv) {
 		if v, ok := strings.CutPrefix(variable, name+"="); ok {
 			value = v
 		}

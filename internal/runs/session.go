@@ -142,3 +142,6 @@ func maxPerWorker() int {
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
+// InCluster reports whether the jobs may run on other machines.
+func (s *Session) InCluster() bool { return s.pool.InCluster() }

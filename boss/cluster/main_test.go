@@ -1,0 +1,141 @@
+package cluster_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"log/slog"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/bossworker/bossworker/boss/cluster"
+	"github.com/bossworker/bossworker/client"
+	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive,staticcheck // its helpers are these tests' vocabulary
+)
+
+const user, password = "boss", "secret"
+
+// Servers that the tests share, each test with a queue of its own.
+var (
+	lone  = sync.OnceValue(func() string { return embed(1) })
+	three = sync.OnceValue(func() string { return embed(3) })
+
+	scratch  string
+	cleanUps []func()
+	queues   atomic.Int32
+)
+
+func TestMain(m *testing.M) {
+	client.Main()
+	hurryElections()
+	if config := os.Getenv(serverVariable); config != "" {
+		serveUntilOrphaned(config)
+	}
+	var err error
+	if scratch, err = os.MkdirTemp("", "cluster"); err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+	m.Run()
+	for _, cleanUp := range cleanUps {
+		cleanUp()
+	}
+}
+
+// newQueue returns the options of a queue that no other test uses.
+func newQueue(url string) cluster.Options {
+	return cluster.Options{URL: url, Name: fmt.Sprint("q", queues.Add(1)), User: user, Password: password, Size: 64 << 20}
+}
+
+// A member is a running boss, and a client of it.
+type member struct {
+	*client.Pool
+	daemon *client.Pool
+	socket string
+}
+
+func join(t *testing.T, options cluster.Options, config client.Config) member {
+	t.Helper()
+	m := member{socket: Socket(t)}
+	m.daemon = serve(t, m.socket, options, config)
+	m.Pool = Dial(t, m.socket)
+	return m
+}
+
+func serve(t *testing.T, socket string, options cluster.Options, config client.Config) *client.Pool {
+	t.Helper()
+	config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
+	daemon, err := client.Serve(client.Daemon{Config: config, Socket: socket, Queue: options})
+	Must(t, err)
+	t.Cleanup(func() { _ = daemon.Close() })
+	return daemon
+}
+
+func workers(n int) client.Config { return client.Config{Workers: n} }
+
+var submitOnly = workers(-1)
+
+// admin is a connection for looking at the streams.
+func admin(t *testing.T, url string) jetstream.JetStream {
+	t.Helper()
+	conn, err := nats.Connect(url, nats.UserInfo(user, password), nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))
+	Must(t, err)
+	t.Cleanup(conn.Close)
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(time.Second))
+	Must(t, err)
+	return js
+}
+
+// stream returns one of a queue's streams: "jobs", "ids" or "objects".
+func stream(t *testing.T, js jetstream.JetStream, options cluster.Options, kind string) (s jetstream.Stream) {
+	t.Helper()
+	name := "bossworker_" + options.Name + "_" + kind
+	if kind == "objects" {
+		name = "OBJ_bossworker_" + options.Name
+	}
+	until(t, "the stream "+name, func() bool {
+		var err error
+		s, err = js.Stream(context.Background(), name)
+		return err == nil && (s.CachedInfo().Cluster == nil || s.CachedInfo().Cluster.Leader != "")
+	})
+	return s
+}
+
+// records counts a stream's messages, apart from the bosses' tallies.
+func records(t *testing.T, s jetstream.Stream) (n uint64) {
+	t.Helper()
+	info, err := s.Info(t.Context(), jetstream.WithSubjectFilter(">"))
+	Must(t, err)
+	for subject, count := range info.State.Subjects {
+		if !strings.Contains(subject, ".boss.") {
+			n += count
+		}
+	}
+	return n
+}
+
+// until waits for what may take a lease and an election.
+func until(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for limit := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(limit) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+func TestDaemonsClients(t *testing.T) {
+	t.Parallel()
+	Run(t, func(t *testing.T, config client.Config) string {
+		socket := Socket(t)
+		serve(t, socket, newQueue(three()), config)
+		return socket
+	})
+}

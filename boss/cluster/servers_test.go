@@ -1,0 +1,221 @@
+package cluster_test
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+	_ "unsafe" // for linkname
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive,staticcheck // see main_test.go
+)
+
+const (
+	serverVariable = "CLUSTER_TEST_SERVER"
+	// With this set, the servers and the fault tests keep the timing of production.
+	realTimeVariable = "CLUSTER_TEST_REAL_TIME"
+)
+
+var realTime = os.Getenv(realTimeVariable) != ""
+
+// An election takes up to nine seconds, and the server has no option for that.
+var (
+	//go:linkname minElection github.com/nats-io/nats-server/v2/server.minElectionTimeout
+	minElection time.Duration
+	//go:linkname maxElection github.com/nats-io/nats-server/v2/server.maxElectionTimeout
+	maxElection time.Duration
+	//go:linkname heartbeat github.com/nats-io/nats-server/v2/server.hbInterval
+	heartbeat time.Duration
+)
+
+func hurryElections() {
+	if !realTime {
+		minElection, maxElection, heartbeat = 700*time.Millisecond, 1400*time.Millisecond, 100*time.Millisecond
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		log.Panic(err)
+	}
+}
+
+var ports atomic.Int32
+
+// freeAddress avoids the ports that the system gives out, since a server that is
+// started again must find its own still free.
+func freeAddress() string {
+	for {
+		address := fmt.Sprint("127.0.0.1:", 10_000+(os.Getpid()*64+int(ports.Add(1)))%20_000)
+		if l, err := net.Listen("tcp", address); err == nil {
+			check(l.Close())
+			return address
+		}
+	}
+}
+
+// configure writes the files of n servers that form a cluster, or of a lone one.
+// They keep their addresses to themselves, so that a boss behind a wire stays there.
+func configure(n int, extra string) (files, addresses []string) {
+	dir, err := os.MkdirTemp(scratch, "nats")
+	check(err)
+	var routes []string
+	for range n {
+		addresses, routes = append(addresses, freeAddress()), append(routes, freeAddress())
+	}
+	for i := range n {
+		name := fmt.Sprint("n", i)
+		text := fmt.Sprintf("server_name: %s\nlisten: %q\njetstream { store_dir: %q, max_file_store: 16GB }\n%s\n",
+			name, addresses[i], filepath.Join(dir, name), extra)
+		if n > 1 {
+			text += fmt.Sprintf("cluster { name: test, listen: %q, no_advertise: true, routes: [\"nats://%s\"] }\n",
+				routes[i], strings.Join(routes, `", "nats://`))
+		}
+		files = append(files, filepath.Join(dir, name+".conf"))
+		check(os.WriteFile(files[i], []byte(text), 0o600))
+	}
+	return files, addresses
+}
+
+var withPassword = fmt.Sprintf("authorization { user: %s, password: %s }", user, password)
+
+func startServer(file string) *server.Server {
+	options, err := server.ProcessConfigFile(file)
+	check(err)
+	options.NoSigs = true
+	s, err := server.NewServer(options)
+	check(err)
+	s.Start()
+	if !s.ReadyForConnections(time.Minute) {
+		log.Panicf("the server of %s has not started", file)
+	}
+	return s
+}
+
+var embedding sync.Mutex
+
+// embed starts servers in this process, which last until the tests end.
+func embed(n int) (url string) { return embedWith(n, withPassword) }
+
+func embedWith(n int, extra string) (url string) {
+	embedding.Lock()
+	defer embedding.Unlock()
+	files, addresses := configure(n, extra)
+	for _, file := range files {
+		cleanUps = append(cleanUps, startServer(file).Shutdown)
+	}
+	return strings.Join(addresses, ",")
+}
+
+func serveUntilOrphaned(file string) {
+	startServer(file)
+	fmt.Println()
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	os.Exit(0)
+}
+
+// A machine is a server in a process of its own, which can be killed.
+type machine struct {
+	file, address string
+	cmd           *exec.Cmd
+}
+
+func startMachines(t *testing.T) (machines []*machine) {
+	files, addresses := configure(3, withPassword)
+	for i, file := range files {
+		m := &machine{file: file, address: addresses[i]}
+		m.start(t)
+		t.Cleanup(m.kill)
+		machines = append(machines, m)
+	}
+	return machines
+}
+
+func (m *machine) start(t *testing.T) {
+	m.cmd = exec.Command(os.Args[0])
+	m.cmd.Env, m.cmd.Stderr = append(os.Environ(), serverVariable+"="+m.file), os.Stderr
+	_, err := m.cmd.StdinPipe()
+	Must(t, err)
+	ready, err := m.cmd.StdoutPipe()
+	Must(t, err)
+	Must(t, m.cmd.Start())
+	_, err = ready.Read(make([]byte, 1))
+	Must(t, err)
+}
+
+func (m *machine) kill() {
+	_ = m.cmd.Process.Kill() // it may be dead already
+	_ = m.cmd.Wait()
+}
+
+// A wire leads to servers. While it is cut, nothing passes and nothing fails; what
+// was sent meanwhile arrives when it is mended.
+type wire struct {
+	url      string
+	up, down sync.RWMutex
+}
+
+func newWire(t *testing.T, url string) *wire {
+	w := new(wire)
+	var ends []string
+	for address := range strings.SplitSeq(url, ",") {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		Must(t, err)
+		t.Cleanup(func() { _ = l.Close() })
+		ends = append(ends, l.Addr().String())
+		go func() {
+			for {
+				near, err := l.Accept()
+				if err != nil {
+					return
+				}
+				far, err := net.Dial("tcp", address)
+				if err != nil {
+					_ = near.Close()
+					continue
+				}
+				go carry(far, near, &w.up)
+				go carry(near, far, &w.down)
+			}
+		}()
+	}
+	w.url = strings.Join(ends, ",")
+	return w
+}
+
+func carry(to, from net.Conn, gate *sync.RWMutex) {
+	defer func() { _ = to.Close() }()
+	for buffer := make([]byte, 64<<10); ; {
+		n, err := from.Read(buffer)
+		gate.RLock()
+		_, _ = to.Write(buffer[:n])
+		gate.RUnlock()
+		if err != nil {
+			return
+		}
+	}
+}
+
+// cut blocks some of a wire's directions, until mend is called or the test ends.
+func cut(t *testing.T, directions ...*sync.RWMutex) (mend func()) {
+	for _, gate := range directions {
+		gate.Lock()
+	}
+	mend = sync.OnceFunc(func() {
+		for _, gate := range directions {
+			gate.Unlock()
+		}
+	})
+	t.Cleanup(mend)
+	return mend
+}
