@@ -18,7 +18,7 @@ import (
 
 	"github.com/bossworker/bossworker/boss/cluster"
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive,staticcheck // see main_test.go
+	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // see main_test.go
 	pb "github.com/bossworker/bossworker/proto"
 )
 

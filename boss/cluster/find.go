@@ -64,7 +64,7 @@ func (q *queue) choose(ctx context.Context, request *pb.FindRequest) (ids span.S
 	if ids = span.FromWire(request.Ids); len(request.Ids) == 0 {
 		ids, err = q.numbered(ctx)
 	}
-	if err != nil || len(ids) == 0 || (request.Newest == 0 && !(request.Unfinished && request.Wait)) {
+	if err != nil || len(ids) == 0 || (request.Newest == 0 && (!request.Unfinished || !request.Wait)) {
 		return ids, err
 	}
 	wanted := uint64(math.MaxUint64)

@@ -2,8 +2,8 @@ package cluster_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
-	"log"
 	"log/slog"
 	"os"
 	"strings"
@@ -14,10 +14,12 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/bossworker/bossworker/boss/cluster"
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive,staticcheck // its helpers are these tests' vocabulary
+	"github.com/bossworker/bossworker/internal/cli"
+	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // its helpers are these tests' vocabulary
 )
 
 const user, password = "boss", "secret"
@@ -38,15 +40,26 @@ func TestMain(m *testing.M) {
 	if config := os.Getenv(serverVariable); config != "" {
 		serveUntilOrphaned(config)
 	}
+	// The race detector would sleep for a second at each exit of each process.
+	check(os.Setenv("GORACE", "atexit_sleep_ms=0"))
+	testscript.Main(withServers{m}, map[string]func(){"bossworker": func() { os.Exit(cli.Main()) }})
+}
+
+type withServers struct{ *testing.M }
+
+func (m withServers) Run() int {
 	var err error
-	if scratch, err = os.MkdirTemp("", "cluster"); err != nil {
-		log.Fatal(err)
-	}
-	defer func() { _ = os.RemoveAll(scratch) }()
-	m.Run()
-	for _, cleanUp := range cleanUps {
-		cleanUp()
-	}
+	scratch, err = os.MkdirTemp("", "cluster")
+	check(err)
+	defer func() {
+		for _, cleanUp := range cleanUps {
+			cleanUp()
+		}
+		_ = os.RemoveAll(scratch)
+	}()
+	// The tests mostly wait for leases and elections, so more than one a CPU can run.
+	check(flag.Set("test.parallel", "6"))
+	return m.M.Run()
 }
 
 // newQueue returns the options of a queue that no other test uses.
@@ -137,5 +150,21 @@ func TestDaemonsClients(t *testing.T) {
 		socket := Socket(t)
 		serve(t, socket, newQueue(three()), config)
 		return socket
+	})
+}
+
+func TestCommands(t *testing.T) {
+	t.Parallel()
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Vars = append(env.Vars, "URL="+lone(), "FRONT="+Socket(t), "BACK="+Socket(t))
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"listening": func(_ *testscript.TestScript, _ bool, sockets []string) {
+			for _, socket := range sockets {
+				until(t, "a daemon", func() bool { _, err := os.Stat(socket); return err == nil })
+			}
+		}},
 	})
 }

@@ -1,0 +1,138 @@
+package cluster_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/bossworker/bossworker/boss/cluster"
+	"github.com/bossworker/bossworker/client"
+	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // see main_test.go
+)
+
+func awaitEmpty(t *testing.T, options cluster.Options) {
+	t.Helper()
+	js := admin(t, options.URL)
+	jobs, objects := stream(t, js, options, "jobs"), stream(t, js, options, "objects")
+	until(t, "empty streams", func() bool { return records(t, jobs)+records(t, objects) == 0 })
+}
+
+func TestStreamsAreSafe(t *testing.T) {
+	t.Parallel()
+	options := newQueue(three())
+	join(t, options, submitOnly)
+	js := admin(t, options.URL)
+	for kind, want := range map[string]string{"jobs": "DiscardNew", "objects": "DiscardNew", "ids": "DiscardOld"} {
+		c := stream(t, js, options, kind).CachedInfo().Config
+		Equal(t, kind, []any{c.Replicas, c.Storage, c.MaxAge, c.Discard}, "[3 File 0s "+want+"]")
+	}
+}
+
+func TestAStreamThatIsNewerOrUnsafeIsRefused(t *testing.T) {
+	t.Parallel()
+	options, js := newQueue(lone()), admin(t, lone())
+	Must(t, join(t, options, submitOnly).daemon.Shutdown(t.Context()))
+	config := stream(t, js, options, "jobs").CachedInfo().Config
+	refused := func(text string) {
+		_, err := js.UpdateStream(t.Context(), config)
+		Must(t, err)
+		_, err = client.Serve(client.Daemon{Socket: Socket(t), Queue: options})
+		Refused(t, err, text)
+	}
+	config.MaxAge = time.Hour
+	refused("could lose jobs")
+	config.Metadata["bossworker.format"] = "2"
+	refused(`has format "2"`)
+}
+
+func TestEverythingExpires(t *testing.T) {
+	t.Parallel()
+	options := newQueue(lone())
+	options.Keep, options.Lease = time.Second, shortLease
+	front := join(t, options, submitOnly)
+	large := Part{Name: strings.Repeat("x", 2<<20), Say: strings.Repeat("y", 1<<20)}
+	submit := func() []client.JobID {
+		ids, err := Act.Enqueue(t.Context(), front.Pool, client.Filing{Key: "k"}, large, Part{}, large)
+		Must(t, err)
+		return ids
+	}
+	ids := submit()
+	cancelled, err := Double.Enqueue(t.Context(), front.Pool, client.Filing{Key: "many"}, make([]int, 50_000)...)
+	Must(t, errors.Join(err, front.Cancel(t.Context(), cancelled...)))
+	until(t, "the cancelled jobs to expire", func() bool { return len(Status(t, front.Pool).Kept) == 0 })
+	Equal(t, "queued jobs, which do not expire", len(Find(t, front.Pool, client.Query{Unfinished: true, Values: true})), "3")
+
+	back := join(t, options, workers(1))
+	awaitEmpty(t, options)
+	Equal(t, "jobs run", Status(t, back.Pool).Ended, "map[ok:3]")
+	_, err = Act.Await(t.Context(), front.Pool, ids[0])
+	Equal(t, "the job is unknown", errors.Is(err, client.ErrUnknownJob), "true")
+	Equal(t, "the key is free", submit()[0] > cancelled[len(cancelled)-1], "true")
+}
+
+func TestAFullQueueRefusesJobsAndLosesNone(t *testing.T) {
+	t.Parallel()
+	options := newQueue(lone())
+	options.Size = 16 << 20
+	front := join(t, options, submitOnly)
+	var accepted []client.JobID
+	for err := error(nil); err == nil; {
+		var ids []client.JobID
+		ids, err = Act.Enqueue(t.Context(), front.Pool, client.Filing{Private: true}, Part{Gate: "/" + strings.Repeat("/", 3000), Vice: strings.Repeat("x", 28_000)})
+		if accepted = append(accepted, ids...); err != nil {
+			Refused(t, err, "is full")
+		}
+	}
+	back := join(t, options, workers(2))
+	Equal(t, "fates", Fates(t, back.Pool, accepted...)+" ", strings.Repeat("ok/1 ", len(accepted)))
+	until(t, "room", func() bool {
+		_, err := Double.Enqueue(t.Context(), front.Pool, client.Filing{}, 1)
+		return err == nil
+	})
+}
+
+func TestOnlyTheLastOutputIsKept(t *testing.T) {
+	t.Parallel()
+	options := newQueue(lone())
+	options.MaxOutput = 1 << 20
+	m := join(t, options, workers(1))
+	ids := Enqueue(t, m.Pool, Act, Part{Say: strings.Repeat("x", 64<<10), Times: 128, Mutter: "end"})
+	Fates(t, m.Pool, ids...)
+	var kept []byte
+	until(t, "old output to go", func() bool {
+		kept = nil
+		Find(t, m.Pool, client.Query{IDs: ids, OnOutput: func(piece client.Piece) { kept = append(kept, piece.Data...) }})
+		return len(kept) < 3<<20
+	})
+	Equal(t, "enough of the end is kept", len(kept) >= 1<<20 && strings.HasSuffix(string(kept), "xend"), "true")
+}
+
+func TestScatteredCancelsInALongSubmission(t *testing.T) {
+	t.Parallel()
+	options := newQueue(lone())
+	front := join(t, options, submitOnly)
+	inputs := make([]int, 30_000)
+	for i := range inputs {
+		inputs[i] = i
+	}
+	ids := Enqueue(t, front.Pool, Double, inputs...)
+	var cancelled []client.JobID
+	for some := range slices.Chunk(ids, 37) {
+		cancelled = append(cancelled, some[0])
+	}
+	Must(t, front.Cancel(t.Context(), cancelled...))
+	join(t, options, workers(1))
+	join(t, options, workers(1))
+	Fates(t, front.Pool, ids[len(ids)-1])
+	results := Find(t, front.Pool, client.Query{IDs: ids, Wait: true, Values: true})
+	for _, record := range results {
+		if r := Double.Result(record); ids[r.In] != record.ID || (r.In%37 == 0) != errors.Is(r.Err, client.ErrSkipped) || (r.Err == nil && r.Out != 2*r.In) {
+			t.Fatalf("job %d has the result %+v", record.ID, r)
+		}
+	}
+	Equal(t, "results", []any{len(results), Status(t, front.Pool).Kept}, fmt.Sprintf("[30000 map[ok:%d skipped:%d]]", 30_000-len(cancelled), len(cancelled)))
+	Equal(t, "the newest", Find(t, front.Pool, client.Query{Newest: 3})[0].ID, fmt.Sprint(ids[len(ids)-3]))
+}
