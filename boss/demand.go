@@ -14,7 +14,10 @@ import (
 const (
 	// Beyond its free workers, a boss takes as many jobs as it has finished in
 	// about lookahead, counting only those that took less than quickJob.
+	// Where the queue is slow to answer, it looks as far ahead as a job's way from
+	// there to a worker and back may take, or it would never have more than a few.
 	lookahead = 20 * time.Millisecond
+	roundTrip = 8 // in calls of Record
 	quickJob  = 4 * time.Millisecond
 	// A job that has not started after this long goes back.
 	shelfLife = 200 * time.Millisecond
@@ -33,9 +36,10 @@ type appetite struct {
 	tidying             bool // a timer is set
 }
 
-func (a *appetite) noteQuick(durations []int64) {
-	now := clock.Now()
-	a.quick, a.quickAt = a.quick*math.Exp(float64(a.quickAt-now)/float64(lookahead)), now
+func (f *feed) noteQuick(durations []int64) {
+	a, now := &f.appetite, clock.Now()
+	ahead := min(max(lookahead, roundTrip*time.Duration(f.recorder.pace.Load())), shelfLife)
+	a.quick, a.quickAt = a.quick*math.Exp(float64(a.quickAt-now)/float64(ahead)), now
 	for _, d := range durations {
 		if time.Duration(d) < quickJob {
 			a.quick++

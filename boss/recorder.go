@@ -23,6 +23,7 @@ const (
 type recorder struct {
 	*wire.Sender[record]
 	trouble atomic.Pointer[string] // why the latest call failed
+	pace    atomic.Int64           // how long a call has taken lately
 	giveUp  context.CancelFunc
 	ctx     context.Context
 	done    chan error
@@ -59,8 +60,10 @@ func (r *recorder) run(d *daemon) {
 // persist tries until it succeeds, or until the daemon stops.
 func (r *recorder) persist(d *daemon, changes *Changes) error {
 	for pause := firstRecordRetry; ; pause = min(2*pause, lastRecordRetry) {
+		began := time.Now()
 		err := d.queue.Record(r.ctx, changes)
 		if err == nil {
+			r.pace.Add((int64(time.Since(began)) - r.pace.Load()) / 4)
 			if r.trouble.Swap(nil) != nil {
 				d.feed.Log(slog.LevelInfo, "recording again", "")
 			}
