@@ -34,6 +34,7 @@ type lane struct {
 	stocked bool
 	heard   uint64 // how often a ticket has been announced
 	turn    uint64
+	yield   uint64 // how many jobs a ticket has had to give lately
 }
 
 func (d *demand) change(fn func()) {
@@ -73,7 +74,7 @@ func (q *queue) noteLane(subject string, announced bool) {
 			if d.lanes == nil {
 				d.lanes = map[laneKey]*lane{}
 			}
-			l = &lane{laneKey: key, stocked: true, turn: d.turns}
+			l = &lane{laneKey: key, stocked: true, turn: d.turns, yield: 1}
 			d.lanes[key] = l
 			q.running.Go(func() { q.draw(l) })
 		} else if announced {
@@ -128,7 +129,7 @@ func (q *queue) draw(l *lane) {
 			}
 		}
 		if err == nil {
-			tickets, err = q.fetch(consumer, room, before.stocked)
+			tickets, err = q.fetch(consumer, (room+before.yield-1)/before.yield, before.stocked)
 		}
 		if len(tickets) > 0 {
 			q.share(l, tickets)
@@ -142,13 +143,13 @@ func (q *queue) draw(l *lane) {
 	}
 }
 
-// fetch asks for no more tickets than there is room for jobs. It waits for one
-// only, since the room may be gone by the time that comes.
-func (q *queue) fetch(consumer jetstream.Consumer, room uint64, stocked bool) (tickets []jetstream.Msg, err error) {
+// fetch asks for up to so many tickets. It waits for one only,
+// since the room may be gone by the time that comes.
+func (q *queue) fetch(consumer jetstream.Consumer, wanted uint64, stocked bool) (tickets []jetstream.Msg, err error) {
 	const most = 256
 	var batch jetstream.MessageBatch
 	if stocked {
-		batch, err = consumer.FetchNoWait(int(min(room, most)))
+		batch, err = consumer.FetchNoWait(int(min(wanted, most)))
 	} else {
 		ctx, cancel := context.WithTimeout(q.ctx, 2*q.requestTime())
 		defer cancel()
@@ -182,14 +183,18 @@ func (q *queue) share(l *lane, tickets []jetstream.Msg) {
 	each(int(n), func(i int) {
 		holdings[i] = q.take(tickets[i], (jobs+n-1-uint64(i))/n, bytes/n)
 	})
-	var handed uint64
+	var handed, offered, taken uint64
 	for _, h := range holdings {
 		if h != nil && q.hold(h) {
-			jobs -= h.ids.Len()
+			jobs, offered, taken = jobs-h.ids.Len(), offered+min(h.offered, maxHolding), taken+1
 			for _, r := range h.inputs {
 				handed += uint64(len(r.Inputs.GetData()))
 			}
 		}
 	}
-	d.change(func() { d.jobs, d.bytes = d.jobs-jobs, d.bytes+handed })
+	d.change(func() {
+		if d.jobs, d.bytes = d.jobs-jobs, d.bytes+handed; taken > 0 {
+			l.yield = offered / taken
+		}
+	})
 }

@@ -45,12 +45,13 @@ type lease struct {
 
 // A holding is a part that this boss has taken.
 type holding struct {
-	lease  *lease
-	ticket jetstream.Msg
-	taken  *part // as it was then
-	since  time.Time
-	inputs []*pb.Run
-	ids    span.Set
+	lease   *lease
+	ticket  jetstream.Msg
+	taken   *part // as it was then
+	since   time.Time
+	inputs  []*pb.Run
+	ids     span.Set
+	offered uint64 // the jobs of the part that it was cut from
 
 	// These belong to the caller of Record.
 	part    *part

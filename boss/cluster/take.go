@@ -81,7 +81,7 @@ func (q *queue) tryTake(l *lease, ticket jetstream.Msg, jobs, bytes uint64) (*ho
 		return nil, err
 	}
 	mine.seq = c.first + uint64(position)
-	return &holding{lease: l, ticket: ticket, taken: mine, part: mine, since: time.Now(), inputs: inputs, ids: ids}, nil
+	return &holding{lease: l, ticket: ticket, taken: mine, part: mine, since: time.Now(), inputs: inputs, ids: ids, offered: idsOf(p.Runs).Len()}, nil
 }
 
 // fitting returns the first job, and as many more as have at most so many bytes with it.
