@@ -67,6 +67,7 @@ type daemonRig struct {
 type served struct {
 	daemonRig
 	state, socket string
+	flags         []string // that say where the queue is
 	cmd           *exec.Cmd
 	peakBefore    float64 // of earlier bosses on this state
 }
@@ -76,7 +77,7 @@ func (r daemonRig) serve() (*served, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &served{daemonRig: r, state: state, socket: filepath.Join(state, "socket")}
+	d := &served{daemonRig: r, state: state, flags: []string{"--state", state}, socket: filepath.Join(state, "socket")}
 	return d, d.start()
 }
 
@@ -119,7 +120,7 @@ func (d *served) command(name string, args ...string) *exec.Cmd {
 }
 
 func (d *served) start() error {
-	d.cmd = d.command("serve", "--state", d.state, "--worker", d.client)
+	d.cmd = d.command("serve", append([]string{"--worker", d.client}, d.flags...)...)
 	stderr, err := d.cmd.StderrPipe()
 	if err = errors.Join(err, d.cmd.Start()); err != nil {
 		return err

@@ -23,7 +23,11 @@ import (
 
 var (
 	square = client.Define("square", func(_ context.Context, n int) (int, error) { return n * n, nil })
-	block  = client.Define("block", func(ctx context.Context, _ int) (int, error) {
+	_      = client.Define("nap", func(_ context.Context, ms int) (int, error) {
+		time.Sleep(time.Duration(ms) * time.Millisecond)
+		return ms, nil
+	})
+	block = client.Define("block", func(ctx context.Context, _ int) (int, error) {
 		<-ctx.Done()
 		return 0, ctx.Err()
 	})
