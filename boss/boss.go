@@ -153,7 +153,8 @@ func (b *boss) run() {
 			alarm.Reset(wake - clock.Now())
 		}
 		if b.sched.Lone() {
-			lingerer.Wait(func() bool { return len(b.events) > 0 }, wait)
+			// Any longer, and on two CPUs the worker would find none free.
+			lingerer.Wait(16*time.Microsecond, func() bool { return len(b.events) > 0 }, wait)
 		} else {
 			wait()
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/bossworker/bossworker/internal/codec"
 	"github.com/bossworker/bossworker/internal/wire"
@@ -127,7 +128,7 @@ func (f *promise) wait(ctx context.Context) {
 		}
 	}
 	if lone {
-		f.group.pool.lingerer.Wait(f.finished.Load, block)
+		f.group.pool.lingerer.Wait(100*time.Microsecond, f.finished.Load, block)
 	} else {
 		block()
 	}

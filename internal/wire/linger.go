@@ -9,9 +9,8 @@ import (
 
 const (
 	// Waking a CPU that has gone idle takes longer than a quick job does. So when
-	// the last few waits were all short, the next begins by staying awake this long.
-	moment    = 100 * time.Microsecond
-	shortWait = 2 * moment
+	// the last few waits were all short, the next begins by staying awake.
+	shortWait = 200 * time.Microsecond
 	streak    = 4
 )
 
@@ -19,9 +18,9 @@ const (
 // It is safe for concurrent use.
 type Lingerer struct{ short atomic.Int32 }
 
-// Wait calls block, perhaps after staying awake until a message arrives or done is
-// true. Use it only while nothing else needs the CPU.
-func (l *Lingerer) Wait(done func() bool, block func()) {
+// Wait calls block, perhaps after staying awake for a moment, until a message
+// arrives or done is true. Use it only while nothing else needs the CPU.
+func (l *Lingerer) Wait(moment time.Duration, done func() bool, block func()) {
 	start := clock.Now()
 	if l.short.Load() >= streak {
 		stayAwake(start+moment, done)
