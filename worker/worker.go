@@ -51,7 +51,7 @@ type worker struct {
 func Main(program Program) { process.Exit(serve(program)) }
 
 func serve(program Program) error {
-	process.KeepHeadroom(12 << 20)
+	process.KeepHeadroom(16 << 20)
 	_, orphaned, err := process.Lifeline()
 	if err != nil {
 		return err

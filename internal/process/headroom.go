@@ -22,7 +22,7 @@ func (h headroom) adjust() {
 	if samples[0].Value.Uint64() != uint64(h.percent) {
 		return
 	}
-	if percent := 100 * max(1, h.bytes/max(leastHeap, int(samples[1].Value.Uint64()))); percent != h.percent {
+	if percent := max(100, 100*h.bytes/max(leastHeap, int(samples[1].Value.Uint64()))); percent != h.percent {
 		h.percent = percent
 		debug.SetGCPercent(percent)
 	}
