@@ -46,13 +46,18 @@ type kill struct {
 	blamed bool
 }
 
-// A violation is a broken promise.
+// A violation is a broken promise. Number 0 is the soak's own trouble.
 type violation struct {
 	promise int
 	detail  string
 }
 
-func (v violation) String() string { return fmt.Sprintf("promise %d: %s", v.promise, v.detail) }
+func (v violation) String() string {
+	if v.promise == 0 {
+		return "the soak is incomplete: " + v.detail
+	}
+	return fmt.Sprintf("promise %d: %s", v.promise, v.detail)
+}
 
 func newChecker(r record, slack time.Duration) *checker {
 	return &checker{record: r, slack: slack, alive: alive, kills: map[int32]*kill{}}

@@ -83,10 +83,8 @@ func (s *soak) outlive(d dice) error {
 		return err
 	}
 	for _, sub := range calls {
-		done := s.watch(sub.call)
 		sub.pool = p.Pool
 		sub.collect()
-		done()
 	}
 	return errors.Join(p.Close(), owner.Shutdown(context.Background()))
 }

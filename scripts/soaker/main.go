@@ -11,9 +11,11 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/bossworker/bossworker/client"
@@ -64,6 +66,13 @@ func run(args []string) error {
 		fmt.Fprintln(os.Stderr, finish())
 		os.Exit(1)
 	}
+	go s.watch()
+	interrupted := make(chan os.Signal, 1)
+	signal.Notify(interrupted, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		s.broken(0, "ended by the signal %q", <-interrupted)
+		s.giveUp()
+	}()
 	for name := range strings.SplitSeq(*names, ",") {
 		t, known := targets[name]
 		if !known {

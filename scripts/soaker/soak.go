@@ -22,12 +22,13 @@ type soak struct {
 	bossworker string
 	dir, tmp   string // for the soak's files, and for the product's
 	log        io.Writer
-	giveUp     func() // ends the program, when a call does not end
+	giveUp     func() // reports, and ends the program at once
 
 	faults  tally
 	streams uint64 // of random numbers
 	nextID  atomic.Int64
 	audited int
+	waiting atomic.Pointer[call] // the one under way that has a waiter
 }
 
 // A quota is the least that a target must go through.
@@ -62,17 +63,17 @@ func (s *soak) number(c *call) bool {
 	return true
 }
 
-// watch ends the soak unless the function that it returns is called in time.
-func (s *soak) watch(c *call) (done func()) {
-	timer := time.AfterFunc(10*s.slack, func() {
-		promise := 1
-		if c.waiter != nil {
-			promise = 7
-		}
-		s.broken(promise, "no end to %v", c)
-		s.giveUp()
-	})
-	return func() { timer.Stop() }
+// watch ends the soak if it checks no result for a long time. Any wait may be the
+// one that hangs: a call, a Shutdown, a start.
+func (s *soak) watch() {
+	for seen := -1; seen != s.checked(); time.Sleep(10 * s.slack) {
+		seen = s.checked()
+	}
+	if c := s.waiting.Load(); c != nil {
+		s.broken(7, "jobs still wait behind a slow one, in %v", c)
+	}
+	s.broken(1, "no result has come for %v", 10*s.slack)
+	s.giveUp()
 }
 
 // requireClean checks that a pool which has ended leaves nothing, and audits its jobs.
