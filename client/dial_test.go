@@ -43,10 +43,10 @@ func dial(t testing.TB, queue string, config client.Config) (*client.Pool, error
 	return daemontest.Dial(t, socket), nil
 }
 
-// TestPoolsThroughDial runs this package's tests again, on daemons.
+// TestPoolsThroughDial runs this package's tests again, on daemons. It does not
+// run beside them, since some move hundreds of megabytes.
 func TestPoolsThroughDial(t *testing.T) {
-	t.Parallel()
-	again := exec.CommandContext(t.Context(), os.Args[0], "-test.timeout=5m", "-test.parallel=8", "-test.skip=^("+strings.Join(owning, "|")+")$")
+	again := exec.CommandContext(t.Context(), os.Args[0], "-test.timeout=5m", "-test.skip=^("+strings.Join(owning, "|")+")$")
 	again.Env = append(os.Environ(), dialVariable+"=store")
 	if out, err := again.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
