@@ -48,7 +48,10 @@ func TestPayloadLimit(t *testing.T) {
 	const limit = 256 << 20
 	pool := start(t, client.Config{Workers: 1})
 	over := make([]byte, limit+1<<20)
-	equal(t, "bytes at the limit", len(value(t, echo.Submit(t.Context(), pool, over[:limit]))), limit)
+	// Under the race detector this takes longer than value would wait.
+	back, err := echo.Submit(t.Context(), pool, over[:limit]).Wait(t.Context())
+	must(t, err)
+	equal(t, "bytes at the limit", len(back), limit)
 	ended(t, failure(t, echo.Submit(t.Context(), pool, over)), client.StatusFailed, "encoding the input: value is larger than the limit of 256 MiB")
 	ended(t, failure(t, inflate.Submit(t.Context(), pool, len(over))), client.StatusFailed, "encoding the output: value is larger")
 }
