@@ -91,7 +91,8 @@ func (s *soak) endure(p *subject, q quota) {
 	for round := 1; round <= rounds && s.verdict() == nil; round++ {
 		jobsDue, faultsDue := jobs+q.jobs*round/rounds, faults+q.faults*round/rounds
 		s.storm(p, min(q.jobs/10, 80_000), q.faults > 0, func() bool { return s.checked() >= jobsDue && s.faults.total() >= faultsDue })
-		s.probe(p)
+		s.probeTimeouts(p)
+		s.probeTakeBack(p)
 		debug.FreeOSMemory()
 		application, boss = append(application, usageOf(ownPID)), append(boss, usageOf(p.boss))
 		s.logf("round %2d: %8d jobs, %5d faults; application %v, %d goroutines; boss %v",
@@ -143,8 +144,20 @@ func (c *call) addWaiter(d dice) {
 	}
 }
 
-// probe stops an idle worker. Jobs that it is then given must all move elsewhere.
-func (s *soak) probe(p *subject) {
+// probeTimeouts runs jobs that never end. In a storm, a stray kill could stop them
+// where the product had failed to.
+func (s *soak) probeTimeouts(p *subject) {
+	for _, perWorker := range []int{1, 4} {
+		c := &call{way: "AsCompleted", steps: 1, options: client.Options{PerWorker: perWorker, Timeout: grace}}
+		if c.jobs = []Job{{Act: hang}, {Act: spawn}}; s.number(c) {
+			s.submit(p.Pool, c, p.doomed.Load)
+		}
+	}
+	s.watching.Wait()
+}
+
+// probeTakeBack stops an idle worker. Jobs that it is then given must all move elsewhere.
+func (s *soak) probeTakeBack(p *subject) {
 	const size = 3
 	var stats client.Stats
 	settled := p.resize(size) == nil && eventually(s.slack, func() bool {

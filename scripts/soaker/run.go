@@ -142,16 +142,15 @@ func (r *commandRun) interruption(p *os.Process) func() {
 		if r.ending != cancellation && r.ending != desertion {
 			return
 		}
+		bosses := inRole(p.Pid, "boss")
 		r.stoppedAt.Store(uint32(now()))
 		switch {
 		case r.ending == cancellation:
 			_ = p.Signal(signal)
 			r.faults.add("run interrupted")
-		case bossOnly:
-			for _, boss := range inRole(p.Pid, "boss") {
-				signalChild(p.Pid, boss, syscall.SIGKILL)
-				r.faults.add("boss killed")
-			}
+		case bossOnly && len(bosses) > 0:
+			signalChild(p.Pid, bosses[0], syscall.SIGKILL)
+			r.faults.add("boss killed")
 		default:
 			_ = p.Kill()
 			r.faults.add("run killed")
