@@ -1,9 +1,11 @@
 package client
 
 import (
+	"fmt"
 	"math"
 	"os"
 
+	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
@@ -101,12 +103,17 @@ func printToOwnStreams(o Output) {
 	_, _ = stream.Write(o.Data) // as with fmt.Print, there is nobody to tell
 }
 
-// dropOutput gives up on a group's output, so that no result waits behind it.
+// dropOutput gives up on a group's output, so that no result waits behind it. Such
+// a result is no longer ok.
 func (g *group) dropOutput() {
 	g.muted, g.printing, g.unprinted = true, false, 0
 	for _, job := range take(&g.backlog) {
-		if job.output == nil {
-			g.handOver(job.outcomes)
+		if job.output != nil {
+			continue
 		}
+		if job.err == nil {
+			job.err, job.outputs = localError(StatusCancelled, g.name(), fmt.Errorf("%w, with output still unread", ErrClosed)), wire.Batch{}
+		}
+		g.handOver(job.outcomes)
 	}
 }

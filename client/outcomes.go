@@ -154,6 +154,7 @@ func (g *group) handOver(o outcomes) {
 	p.unfinished -= o.count
 	if g.pending -= o.count; g.pending == 0 {
 		p.drain(g)
+		p.finished.Broadcast()
 		p.endIfFinished()
 	}
 }

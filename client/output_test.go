@@ -89,6 +89,15 @@ func TestSlowReaderOfOutputHoldsOnlyItsOwnJob(t *testing.T) {
 	equal(t, "bytes", received.Load(), int64(size*times+len("done")))
 }
 
+func TestCloseCallsNoJobOKWhoseOutputItDropped(t *testing.T) {
+	t.Parallel()
+	pool := start(t, client.Config{Workers: 1})
+	stuck := speak.OnOutput(func(speech, client.Output) { <-t.Context().Done() }).Submit(t.Context(), pool, speech{Text: "a", Times: 3})
+	value(t, square.Submit(t.Context(), pool, 1)) // so the first job has ended
+	must(t, pool.Close())
+	ended(t, failure(t, stuck), client.StatusCancelled, "output still unread", client.ErrClosed)
+}
+
 // family runs a shell line that prints n pids, and returns them with its future.
 func family(ctx context.Context, t *testing.T, pool *client.Pool, line string, then part, n int) ([]int, *client.Future[bow]) {
 	t.Helper()

@@ -36,8 +36,9 @@ type Pool struct {
 	lastGroup  uint64
 	drained    []*group // may have no jobs left, and so can be closed
 	submitters map[submitterKey]*group
-	unfinished int // jobs
-	calls      int // of Map and Add under way, whose inputs all count as accepted
+	unfinished int       // jobs
+	calls      int       // of Map and Add under way, whose inputs all count as accepted
+	finished   sync.Cond // unfinished has reached 0
 	forced     bool
 	stats      []chan *pb.Stats
 	err        error
@@ -49,6 +50,7 @@ func newPool(config Config, b bossEnd) *Pool {
 		ready: make(chan error, 1), done: make(chan struct{}),
 		groups: map[uint64]*group{}, submitters: map[submitterKey]*group{},
 	}
+	p.finished.L = &p.mu
 	p.closing, p.refuse = context.WithCancelCause(context.Background())
 	return p
 }
@@ -83,22 +85,39 @@ func (p *Pool) endIfFinished() {
 
 // Close kills the workers now, with all that they started. When it returns they
 // are dead, and every job has its result. It may be called again, and after
-// Shutdown. It returns an error only if the boss had died.
+// Shutdown. It returns an error only if the boss had died. Jobs whose results are
+// still behind a blocked [Task.OnOutput] half a second later end as cancelled.
 //
 // On a pool from [Dial] it cancels that pool's jobs, and touches nothing else.
 func (p *Pool) Close() error {
 	p.mu.Lock()
 	p.refuse(ErrClosed)
 	p.forced = true
-	for _, g := range p.groups {
-		g.dropOutput()
-	}
 	p.mu.Unlock()
 	p.boss.release(p.out)
 	limit := time.AfterFunc(closeWait, p.boss.cut)
 	defer limit.Stop()
 	<-p.done
+	p.finishOutput()
 	return p.death()
+}
+
+// finishOutput waits a moment for results that are behind output, and then gives
+// up on that output.
+func (p *Pool) finishOutput() {
+	giveUp := time.AfterFunc(closeWait, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		for _, g := range p.groups {
+			g.dropOutput()
+		}
+	})
+	defer giveUp.Stop()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.unfinished > 0 {
+		p.finished.Wait()
+	}
 }
 
 // Done is closed when the pool has ended: by Shutdown, by Close, or because its
