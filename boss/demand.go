@@ -16,9 +16,10 @@ const (
 	// about lookahead, counting only those that took less than quickJob.
 	// Where the queue is slow to answer, it looks as far ahead as a job's way from
 	// there to a worker and back may take, or it would never have more than a few.
-	lookahead = 20 * time.Millisecond
-	roundTrip = 8 // in calls of Record
-	quickJob  = 4 * time.Millisecond
+	lookahead    = 20 * time.Millisecond
+	roundTrip    = 8 // in calls of Record
+	maxRoundTrip = 2 * time.Second
+	quickJob     = 4 * time.Millisecond
 	// A job that has not started after this long goes back.
 	shelfLife = 200 * time.Millisecond
 
@@ -38,7 +39,7 @@ type appetite struct {
 
 func (f *feed) noteQuick(durations []int64) {
 	a, now := &f.appetite, clock.Now()
-	ahead := min(max(lookahead, roundTrip*time.Duration(f.recorder.pace.Load())), shelfLife)
+	ahead := min(max(lookahead, roundTrip*time.Duration(f.recorder.pace.Load())), maxRoundTrip)
 	a.quick, a.quickAt = a.quick*math.Exp(float64(a.quickAt-now)/float64(ahead)), now
 	for _, d := range durations {
 		if time.Duration(d) < quickJob {

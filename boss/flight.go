@@ -64,8 +64,10 @@ func (f *flight) send(found *pb.FindResponse) error {
 	}
 }
 
+// resume reads on, unless the client wants none of these jobs for now. Results
+// then wait in the queue, and not in memory.
 func (f *flight) resume() {
-	if f.paused != nil && (f.stop != nil || len(f.left) == 0 || (!f.behind && f.hold > 0)) {
+	if f.paused != nil && (f.stop != nil || len(f.left) == 0 || (!f.behind && f.left[0].From < f.hold)) {
 		close(f.paused)
 		f.paused = nil
 	}

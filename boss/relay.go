@@ -1,10 +1,8 @@
 package boss
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/bossworker/bossworker/boss/internal/sched"
@@ -36,6 +34,8 @@ const (
 
 	// How long a client waits to hear how its cancelled jobs ended.
 	stoppingTime = 5 * time.Second
+	// Further ahead than this, a time would overflow.
+	farthest = 100 * 365 * 24 * time.Hour
 )
 
 // A courier is the route of a guest's jobs through a shared queue.
@@ -46,13 +46,16 @@ type courier struct {
 	groups  map[uint64]*relayed
 	behind  bool
 
-	// The courier keeps to Concurrency itself, so that it holds across the cluster.
-	limited map[*relayed]struct{}
-	away    map[string]int // jobs in the queue, by each task of their steps
+	limited map[*relayed]struct{} // the groups with a Concurrency
+	due     map[string]time.Time  // when the next job of a task with a Rate may go
+	away    map[string]int        // jobs in the queue, by each task of their steps
 }
 
 func newCourier(d *daemon, shared SharedQueue, s *session) *courier {
-	return &courier{daemon: d, shared: shared, session: s, groups: map[uint64]*relayed{}, limited: map[*relayed]struct{}{}, away: map[string]int{}}
+	return &courier{
+		daemon: d, shared: shared, session: s, groups: map[uint64]*relayed{},
+		limited: map[*relayed]struct{}{}, away: map[string]int{}, due: map[string]time.Time{},
+	}
 }
 
 // relayed is one of a courier's groups.
@@ -61,6 +64,7 @@ type relayed struct {
 	key     uint64
 	spec    *pb.Spec
 	limits  map[string]int // Concurrency, by task
+	pacing  bool           // a timer is set for the rates
 	hold    uint64
 	stop    *pb.Failure // why nothing more starts
 	timer   *time.Timer // for the deadline, and then for stoppingTime
@@ -86,16 +90,10 @@ func (r *courier) open(open *pb.Open) error {
 		hold: sched.NoHold, limits: map[string]int{}, flights: map[*flight]struct{}{},
 	}
 	r.groups[g.key] = g
-	for _, step := range open.Steps {
-		if limit := int(step.Concurrency); limit > 0 {
-			g.limits[step.Task], r.limited[g] = min(limit, cmp.Or(g.limits[step.Task], limit)), struct{}{}
-		}
-		step.Concurrency = 0
-	}
+	g.noteLimits()
 	if why := r.boss.unknown(open.Steps); why != "" {
 		g.stop = &pb.Failure{Cause: pb.Cause_CAUSE_UNKNOWN_TASK, Message: []byte(why)}
 	} else if left := time.Duration(open.DeadlineNs); left > 0 {
-		const farthest = 100 * 365 * 24 * time.Hour
 		g.spec.DeadlineNs = time.Now().Add(min(left, farthest)).UnixNano()
 		g.after(left, func() { g.cancel(&pb.Failure{Cause: pb.Cause_CAUSE_DEADLINE}) })
 	}
@@ -141,7 +139,7 @@ func (g *relayed) advance() {
 	if len(g.waiting) == 0 || g.storing || g.behind || g.flyingBytes > relayBytes || g.flying > window-window/4 {
 		return
 	}
-	room := g.allowed(window - g.flying)
+	room := g.paced(g.allowed(window - g.flying))
 	index, inputs := g.waiting[0].index, new(pb.Values)
 	for len(g.waiting) > 0 && len(inputs.Data) < relayBytes/8 {
 		next, count := &g.waiting[0], len(inputs.Sizes)
@@ -157,42 +155,8 @@ func (g *relayed) advance() {
 		}
 	}
 	if len(inputs.Sizes) > 0 {
+		g.spend(len(inputs.Sizes))
 		g.launch(index, inputs)
-	}
-}
-
-// allowed cuts a number of jobs down to what the limits on their tasks let go.
-func (g *relayed) allowed(jobs int) int {
-	for other := range g.limited {
-		for _, step := range g.spec.Steps {
-			if limit := other.limits[step.Task]; limit > 0 {
-				jobs = min(jobs, limit-g.away[step.Task])
-			}
-		}
-	}
-	return jobs
-}
-
-// count takes note of jobs that have entered the queue, or left it.
-func (g *relayed) count(change int) {
-	g.flying += change
-	for i, step := range g.spec.Steps {
-		if !slices.ContainsFunc(g.spec.Steps[:i], func(earlier *pb.Step) bool { return earlier.Task == step.Task }) {
-			g.away[step.Task] += change
-		}
-	}
-}
-
-// advanceAll is advance, also for the groups that a limit may have kept waiting.
-func (g *relayed) advanceAll() {
-	if g.advance(); len(g.limited) > 0 {
-		g.advanceGroups()
-	}
-}
-
-func (r *courier) advanceGroups() {
-	for _, g := range r.groups {
-		g.advance()
 	}
 }
 
@@ -315,7 +279,8 @@ func (r *courier) stall(behind bool) {
 	}
 }
 
-func (r *courier) queued() (jobs int) { return r.session.unfinished }
+// It cannot tell which of them another boss has started.
+func (r *courier) queued() int { return r.session.unfinished }
 
 func (r *courier) close() {
 	for _, g := range r.groups {

@@ -54,6 +54,7 @@ func TestRefusedOptions(t *testing.T) {
 		"Authorization Violation": func(o *cluster.Options) { o.Password = "wrong" },
 		"lets anyone in":          func(o *cluster.Options) { o.URL = open },
 		"secure connection":       func(o *cluster.Options) { o.URL = "tls://" + o.URL },
+		"room for its size":       func(o *cluster.Options) { o.Size = 1 << 40 },
 		"a queue's name":          func(o *cluster.Options) { o.Name = "a.>" },
 		"needs a lease of 4s":     func(o *cluster.Options) { o.Lease = 3 * time.Second },
 	} {

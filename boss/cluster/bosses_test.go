@@ -130,6 +130,13 @@ func TestAConnectedClientsJobsOnOtherBosses(t *testing.T) {
 			}
 		}
 	})
+	t.Run("RateHoldsAcrossBosses", func(t *testing.T) {
+		began := time.Now()
+		results := run(t.Context(), client.Options{Rate: 20}, make([]Part, 11)...)
+		if took := time.Since(began); took < 450*time.Millisecond || slices.ContainsFunc(statuses(results), func(s string) bool { return s != "ok" }) {
+			t.Errorf("at 20 a second, %v took %v", statuses(results), took)
+		}
+	})
 	t.Run("LargeValuesLeaveNothing", func(t *testing.T) {
 		large := Part{Name: strings.Repeat("x", 3<<20), Say: strings.Repeat("y", 1<<20), Times: 3}
 		said := 0

@@ -11,9 +11,10 @@ import (
 // A full stream would refuse results and signs of life too. So bosses hold back
 // earlier, at these percentages of its size.
 const (
-	refusingLevel = 75 // no job is accepted
-	restingLevel  = 85 // no job is taken
-	muteLevel     = 90 // output is dropped, or waits if a connected client reads it
+	refusingLevel  = 75 // no job is accepted
+	tricklingLevel = 85 // jobs are taken one at a time, since ending them may make room
+	muteLevel      = 90 // output is dropped, or waits if a connected client reads it
+	restingLevel   = 95 // no job is taken
 )
 
 // fullness is what a boss knows of the stream's size.
@@ -21,11 +22,12 @@ type fullness struct {
 	limit, used atomic.Int64
 	since       atomic.Int64 // the bytes that this boss has written since it looked
 	stale       chan struct{}
+	reported    bool // belongs to lookAtStream
 }
 
 func (f *fullness) above(percent int64) bool {
 	limit := f.limit.Load()
-	return limit > 0 && f.used.Load() > limit/100*percent
+	return limit > 0 && f.used.Load()+f.since.Load() > limit/100*percent
 }
 
 func (f *fullness) wrote(bytes int) {
@@ -65,15 +67,16 @@ func (q *queue) watchStream() {
 }
 
 func (q *queue) lookAtStream(ctx context.Context) error {
-	q.fullness.since.Store(0)
+	since := q.fullness.since.Load()
 	info, subjects, err := q.survey(ctx, q.stream, q.prefix+ticketKind+".>")
 	if err != nil {
 		return err
 	}
-	wasFull := q.fullness.above(refusingLevel)
+	q.fullness.since.Add(-since)
 	q.fullness.limit.Store(info.Config.MaxBytes)
 	q.fullness.used.Store(int64(info.State.Bytes))
-	if !wasFull && q.fullness.above(refusingLevel) {
+	wasFull := q.fullness.reported
+	if q.fullness.reported = q.fullness.above(refusingLevel); q.fullness.reported && !wasFull {
 		q.holder.Log(slog.LevelError, "refusing jobs", q.errFull().Error())
 	}
 	for _, subject := range subjects {

@@ -96,6 +96,9 @@ func (q *queue) room(l *lane, byTurns bool) (jobs, bytes uint64) {
 			return 0, 0
 		}
 	}
+	if q.fullness.above(tricklingLevel) {
+		return 1, 1
+	}
 	return d.wanted.Jobs - d.jobs, d.wanted.Bytes - d.bytes
 }
 

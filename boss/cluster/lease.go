@@ -206,6 +206,9 @@ func (q *queue) revoke(h *holding) {
 // is no longer this boss's.
 func (q *queue) reread(ctx context.Context, h *holding) (*part, error) {
 	p, err := q.readPart(ctx, h.taken.subject)
+	if p == nil && err == nil {
+		err = q.confirmGone(ctx, h.taken.subject)
+	}
 	switch {
 	case err != nil && !errors.Is(err, errDamaged):
 		return nil, err

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
 
@@ -76,13 +78,39 @@ func (q *queue) transfer(ctx context.Context, size int, move func(context.Contex
 
 func (q *queue) putObject(ctx context.Context, meta jetstream.ObjectMeta, data []byte) error {
 	err := q.transfer(ctx, len(data), func(ctx context.Context) error {
-		_, err := q.objects.Put(ctx, meta, bytes.NewReader(data))
+		_, err := q.objects.Put(ctx, meta, &pacedReader{bytes.NewReader(data), func() error { return q.awaitIntake(ctx) }, 0})
 		return err
 	})
 	if err != nil {
 		return fmt.Errorf("cannot put %d bytes into the object store: %w", len(data), err)
 	}
 	return nil
+}
+
+// A pacedReader calls wait now and then. The library sends as fast as it can read,
+// and a server drops what is more than 128 MiB ahead of its disk.
+type pacedReader struct {
+	reader io.Reader
+	wait   func() error
+	ahead  int
+}
+
+func (r *pacedReader) Read(p []byte) (int, error) {
+	if r.ahead += len(p); r.ahead > 8<<20 {
+		r.ahead = 0
+		if err := r.wait(); err != nil {
+			return 0, err
+		}
+	}
+	return r.reader.Read(p)
+}
+
+// awaitIntake returns when the object store has come to all that was sent to it,
+// by sending a message that it must refuse.
+func (q *queue) awaitIntake(ctx context.Context) error {
+	m := &nats.Msg{Subject: q.objects.subject("C", "none"), Header: nats.Header{jetstream.ExpectedStreamHeader: {"none"}}}
+	_, err := q.conn.RequestMsgWithContext(ctx, m)
+	return err
 }
 
 func (q *queue) getObject(ctx context.Context, name string) (data []byte, err error) {

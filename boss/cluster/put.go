@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// Each priority of each task needs a consumer, and a stream has 1,000.
+	// Each priority of each task needs a consumer, with replicas of its own.
 	maxPriority = 100
 	// Inputs up to this size in all stay in their parts, which are often rewritten.
 	maxInlineInputs = 32 << 10

@@ -19,12 +19,15 @@ const retryPause = 50 * time.Millisecond
 // The server's error codes for which its client library has no name.
 const (
 	codeAccountFull  = 10002
+	codeNoPeers      = 10005
 	codeUnavailable  = 10008
 	codeNotLeader    = 10009
 	codeServerFull   = 10023
+	codeNoStorage    = 10047
 	codeNotClustered = 10074
 	codeStoreFailed  = 10077
 	codeOffline      = 10118
+	codeSwamped      = 10167
 )
 
 func hasCode(err error, codes ...jetstream.ErrorCode) bool {
@@ -35,7 +38,7 @@ func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 // passing reports whether an error says nothing about the request itself.
 func passing(err error) bool {
 	if refusal := new(jetstream.APIError); errors.As(err, &refusal) {
-		return hasCode(err, codeUnavailable, codeOffline, codeNotLeader)
+		return hasCode(err, codeUnavailable, codeOffline, codeNotLeader, codeSwamped, codeNoPeers)
 	}
 	return !errors.Is(err, nats.ErrMaxPayload) && !errors.Is(err, nats.ErrConnectionClosed)
 }
@@ -51,7 +54,10 @@ func persist[T any](ctx context.Context, q *queue, request func(context.Context)
 			return answer, err
 		}
 		if time.Now().After(limit) || q.ctx.Err() != nil || sleep(ctx, retryPause) != nil {
-			return answer, fmt.Errorf("NATS does not answer: %w", err)
+			if errors.Is(err, nats.ErrReconnectBufExceeded) {
+				err = errors.New("no server can be reached")
+			}
+			return answer, fmt.Errorf("gave up waiting for NATS: %w", err)
 		}
 	}
 }

@@ -81,7 +81,7 @@ func TestAFullQueueRefusesJobsAndLosesNone(t *testing.T) {
 	var accepted []client.JobID
 	for err := error(nil); err == nil; {
 		var ids []client.JobID
-		ids, err = Act.Enqueue(t.Context(), front.Pool, client.Filing{Private: true}, Part{Gate: "/" + strings.Repeat("/", 3000), Vice: strings.Repeat("x", 28_000)})
+		ids, err = Act.Enqueue(t.Context(), front.Pool, client.Filing{Private: true}, Part{Vice: strings.Repeat("x", 32_000)})
 		if accepted = append(accepted, ids...); err != nil {
 			Refused(t, err, "is full")
 		}
@@ -126,7 +126,6 @@ func TestScatteredCancelsInALongSubmission(t *testing.T) {
 	Must(t, front.Cancel(t.Context(), cancelled...))
 	join(t, options, workers(1))
 	join(t, options, workers(1))
-	Fates(t, front.Pool, ids[len(ids)-1])
 	results := Find(t, front.Pool, client.Query{IDs: ids, Wait: true, Values: true})
 	for _, record := range results {
 		if r := Double.Result(record); ids[r.In] != record.ID || (r.In%37 == 0) != errors.Is(r.Err, client.ErrSkipped) || (r.Err == nil && r.Out != 2*r.In) {

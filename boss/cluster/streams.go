@@ -23,13 +23,16 @@ func (q *queue) provide(ctx context.Context) (err error) {
 	q.stream, err = q.provideStream(ctx, jetstream.StreamConfig{
 		Name: q.streamName, Subjects: []string{q.prefix + ">"},
 		// Only tickets have consumers, so the other records stay until they are erased.
-		Retention:   jetstream.WorkQueuePolicy,
-		Discard:     jetstream.DiscardNew,
-		MaxBytes:    cmp.Or(q.Size, DefaultSize),
-		AllowRollup: true, AllowMsgTTL: true, AllowAtomicPublish: true,
+		Retention:    jetstream.WorkQueuePolicy,
+		Discard:      jetstream.DiscardNew,
+		MaxBytes:     cmp.Or(q.Size, DefaultSize),
+		MaxConsumers: 64 << 10, // one for each priority of each task
+		AllowRollup:  true, AllowMsgTTL: true, AllowAtomicPublish: true,
 		RePublish: &jetstream.RePublish{Source: q.prefix + ">", Destination: q.news + ">", HeadersOnly: true},
 	})
-	if err != nil {
+	if hasCode(err, codeNoPeers, codeNoStorage) {
+		return fmt.Errorf("%w; a new queue needs a lone server or three that are up, each with room for its size of %d MiB", err, cmp.Or(q.Size, DefaultSize)>>20)
+	} else if err != nil {
 		return err
 	}
 	config := q.stream.CachedInfo().Config

@@ -49,7 +49,10 @@ func (q *queue) tryTake(l *lease, ticket jetstream.Msg, jobs, bytes uint64) (*ho
 	if err != nil {
 		return nil, err
 	} else if p == nil {
-		return nil, q.discard(ctx, ticket)
+		if err := q.confirmGone(ctx, subject); err != nil {
+			return nil, err
+		}
+		return nil, ticket.Ack()
 	}
 	bosses := roll{q: q}
 	if remaining, err := bosses.leased(ctx, p); err != nil {
@@ -98,22 +101,19 @@ func fitting(runs []*pb.Run, bytes uint64) (ids span.Set) {
 	return ids
 }
 
-// discard drops a ticket whose part is gone. A read alone does not prove that, as
-// it may come from a server that has just ceased to be the leader.
-func (q *queue) discard(ctx context.Context, ticket jetstream.Msg) error {
-	subject := string(ticket.Data())
+// confirmGone fails with errConflict if a part that was not found exists after all.
+// The answer may have come from a server that has just ceased to be the leader.
+func (q *queue) confirmGone(ctx context.Context, subject string) error {
 	m, err := q.last(ctx, q.stream, subject)
 	switch {
 	case err != nil:
+		return err
 	case m == nil:
 		var c change
 		c.erase(subject, 0)
-		err = q.commit(ctx, &c)
+		return q.commit(ctx, &c)
 	case len(m.Data) > 0:
-		err = errConflict
+		return errConflict
 	}
-	if err != nil {
-		return err
-	}
-	return ticket.Ack()
+	return nil
 }
