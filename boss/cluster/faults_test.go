@@ -127,8 +127,8 @@ func (s *site) awaitBosses(via, n int) {
 	})
 }
 
+// These use all the CPU that there is, so they run apart from the other tests.
 func TestFaultsUnderLoad(t *testing.T) {
-	t.Parallel()
 	for name, fault := range map[string]func(*testing.T, *site){
 		"BossKilled": func(t *testing.T, s *site) {
 			for i := range s.bosses {

@@ -124,7 +124,9 @@ func stream(t *testing.T, js jetstream.JetStream, options cluster.Options, kind 
 // records counts a stream's messages, apart from the bosses' tallies.
 func records(t *testing.T, s jetstream.Stream) (n uint64) {
 	t.Helper()
-	info, err := s.Info(t.Context(), jetstream.WithSubjectFilter(">"))
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	info, err := s.Info(ctx, jetstream.WithSubjectFilter(">"))
 	Must(t, err)
 	for subject, count := range info.State.Subjects {
 		if !strings.Contains(subject, ".boss.") {

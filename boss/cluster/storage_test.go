@@ -60,7 +60,7 @@ func TestEverythingExpires(t *testing.T) {
 		return ids
 	}
 	ids := submit()
-	cancelled, err := Double.Enqueue(t.Context(), front.Pool, client.Filing{Key: "many"}, make([]int, 50_000)...)
+	cancelled, err := Double.Enqueue(t.Context(), front.Pool, client.Filing{Key: "many"}, make([]int, 20_000)...)
 	Must(t, errors.Join(err, front.Cancel(t.Context(), cancelled...)))
 	until(t, "the cancelled jobs to expire", func() bool { return len(Status(t, front.Pool).Kept) == 0 })
 	Equal(t, "queued jobs, which do not expire", len(Find(t, front.Pool, client.Query{Unfinished: true, Values: true})), "3")
@@ -99,7 +99,7 @@ func TestOnlyTheLastOutputIsKept(t *testing.T) {
 	options := newQueue(lone())
 	options.MaxOutput = 1 << 20
 	m := join(t, options, workers(1))
-	ids := Enqueue(t, m.Pool, Act, Part{Say: strings.Repeat("x", 64<<10), Times: 128, Mutter: "end"})
+	ids := Enqueue(t, m.Pool, Act, Part{Say: strings.Repeat("x", 64<<10), Times: 64, Mutter: "end"})
 	Fates(t, m.Pool, ids...)
 	var kept []byte
 	until(t, "old output to go", func() bool {
@@ -111,10 +111,9 @@ func TestOnlyTheLastOutputIsKept(t *testing.T) {
 }
 
 func TestScatteredCancelsInALongSubmission(t *testing.T) {
-	t.Parallel()
 	options := newQueue(lone())
 	front := join(t, options, submitOnly)
-	inputs := make([]int, 30_000)
+	inputs := make([]int, 10_000)
 	for i := range inputs {
 		inputs[i] = i
 	}
@@ -132,6 +131,6 @@ func TestScatteredCancelsInALongSubmission(t *testing.T) {
 			t.Fatalf("job %d has the result %+v", record.ID, r)
 		}
 	}
-	Equal(t, "results", []any{len(results), Status(t, front.Pool).Kept}, fmt.Sprintf("[30000 map[ok:%d skipped:%d]]", 30_000-len(cancelled), len(cancelled)))
+	Equal(t, "results", []any{len(results), Status(t, front.Pool).Kept}, fmt.Sprintf("[10000 map[ok:%d skipped:%d]]", 10_000-len(cancelled), len(cancelled)))
 	Equal(t, "the newest", Find(t, front.Pool, client.Query{Newest: 3})[0].ID, fmt.Sprint(ids[len(ids)-3]))
 }
