@@ -78,6 +78,9 @@ func (c *Child) start(variables []string) (*os.File, error) {
 	}
 	attr := &syscall.ProcAttr{Env: c.environment(role, variables), Files: files, Sys: attributes(c.spec.Role)}
 	pid, err := spawn(path, argv, attr, c.exited)
+	if errors.Is(err, syscall.EBADF) {
+		err = syscall.EMFILE // the child found no free numbers to shuffle its descriptors through
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting a process: %w", err), lifeline.Close(), greeting.Close())
 	}
