@@ -17,6 +17,7 @@ type outcome struct {
 	answer   *Answer // nil if the interface has none
 	step     int     // the last that it reached
 	attempts int     // of that step; -1 if the interface does not say
+	closing  bool    // the pool was being ended, which may drop output
 	prompt   bool    // nothing made the result wait for its reader
 	// excused says that the error names a cause which the soak did bring about: a
 	// cancel, a deadline, another job's failure, or the end of the pool or its boss.

@@ -83,7 +83,7 @@ func (h hearing) ok() {
 }
 
 func (h hearing) wholeOutput() {
-	if h.job.Chatter > 0 {
+	if h.job.Chatter > 0 && (h.status == client.StatusOK || !h.closing) {
 		h.call.mu.Lock()
 		defer h.call.mu.Unlock()
 		h.require(h.call.output[h.job.ID].bytes == h.job.Chatter, 3, "lost output")
@@ -154,7 +154,7 @@ func (h hearing) stopped() {
 	h.require(h.excused, 5, "was stopped for no reason of ours")
 	c, e := h.call, h.entry
 	stop, ended := moment(c.stoppedAt.Load()), moment(e.ended.Load())
-	if stop == 0 || ended == 0 || stop.since(ended) <= 0 || c.shared() || c.attempts() > 1 || c.ending == desertion || e.starts[c.steps-1].Load() == 0 {
+	if h.closing || stop == 0 || ended == 0 || stop.since(ended) <= 0 || c.shared() || c.attempts() > 1 || c.ending == desertion || e.starts[c.steps-1].Load() == 0 {
 		return
 	}
 	// In each worker, one job may have been between returning and reporting.

@@ -81,7 +81,7 @@ func (s *submission) excuses(err error) bool {
 }
 
 func (s *submission) outcome(out *Answer, err error, attempts int) outcome {
-	o := outcome{answer: out, step: s.steps - 1, attempts: attempts}
+	o := outcome{answer: out, step: s.steps - 1, attempts: attempts, closing: s.doomed()}
 	if err == nil {
 		return o
 	}
