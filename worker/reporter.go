@@ -13,7 +13,7 @@ import (
 
 // A little output waits this long for its job's result to take it along. A message
 // of its own would cost a quick command a fifth of its time.
-const outputHold = 2 * longestHold
+const outputHold = longestHold
 
 // A reporter gets records to the boss so that a crash loses none. Send only
 // queues, so each is first written to the ledger, or else waited for.

@@ -18,7 +18,7 @@ import (
 // refill it in time. If the next job is slow, the boss finds them in the ledger.
 const (
 	shortestHold = 250 * time.Microsecond
-	longestHold  = 8 * time.Millisecond
+	longestHold  = 16 * time.Millisecond
 )
 
 type assignment struct {

@@ -8,9 +8,9 @@ import (
 const (
 	// A worker is given about this much work ahead. Less, and the messages cost
 	// short jobs more than a twentieth of their time.
-	budget = 16 * time.Millisecond
+	budget = 32 * time.Millisecond
 	// No job is reckoned cheaper than this, which caps the number sent ahead.
-	leastCost = time.Microsecond
+	leastCost = 2 * time.Microsecond
 	// Nothing is sent ahead to a worker that holds this many bytes of input.
 	maxAhead = 4 << 20
 )

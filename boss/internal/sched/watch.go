@@ -11,7 +11,7 @@ const (
 	// The ledger of a silent worker with jobs is read after patience, or after
 	// haste if another worker is free. Patience is a little longer than a worker
 	// holds results in order to send them together.
-	patience = 10 * time.Millisecond
+	patience = 18 * time.Millisecond
 	haste    = time.Millisecond
 
 	// A worker that starts none of its jobs loses them to a free one after this
