@@ -1,12 +1,14 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -40,6 +42,8 @@ func commands(b *bench) ([]row, error) {
 
 	echoes, sleeps, lines := b.listOf(3000, ""), b.listOf(500, ""), b.listOf(1000, "")
 	slow, quick := b.listOf(50, server.URL+"/slow/"), b.listOf(20_000, server.URL+"/quick/")
+	moreEchoes, moreQuick := b.listOf(30_000, ""), b.listOf(200_000, server.URL+"/quick/")
+	all := []string{"-k", "--json", "--attempts", "2", "--report", filepath.Join(b.dir, "report.html")}
 	const sleeper, pipeline = "sleep 2 && echo {}", "echo {} | cat"
 	pool := func(list inputList, mode string) measure {
 		return list.seconds(b.python, "scripts/benchmarks/peers/urls.py", mode)
@@ -63,6 +67,10 @@ func commands(b *bench) ([]row, error) {
 				// It follows no redirect and knows no proxy, so it is no URL checker.
 				{name: "with bare kept-alive connections", measure: quick.perSecond(pool(quick, "keepalive")), reference: true},
 			}},
+		{work: "ten times as many: 30,000 runs with `-k --json --joblog --report --attempts 2`", unit: "/s", rounds: 1,
+			ours: moreEchoes.perSecond(moreEchoes.seconds(program, slices.Concat([]string{"run", "-j2", "--joblog", filepath.Join(b.dir, "log")}, all, []string{"/bin/echo"})...))},
+		{work: "ten times as many: 200,000 URLs with `-k --json --report --attempts 2`", unit: "/s", rounds: 1,
+			ours: moreQuick.perSecond(moreQuick.seconds(program, append([]string{"urls"}, all...)...))},
 	}, nil
 }
 
@@ -103,6 +111,9 @@ func (l inputList) seconds(program string, args ...string) measure {
 		}
 		seen := map[string]int{}
 		for line := range strings.SplitSeq(out, "\n") {
+			if result := (struct{ Input string }{}); strings.HasPrefix(line, "{") && json.Unmarshal([]byte(line), &result) == nil {
+				line = result.Input
+			}
 			seen[strings.TrimPrefix(line, "exists\t")]++
 		}
 		for _, item := range l.items {
