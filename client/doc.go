@@ -12,6 +12,9 @@
 //	adding and reading by turns     [Task.Group]
 //	one step's output to the next   [Then]
 //
+// [Dial] gives the same [Pool] on a daemon, where [Task.Enqueue] stores jobs that
+// outlive their submitter. [Serve] runs such a daemon.
+//
 // The context that submits a job owns it: when that ends, so does the job.
 //
 // Workers inherit no memory from the application. Inputs and outputs cross as
