@@ -7,10 +7,10 @@ import (
 	"flag"
 	"io"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -35,10 +35,10 @@ func read(t *testing.T, path string) []byte {
 func TestStaleSocketAndEmptyFile(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, 1)
-	stale, err := net.ListenUnix("unix", &net.UnixAddr{Name: h.Socket})
+	// It never listens, since another test's fork could keep a listener alive for a moment.
+	stale, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	Must(t, err)
-	stale.SetUnlinkOnClose(false)
-	Must(t, errors.Join(stale.Close(), os.WriteFile(h.file(), nil, 0o644)))
+	Must(t, errors.Join(syscall.Bind(stale, &syscall.SockaddrUnix{Name: h.Socket}), syscall.Close(stale), os.WriteFile(h.file(), nil, 0o644)))
 	_, err = client.Dial(h.Socket)
 	Equal(t, "nobody listens", errors.Is(err, client.ErrNoDaemon), "true")
 	pool := h.serve()
