@@ -20,7 +20,7 @@ type Family struct {
 type suspect struct {
 	pid, session int
 	mark         Mark
-	unsure       bool // it shows no environment, as in the middle of an exec
+	unsure       bool // it is in the middle of an exec, and its mark cannot be read yet
 	unread       bool // there was no descriptor to look at it with
 }
 
@@ -58,7 +58,7 @@ func (f Family) Sweep() {
 // as it is killed. It gives up on those that stay, as in an uninterruptible wait.
 func sweep(families []*Family) {
 	const patience, secondLooks = 2 * time.Second, 3
-	limit := time.Now().Add(patience)
+	limit, doubted := time.Now().Add(patience), map[int]bool{}
 	for pass, pause := 0, 200*time.Microsecond; time.Now().Before(limit); pass, pause = pass+1, min(2*pause, 20*time.Millisecond) {
 		again := false
 		for _, p := range suspects() {
@@ -67,8 +67,9 @@ func sweep(families []*Family) {
 				again = true
 			} else if slices.ContainsFunc(families, func(f *Family) bool { return f.has(p) }) {
 				again = syscall.Kill(p.pid, syscall.SIGKILL) == nil || again
-			} else if p.unsure && pass < secondLooks {
-				again = true
+			} else if p.unsure && (pass < secondLooks || doubted[p.pid]) {
+				// On a busy machine some process is always in doubt, so later ones are let be.
+				again, doubted[p.pid] = true, true
 			}
 		}
 		if !again {

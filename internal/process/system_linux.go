@@ -60,9 +60,13 @@ func adopted(parent int) (pids []int, known bool) {
 const (
 	stateField    = 0
 	sessionField  = 3
+	flagsField    = 6
 	threadsField  = 17
 	startField    = 19
 	residentField = 21
+	codeField     = 23 // 0 until an exec is complete
+	envStartField = 47
+	envEndField   = 48
 )
 
 type stat []string
@@ -70,7 +74,7 @@ type stat []string
 func readStat(pid int) (stat, error) {
 	text, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
-	if err == nil && len(fields) <= residentField {
+	if err == nil && len(fields) <= envEndField {
 		err = syscall.ESRCH
 	}
 	return fields, err
@@ -91,8 +95,14 @@ var ownStart = sync.OnceValue(func() int {
 	return 0
 })
 
-// suspects returns the live processes that are no older than this one.
+// suspects returns the live processes that are no older than this one. It lists
+// them a second time, for the child of one that forked and exited meanwhile.
 func suspects() []suspect {
+	seen := map[int]bool{os.Getpid(): true}
+	return append(unseen(seen), unseen(seen)...)
+}
+
+func unseen(seen map[int]bool) []suspect {
 	entries, err := os.ReadDir("/proc")
 	if scarce(err) {
 		return []suspect{{unread: true}}
@@ -100,9 +110,10 @@ func suspects() []suspect {
 	var found []suspect
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || pid == os.Getpid() {
+		if err != nil || seen[pid] {
 			continue
 		}
+		seen[pid] = true
 		s, err := readStat(pid)
 		if scarce(err) {
 			return append(found, suspect{unread: true})
@@ -120,11 +131,19 @@ func suspects() []suspect {
 
 func withMark(p suspect) suspect {
 	environment, err := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/environ")
-	p.unsure, p.unread = err == nil && len(environment) == 0, scarce(err)
+	p.unread = scarce(err)
 	for entry := range bytes.SplitSeq(environment, []byte{0}) {
 		if value, ok := bytes.CutPrefix(entry, []byte(markVariable+"=")); ok {
 			p.mark = Mark(value)
 		}
+	}
+	// An exec ends the reading early, or leaves nothing to read yet.
+	if err == nil && (p.mark == "" || environment[len(environment)-1] != 0) {
+		const exiting = 0x4
+		s, err := readStat(p.pid)
+		p.unread = scarce(err)
+		p.unsure = err == nil && s.number(flagsField)&exiting == 0 &&
+			(s.number(codeField) == 0 || s.number(envEndField)-s.number(envStartField) != len(environment))
 	}
 	return p
 }
