@@ -22,15 +22,15 @@ func block(t *testing.T, language string) string {
 }
 
 // prints runs a shell line at the repository's root, and compares all that it
-// prints, apart from how long it took.
+// prints, apart from how long it took and the go command's own remarks.
 func prints(t *testing.T, line, want string) {
 	t.Helper()
 	cmd := exec.Command("sh", "-c", line)
 	cmd.Dir = ".."
 	cmd.Env = append(os.Environ(), "GOBIN="+t.TempDir())
 	out, _ := cmd.CombinedOutput()
-	elapsed := regexp.MustCompile(`jobs in \S+:`)
-	if elapsed.ReplaceAllString(string(out), "") != elapsed.ReplaceAllString(want, "") {
+	varying := regexp.MustCompile(`(?m)jobs in \S+:|^go: .*\n`)
+	if varying.ReplaceAllString(string(out), "") != varying.ReplaceAllString(want, "") {
 		t.Errorf("%s printed:\n%s\nwant:\n%s", line, out, want)
 	}
 }
