@@ -1,12 +1,25 @@
 package process
 
 import (
+	"bytes"
 	"os"
 	"os/exec"
 	"slices"
 	"syscall"
 	"testing"
 )
+
+// In a container, a session that began outside has the number 0, as the kernel's has.
+func TestSweepInASessionWithoutANumber(t *testing.T) {
+	container := []string{"--user", "--map-root-user", "--pid", "--fork", "--mount-proc"}
+	if out, err := exec.Command("unshare", append(container, "true")...).CombinedOutput(); err != nil {
+		t.Skipf("no pid namespace can be made here: %v: %s", err, out)
+	}
+	out, err := exec.Command("unshare", append(container, os.Args[0], "-test.run=KeepsReplacingItself", "-test.v")...).CombinedOutput()
+	if err != nil || !bytes.Contains(out, []byte("--- PASS")) {
+		t.Fatalf("%v: %s", err, out)
+	}
+}
 
 // In the middle of an exec, a process shows none of its environment, or a part.
 func TestSweepFindsAProcessThatKeepsReplacingItself(t *testing.T) {

@@ -63,10 +63,15 @@ const (
 	flagsField    = 6
 	threadsField  = 17
 	startField    = 19
-	residentField = 21
 	codeField     = 23 // 0 until an exec is complete
 	envStartField = 47
 	envEndField   = 48
+)
+
+// Two of the flags.
+const (
+	exiting      = 0x4
+	kernelThread = 0x200000
 )
 
 type stat []string
@@ -121,7 +126,7 @@ func unseen(seen map[int]bool) []suspect {
 		if err != nil || s.number(startField) < ownStart() {
 			continue
 		}
-		kernel, dead := s.number(sessionField) == 0 && s.number(residentField) == 0, s[stateField] == "Z" && s.number(threadsField) <= 1
+		kernel, dead := s.number(flagsField)&kernelThread != 0, s[stateField] == "Z" && s.number(threadsField) <= 1
 		if !kernel && !dead {
 			found = append(found, withMark(suspect{pid: pid, session: s.number(sessionField)}))
 		}
@@ -139,7 +144,6 @@ func withMark(p suspect) suspect {
 	}
 	// An exec ends the reading early, or leaves nothing to read yet.
 	if err == nil && (p.mark == "" || environment[len(environment)-1] != 0) {
-		const exiting = 0x4
 		s, err := readStat(p.pid)
 		p.unread = scarce(err)
 		p.unsure = err == nil && s.number(flagsField)&exiting == 0 &&
