@@ -184,6 +184,17 @@ func TestACutOffBossKillsItsJobsFirst(t *testing.T) {
 	Equal(t, "the boss is back", Fates(t, lost.Pool, Enqueue(t, lost.Pool, Double, 1)...), "ok/1")
 }
 
+// pause returns once every thread of a child has stopped. The signal only wakes
+// one of them, and the others run on until that one has had a CPU.
+func pause(t *testing.T, child int) {
+	t.Helper()
+	Must(t, syscall.Kill(child, syscall.SIGSTOP))
+	var status syscall.WaitStatus
+	_, err := syscall.Wait4(child, &status, syscall.WUNTRACED, nil)
+	Must(t, err)
+	Equal(t, "the boss has ended", status.Exited(), "false")
+}
+
 func TestAPausedBossesResultComesTooLate(t *testing.T) {
 	t.Parallel()
 	s, options := NewStage(t), newQueue(lone())
@@ -194,7 +205,7 @@ func TestAPausedBossesResultComesTooLate(t *testing.T) {
 	ids := Enqueue(t, paused.Pool, Act.With(client.Options{Idempotent: true}), job)
 	s.AwaitStarts(1)
 	pid := paused.pid(t)
-	Must(t, syscall.Kill(pid, syscall.SIGSTOP))
+	pause(t, pid)
 	s.Open()
 	heir := join(t, options, workers(1))
 	Equal(t, "fate", Fates(t, heir.Pool, ids...), "ok/2")
