@@ -26,9 +26,6 @@ type Visit struct {
 	Steps []Step
 }
 
-// Setup is the client.Config.Setup of an audit's pool.
-type Setup struct{ Audit Plan }
-
 // auditor is the state of a worker.
 type auditor struct {
 	Plan
@@ -51,12 +48,8 @@ var (
 // Tasks lists the tasks of the chain, in order. Limits are set for each.
 var Tasks = []string{DNS, Ping, SSH}
 
-func init() {
-	client.OnWorkerStart(func(_ context.Context, s Setup) error {
-		thisWorker.Plan = s.Audit
-		return nil
-	})
-}
+// Adopt makes p the plan of this worker's jobs. It is for a start hook.
+func (p *Plan) Adopt() { thisWorker.Plan = *p }
 
 // Chain joins the tasks that the plan needs, each with the limits that options gives for it.
 func (p *Plan) Chain(options func(task string) client.Options) (chain client.Task[Visit, Visit]) {

@@ -108,7 +108,7 @@ func bareName(name string) string {
 func checkGetent(ctx context.Context, sh shell, h inventory.Host) (Step, error) {
 	const problem, notFound = "the host resolves its name to another address", 2
 	// "getent hosts" would show only one family, and not always the one that we want.
-	query := " ahostsv6 " + login.Quote(h.Name) + " 2>&1"
+	query := " ahostsv6 " + text.Quote(h.Name) + " 2>&1"
 	if h.Address.Is4() {
 		query = strings.Replace(query, "v6", "v4", 1)
 	}

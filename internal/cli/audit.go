@@ -119,7 +119,7 @@ func (a *auditCommand) run() error {
 	if err := a.preparePlan(); err != nil {
 		return a.couldNotRun(err)
 	}
-	session, err := runs.Open(&a.flags, runs.PoolConfig{Workers: audit.Workers, Setup: audit.Setup{Audit: a.plan}})
+	session, err := runs.Open(&a.flags, runs.PoolConfig{Workers: audit.Workers, Setup: workerSetup{Audit: &a.plan}})
 	if err != nil {
 		return a.couldNotRun(err)
 	}

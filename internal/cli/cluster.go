@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/docker/go-units"
 	"github.com/spf13/pflag"
 
 	"github.com/bossworker/bossworker/boss/cluster"
@@ -36,12 +35,8 @@ func (o *clusterOptions) register(serve *pflag.FlagSet) {
 	fs.StringVar(&o.Key, "nats-key", "", "the certificate's key is in `FILE`")
 	fs.StringVar(&o.CA, "nats-ca", "", "trust the authorities in `FILE`, in place of the system's")
 	fs.Var(runs.Duration(&o.Lease), "lease", "with --nats: others get this boss's jobs after this `TIME` of silence")
-	fs.Func("queue-size", "with --nats: let the queue take `SIZE` on each server (2G for a new one)", func(s string) (err error) {
-		if o.Size, err = units.RAMInBytes(s); err != nil || o.Size < 1 {
-			return errors.New("want a size, as in 500M or 20G")
-		}
-		return nil
-	})
+	fs.Func("queue-size", "with --nats: let the queue take `SIZE` on each server (2G for a new one)",
+		sizeFlag(&o.Size, 1, "a size, as in 500M or 20G"))
 	serve.AddFlagSet(fs)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/internal/command"
+	"github.com/bossworker/bossworker/internal/text"
 )
 
 // A jobView is one of the daemon's jobs as the user sees it.
@@ -35,7 +36,7 @@ var anyTask = client.Remote[any, any]("any")
 func view(r client.Record) *jobView {
 	v := &jobView{
 		ID: r.ID, Task: r.Task, Input: r.Label, Key: r.Key, Status: r.State.String(), Attempts: r.Attempts,
-		Submitted: r.Submitted, Started: r.Start, DurationMS: float64(r.Duration.Microseconds()) / 1000,
+		Submitted: r.Submitted, Started: r.Start, DurationMS: text.Milliseconds(r.Duration),
 	}
 	result := anyTask.Result(r)
 	if v.Input == "" && !r.Private {

@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"strings"
 
+	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -106,4 +107,14 @@ func advice(cmd *cobra.Command, prefix string, similar []string) string {
 		return "did you mean " + prefix + similar[0] + "?"
 	}
 	return "see " + cmd.CommandPath() + " --help"
+}
+
+// sizeFlag sets a number of bytes, such as 500M.
+func sizeFlag(size *int64, least int64, want string) func(string) error {
+	return func(s string) (err error) {
+		if *size, err = units.RAMInBytes(s); err != nil || *size < least {
+			return errors.New("want " + want)
+		}
+		return nil
+	}
 }

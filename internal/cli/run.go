@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
@@ -87,12 +86,8 @@ way an input arrives as text and is never run. Flags end at the first command wo
 	fs.BoolVar(&o.lineBuffer, "line-buffer", false, "print lines as they come, not when the job ends")
 	fs.BoolVar(&o.dryRun, "dry-run", false, "print the commands and run nothing")
 	fs.Var(runs.Duration(&o.grace), "grace", "`TIME` from SIGTERM to SIGKILL when a job is stopped")
-	fs.Func("max-memory", "kill a job that with its children holds over `SIZE`: 500M, 2G", func(s string) (err error) {
-		if o.maxMemory, err = units.RAMInBytes(s); err != nil || o.maxMemory < units.MiB {
-			return errors.New("want a size of 1M or more, as in 500M or 2G")
-		}
-		return nil
-	})
+	fs.Func("max-memory", "kill a job that with its children holds over `SIZE`: 500M, 2G",
+		sizeFlag(&o.maxMemory, 1<<20, "a size of 1M or more, as in 500M or 2G"))
 	fs.StringVar(&o.joblog, "joblog", "", "record each finished job in `FILE`")
 	fs.BoolVar(&o.resume, "resume", false, "skip inputs that succeeded according to --joblog")
 	o.env.register(fs)

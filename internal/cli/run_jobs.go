@@ -171,7 +171,7 @@ func (r *commandRun) done(job *runs.Job) error {
 	if err == nil && r.log != nil && job.Status != runs.Skipped {
 		entry := joblog.Entry{
 			Seq: job.Seq, Input: job.Input, Status: job.Status, Error: job.Error, Attempts: job.Attempts,
-			Start: job.Start, DurationMS: float64(job.Duration.Microseconds()) / 1000,
+			Start: job.Start, DurationMS: text.Milliseconds(job.Duration),
 		}
 		entry.ExitCode, entry.Signal = r.result.Out.Status()
 		var succeeded [][]string

@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
 	"github.com/bossworker/bossworker/boss"
@@ -58,12 +57,8 @@ queue; a second signal kills them.`,
 	o.register(cmd)
 	fs.StringVar(&o.worker, "worker", "", "start each worker with this shell `COMMAND`")
 	fs.Var(runs.Duration(&o.Keep), "keep", "keep results for this `TIME`")
-	fs.Func("max-output", "keep the last `SIZE` of each job's output (default 16M)", func(s string) (err error) {
-		if o.MaxOutput, err = units.RAMInBytes(s); err != nil || o.MaxOutput < 1 {
-			return errors.New("want a size, as in 64K or 100M")
-		}
-		return nil
-	})
+	fs.Func("max-output", "keep the last `SIZE` of each job's output (default 16M)",
+		sizeFlag(&o.MaxOutput, 1, "a size, as in 64K or 100M"))
 	fs.Var(runs.Duration(&o.drain), "drain", "after SIGTERM, give running jobs this `TIME` to finish")
 	fs.Var(runs.Duration(&o.grace), "grace", "the most `TIME` that a job has to stop, after a timeout or a cancel")
 	fs.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at http://`ADDR`/metrics")

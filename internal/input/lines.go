@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/bossworker/bossworker/internal/text"
 )
 
 // MaxLine is the longest line that is read, far above what a command can take.
@@ -29,7 +31,7 @@ func Open(path string) (r io.ReadCloser, name string, err error) {
 	}
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, "", fmt.Errorf("cannot read %s: %w", path, withoutPath(err))
+		return nil, "", fmt.Errorf("cannot read %s: %w", path, text.WithoutPath(err))
 	}
 	return f, path, nil
 }
@@ -81,7 +83,7 @@ func (l *Lines) Next() (string, bool) {
 	} else if err := l.scanner.Err(); errors.Is(err, bufio.ErrTooLong) {
 		l.err = l.errorAt(l.number+1, fmt.Errorf("is longer than %d MiB", MaxLine>>20))
 	} else if err != nil {
-		l.err = fmt.Errorf("cannot read %s: %w", l.name, withoutPath(err))
+		l.err = fmt.Errorf("cannot read %s: %w", l.name, text.WithoutPath(err))
 	}
 	return "", false
 }
@@ -178,11 +180,4 @@ func (d *decoder) Read(p []byte) (int, error) {
 		}
 	}
 	return d.decoded.Read(p)
-}
-
-func withoutPath(err error) error {
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
 }

@@ -19,6 +19,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/bossworker/bossworker/internal/text"
 )
 
 const (
@@ -166,8 +168,8 @@ func (l *Log) load(r io.Reader) (torn bool, err error) {
 					clear(l.done)
 				}
 			}
-			for _, text := range record.Done {
-				if k, err := hex.DecodeString(text); ours && err == nil && len(k) == len(key{}) {
+			for _, hash := range record.Done {
+				if k, err := hex.DecodeString(hash); ours && err == nil && len(k) == len(key{}) {
 					l.done[key(k)]++
 				}
 			}
@@ -216,8 +218,5 @@ func (l *Log) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return fmt.Errorf("cannot use the job log %s: %w", l.path, err)
+	return fmt.Errorf("cannot use the job log %s: %w", l.path, text.WithoutPath(err))
 }

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/bossworker/bossworker/internal/text"
 )
 
 var (
@@ -74,13 +76,13 @@ func (r *Run) Write(w io.Writer) error {
 	_, _ = out.WriteString(before)
 	encoder := json.NewEncoder(out)
 	err := encoder.Encode(map[string]any{
-		"title": r.Title, "noun": r.Noun, "start": r.Start.UnixMilli(), "elapsed": ms(r.Elapsed),
+		"title": r.Title, "noun": r.Noun, "start": r.Start.UnixMilli(), "elapsed": text.Milliseconds(r.Elapsed),
 		"stopped": r.Stopped, "steps": r.Steps,
 	})
 	for _, row := range r.Rows {
 		start := -1.0
 		if !row.Start.IsZero() {
-			start = max(0, ms(row.Start.Sub(r.Start)))
+			start = max(0, text.Milliseconds(row.Start.Sub(r.Start)))
 		}
 		cells := make([][2]string, len(row.Steps))
 		for i, cell := range row.Steps {
@@ -88,23 +90,18 @@ func (r *Run) Write(w io.Writer) error {
 		}
 		_ = out.WriteByte(',')
 		err = errors.Join(err, encoder.Encode([]any{
-			row.Seq, row.Input, row.Status, row.Error, row.Detail, row.Attempts, row.Slot, start, ms(row.Duration), cells,
+			row.Seq, row.Input, row.Status, row.Error, row.Detail, row.Attempts, row.Slot, start, text.Milliseconds(row.Duration), cells,
 		}))
 	}
 	_, _ = out.WriteString(after)
 	return errors.Join(err, out.Flush())
 }
 
-func ms(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
-
 // replace writes beside path and renames; with a nil write it only tries.
 func replace(path string, write func(io.Writer) error) (err error) {
 	defer func() {
-		if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-			err = pathErr.Err
-		}
 		if err != nil {
-			err = fmt.Errorf("cannot write the report %s: %w", path, err)
+			err = fmt.Errorf("cannot write the report %s: %w", path, text.WithoutPath(err))
 		}
 	}()
 	target := path

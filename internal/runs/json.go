@@ -8,6 +8,8 @@ import (
 	"io"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/bossworker/bossworker/internal/text"
 )
 
 // Field is a member of a job's JSON object. Its Value is a Bytes, or anything
@@ -49,7 +51,7 @@ func (j *jsonLines) write(job *Job) error {
 		{"status", job.Status},
 		{"error", job.Error},
 		{"attempts", job.Attempts},
-		{"duration_ms", float64(job.Duration.Microseconds()) / 1000},
+		{"duration_ms", text.Milliseconds(job.Duration)},
 	}, job.Fields...)
 	opening := `{"`
 	for _, field := range fields {

@@ -5,11 +5,12 @@ package spool
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"sync"
+
+	"github.com/bossworker/bossworker/internal/text"
 )
 
 const (
@@ -131,8 +132,5 @@ func (s *Spool) allocate() (offset int64, err error) {
 }
 
 func explain(err error) error {
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return fmt.Errorf("cannot spool output in %s: %w; set TMPDIR to a directory with room", os.TempDir(), err)
+	return fmt.Errorf("cannot spool output in %s: %w; set TMPDIR to a directory with room", os.TempDir(), text.WithoutPath(err))
 }

@@ -2,10 +2,8 @@ package template
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/bossworker/bossworker/internal/command"
 )
@@ -63,47 +61,6 @@ func (p *placeholder) values(seq int, rows [][]string) []string {
 		}
 	}
 	return values
-}
-
-// Longer suffixes come first, and the empty one last.
-var modifiers = []struct {
-	suffix string
-	apply  func(string) string
-}{
-	{"/.", func(s string) string { return withoutExtension(base(s)) }},
-	{"//", directory},
-	{"/", base},
-	{".", withoutExtension},
-	{"", func(s string) string { return s }},
-}
-
-// These leave the rest of a path as it is, where package path would clean it
-// and so break a URL or a path through a symbolic link.
-
-func base(s string) string {
-	if trimmed := strings.TrimRight(s, "/"); trimmed != "" {
-		return trimmed[strings.LastIndexByte(trimmed, '/')+1:]
-	}
-	return s
-}
-
-func directory(s string) string {
-	parent := strings.TrimSuffix(strings.TrimRight(s, "/"), base(s))
-	if trimmed := strings.TrimRight(parent, "/"); trimmed != "" {
-		return trimmed
-	}
-	if strings.HasPrefix(s, "/") {
-		return "/"
-	}
-	return "."
-}
-
-func withoutExtension(s string) string {
-	name := strings.TrimLeft(s[strings.LastIndexByte(s, '/')+1:], ".") // .bashrc has none
-	if dot := strings.LastIndexByte(name, '.'); dot >= 0 {
-		return s[:len(s)-len(name)+dot]
-	}
-	return s
 }
 
 // While a command is parsed, each placeholder is a mark: its number between two
@@ -220,60 +177,4 @@ func braced(s string) (name string, ok bool) {
 	}
 	end := strings.IndexAny(s[1:], "{}") + 1
 	return s[1:max(end, 1)], s[end] == '}'
-}
-
-func cutModifier(name string) (string, func(string) string) {
-	for _, m := range modifiers {
-		if rest, ok := strings.CutSuffix(name, m.suffix); ok {
-			return rest, m.apply
-		}
-	}
-	panic("the empty suffix did not match")
-}
-
-// looksLikeName tells a mistyped column from the braces of curl, git, Go
-// templates, awk and the shell.
-func looksLikeName(before, name string) bool {
-	first, _, _ := strings.Cut(name, " ")
-	if before != "" && strings.ContainsAny(before[len(before)-1:], "$%@{^") || slices.Contains([]string{"print", "next", "exit"}, first) {
-		return false
-	}
-	return strings.IndexFunc(name, unicode.IsLetter) == 0 && !strings.ContainsFunc(name, func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_- ", r)
-	})
-}
-
-// column finds a heading as written or else in any case, with spaces, hyphens
-// and underscores alike. It returns -1 if there is none.
-func column(headings []string, name string) int {
-	if strings.TrimSpace(name) != name || name == "" {
-		return -1
-	}
-	if i := slices.Index(headings, name); i >= 0 {
-		return i
-	}
-	loose := func(s string) string { return strings.ReplaceAll(strings.ReplaceAll(s, " ", "_"), "-", "_") }
-	return slices.IndexFunc(headings, func(h string) bool { return strings.EqualFold(loose(h), loose(name)) })
-}
-
-func (t *Template) checkUnique(i int) error {
-	if other := slices.Index(t.Columns[i+1:], t.Columns[i]); other >= 0 {
-		return fmt.Errorf("two columns are called %s: write {%d} or {%d}", t.Columns[i], i+1, i+other+2)
-	}
-	return nil
-}
-
-// NamesColumns reports whether words seem to name any column, and whether they
-// name one of headings.
-func NamesColumns(words, headings []string) (some, these bool) {
-	for _, word := range words {
-		for i := range len(word) {
-			if name, ok := braced(word[i:]); ok {
-				bare, _ := cutModifier(name)
-				some = some || looksLikeName(word[:i], bare)
-				these = these || strings.Trim(bare, "0123456789") != "" && max(column(headings, name), column(headings, bare)) >= 0
-			}
-		}
-	}
-	return some, these
 }

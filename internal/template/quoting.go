@@ -1,6 +1,10 @@
 package template
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/bossworker/bossworker/internal/text"
+)
 
 // quoting is where in a shell line a placeholder stands.
 type quoting struct {
@@ -47,13 +51,12 @@ func inert(s string) bool {
 	})
 }
 
-// quote is not syntax.Quote, which has no POSIX form for a newline or for a
-// name that is not UTF-8.
+// quote makes s one word, with no quotes if it needs none.
 func quote(s string) string {
 	if inert(s) {
 		return s
 	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	return text.Quote(s)
 }
 
 // Join returns words as a line for a shell.

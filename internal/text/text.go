@@ -1,10 +1,14 @@
-// Package text makes untrusted text safe to show.
+// Package text words values for people, terminals and shells, and keeps untrusted
+// text from becoming anything more than text.
 package text
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -54,4 +58,20 @@ func Count(n int, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// Quote makes s one word for a shell. It is not syntax.Quote, which has no POSIX
+// form for a newline or for a name that is not UTF-8.
+func Quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// Milliseconds is a duration as our JSON gives it.
+func Milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+// WithoutPath drops the operation and the path from a file's error, for a
+// message that names the file in its own way.
+func WithoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
 }

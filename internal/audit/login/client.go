@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/bossworker/bossworker/internal/audit/inventory"
+	"github.com/bossworker/bossworker/internal/text"
 )
 
 // JumpHandshakes is how many logins may be under way through one jump host. By
@@ -80,7 +81,7 @@ func (c *Client) dial(target inventory.Hop, jumps []inventory.Hop, options ...st
 		// level INFO does that say why it could not go on.
 		proxy := "ProxyCommand=ssh -W '[%h]:%p'"
 		for _, word := range c.dial(jumps[last], jumps[:last], "LogLevel=INFO") {
-			proxy += " " + Quote(escapeTokens(word))
+			proxy += " " + text.Quote(escapeTokens(word))
 		}
 		options = append(options, proxy)
 	}
@@ -98,9 +99,6 @@ func (c *Client) arguments(h inventory.Host, r route) []string {
 }
 
 func escapeTokens(s string) string { return strings.ReplaceAll(s, "%", "%%") }
-
-// Quote makes s one word for a shell.
-func Quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 
 func (c *Client) hopTo(h inventory.Host) inventory.Hop {
 	return inventory.Hop{User: cmp.Or(h.User, c.settings.User), Host: h.Name, Port: h.Port}

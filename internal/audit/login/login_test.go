@@ -14,14 +14,15 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/internal/audit/inventory"
+	"github.com/bossworker/bossworker/internal/text"
 )
 
 var web1 = inventory.Host{Name: "Web1", Address: netip.MustParseAddr("127.0.0.9")}
 
-func write(t *testing.T, name, text string) string {
+func write(t *testing.T, name, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	if err := os.WriteFile(path, []byte(text), 0o700); err != nil {
+	if err := os.WriteFile(path, []byte(content), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	return path
@@ -91,7 +92,7 @@ func TestFailuresReadTheSameForEveryHost(t *testing.T) {
 		"Host key for gate has changed and you have requested strict checking.": {"the key of jump host gate has changed", false, true},
 		"": {"the session ended (exit status 255)", false, false},
 	} {
-		_, err := openLocal(t, "echo "+Quote(said)+" >&2; exit 255", 0)
+		_, err := openLocal(t, "echo "+text.Quote(said)+" >&2; exit 255", 0)
 		if got, ok := errors.AsType[*Failure](err); !ok || *got != want {
 			t.Errorf("%q: got %#v, want %v", said, err, want)
 		}

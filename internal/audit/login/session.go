@@ -16,6 +16,7 @@ import (
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/internal/audit/inventory"
+	"github.com/bossworker/bossworker/internal/text"
 )
 
 // MaxOutput is how much of a command's output is kept.
@@ -146,7 +147,7 @@ func (s *Session) RunCommand(ctx context.Context, command string) (Reply, error)
 	// Without a terminal, sshd signals nobody when we hang up. But we send nothing
 	// while a command runs, so a read of our input returns only then.
 	return s.Run(ctx, `{ exec 3<&0; { read _ <&3 || kill -s KILL -- -$$; } >/dev/null 2>&1 & watcher=$!; `+
-		`sh -c `+Quote(command)+` </dev/null 2>&1 3<&-; status=$?; `+
+		`sh -c `+text.Quote(command)+` </dev/null 2>&1 3<&-; status=$?; `+
 		`kill -s KILL $watcher; wait $watcher 2>/dev/null; (exit $status); }`)
 }
 
