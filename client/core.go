@@ -43,8 +43,8 @@ type group struct {
 
 // A sink is the typed side of a group. It is called with the pool's lock held.
 type sink interface {
-	// settle takes the results of some jobs, and must not block.
-	settle(outcomes)
+	// collect takes the results of some jobs, and must not block.
+	collect(outcomes)
 	// printer returns the function for a piece of a job's output, to be called
 	// without the lock, or nil for the application's own streams.
 	printer(index int) func(Output)

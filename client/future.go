@@ -75,7 +75,7 @@ func (p *Pool) submit(ctx context.Context, plan *plan, f *promise, input wire.Ba
 	g.submit(1, input, encodeErr, g.admission(1))
 }
 
-func (s *submitter) settle(o outcomes) {
+func (s *submitter) collect(o outcomes) {
 	for i := range o.count {
 		f := s.promises.take(o.index + i)
 		f.output, f.err, f.print = o.output(), o.err, nil

@@ -34,7 +34,7 @@ type input[In any] struct {
 
 func (t Task[In, Out]) newInbox(ctx context.Context, p *Pool) *inbox[In, Out] {
 	b := &inbox[In, Out]{task: t}
-	b.group = p.newGroup(ctx, t.plan, t.plan.failFast, inboxSink[In, Out]{b})
+	b.group = p.newGroup(ctx, t.plan, t.plan.failFast, b)
 	b.changed.L = &p.mu
 	return b
 }
@@ -93,11 +93,7 @@ func (b *inbox[In, Out]) read(d *codec.Decoder, o *outcomes, i int, r *Result[In
 	}
 }
 
-// inboxSink keeps the sink's methods apart from the group's, which have like names.
-type inboxSink[In, Out any] struct{ b *inbox[In, Out] }
-
-func (s inboxSink[In, Out]) settle(o outcomes) {
-	b := s.b
+func (b *inbox[In, Out]) collect(o outcomes) {
 	switch {
 	case b.left:
 		return
@@ -111,8 +107,8 @@ func (s inboxSink[In, Out]) settle(o outcomes) {
 	b.changed.Broadcast()
 }
 
-func (s inboxSink[In, Out]) printer(index int) func(Output) {
-	return s.b.task.printer(s.b.inputs.peek(index).value)
+func (b *inbox[In, Out]) printer(index int) func(Output) {
+	return b.task.printer(b.inputs.peek(index).value)
 }
 
-func (inboxSink[In, Out]) closed() {}
+func (*inbox[In, Out]) closed() {}

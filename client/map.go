@@ -111,7 +111,7 @@ func (m *mapping[In, Out]) decode(o *outcomes) {
 	m.read += o.count
 }
 
-func (m *mapping[In, Out]) settle(o outcomes) {
+func (m *mapping[In, Out]) collect(o outcomes) {
 	m.ready = append(m.ready, o)
 	m.changed.Signal()
 }

@@ -150,7 +150,7 @@ func (g *group) failedToDecode() {
 
 func (g *group) handOver(o outcomes) {
 	p := g.pool
-	g.sink.settle(o)
+	g.sink.collect(o)
 	p.unfinished -= o.count
 	if g.pending -= o.count; g.pending == 0 {
 		p.drain(g)

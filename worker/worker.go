@@ -8,7 +8,6 @@ import (
 	"context"
 	"maps"
 	"os"
-
 	"runtime/debug"
 	"slices"
 	"sync"
