@@ -168,8 +168,8 @@ func TestChain(t *testing.T) {
 func TestLaterStepsGoFirst(t *testing.T) {
 	t.Parallel()
 	s, pool := newStage(t), start(t, client.Config{Workers: 1})
-	// Under a limit nothing is sent ahead, so the order is exact.
-	chain := client.Then(rehearse, act).With(client.Options{Concurrency: 1})
+	// Under a Rate nothing is sent ahead, so the order is exact.
+	chain := client.Then(rehearse, act).With(client.Options{Rate: 1e9})
 	_, err := chain.Map(t.Context(), pool, s.parts(3))
 	must(t, err)
 	equal(t, "order", s.order(), "0 0 1 1 2 2")

@@ -14,7 +14,7 @@ func options(b *bench) ([]row, error) {
 		{"output", "each writes a line to its `Stdout`"},
 		{"chain", "through a chain of three steps"},
 		{"shared", "with `PerWorker` 1,000"},
-		{"limited", "with `Concurrency` 2"},
+		{"limited", "with `Concurrency` 1"},
 		{"rate", "with `Rate` 5,000"},
 		{"apart", "100,000 futures, each with its own deadline and priority"},
 		{"cancelled", "100,000 waiting futures cancelled in scattered order"},

@@ -28,7 +28,7 @@ func (s *Scheduler) dispatch() {
 	s.round++
 	for l := s.bestLane(); l != nil; l = s.bestLane() {
 		st := l.stages[0]
-		if !s.allows(st.task) {
+		if !s.allows(st) {
 			l.blocked = s.round
 			continue
 		}
@@ -40,8 +40,9 @@ func (s *Scheduler) dispatch() {
 			w, n = s.placeAlone(st)
 		}
 		if w == nil {
-			l.blocked = s.round
-			s.reserve(st)
+			if l.blocked = s.round; !st.task.full() {
+				s.reserve(st)
+			}
 			continue
 		}
 		s.assign(w, st, n)
@@ -73,17 +74,23 @@ func (s *Scheduler) serving(w *Worker) bool {
 
 func (s *Scheduler) available(w *Worker) bool { return s.serving(w) && w.reserved != s.round }
 
+// strict reports whether each of a stage's jobs must wait for the boss's own word:
+// for its time under a Rate, or for the news that no job has failed meanwhile.
+func (st *stage) strict() bool {
+	return st.task.rate.limit > 0 || (st.task.limited() && st.group.failFast)
+}
+
 // placeAlone chooses a worker for jobs that run one at a time, and how many of
 // them it gets. It levels the workers' loads.
 func (s *Scheduler) placeAlone(st *stage) (*Worker, int) {
 	each := costOf(st.task)
 	most := st.mostAhead()
-	pipelined := !st.task.limited() && each < budget && most > 1
+	pipelined := !st.strict() && each < budget && most > 1
 	var best *Worker
 	var total, candidates time.Duration
 	for _, w := range s.workers {
 		hasRoom := pipelined && w.ledger != nil && !w.sharing() && !w.slow && w.abandoned == 0 && w.cost+each <= budget && w.bytes < maxAhead && w.jobs <= most/2
-		if !s.available(w) || (!w.Idle() && !hasRoom) {
+		if !s.available(w) || (!w.Idle() && !hasRoom) || !w.seats(st.task) {
 			continue
 		}
 		total += w.cost
@@ -107,6 +114,12 @@ func (s *Scheduler) placeAlone(st *stage) (*Worker, int) {
 		}
 	}
 	return best, n
+}
+
+// seats reports whether Concurrency lets w be given a task's jobs. It would waste a
+// seat to send them behind those of another task.
+func (w *Worker) seats(t *task) bool {
+	return t.concurrency.limit == 0 || (w.singles[t] == w.jobs && (!w.Idle() || !t.full()))
 }
 
 // placeShared chooses a worker for a job that runs beside others. Such jobs

@@ -147,7 +147,7 @@ func (w *world) checkNothingWaitsBehindASlowJob() {
 		if j.passed == len(j.group.steps) && j.group.steps[j.passed-1].TimeoutNs == 0 {
 			w.Fatalf("the result of job %d is waiting for a later job", j.id)
 		}
-		limited := slices.ContainsFunc(j.group.steps, func(s *pb.Step) bool { return s.Concurrency > 0 })
+		limited := slices.ContainsFunc(j.group.steps, func(s *pb.Step) bool { return s.Concurrency > 0 && w.running(s.Task) >= int(s.Concurrency) })
 		if free && !limited && j.group.hold == NoHold {
 			w.Fatalf("job %d of %v is waiting while a worker is free", j.id, j.group.steps)
 		}
@@ -184,7 +184,7 @@ func (w *world) runToTheEnd() {
 		left = append(left, "a timer or a queue")
 	}
 	for name, t := range w.client.tasks {
-		if t.active != 0 || t.slots.lowest() != 1 || t.limited() {
+		if t.seats != 0 || t.slots.lowest() != 1 || t.limited() {
 			left = append(left, "task "+name)
 		}
 	}

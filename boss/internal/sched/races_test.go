@@ -197,8 +197,29 @@ func TestGatedJobsAreSentOnlyWhenTheyMayStart(t *testing.T) {
 	w.workers[0].expectHolds("[1 2]")
 }
 
+func TestConcurrencyCountsWorkersAndNotTheJobsSentAhead(t *testing.T) {
+	w, g := pipeline(t, 2, &pb.Step{Concurrency: 1})
+	w.add(g, 3)
+	w.workers[0].claim()
+	w.pass(patience - 1)
+	w.workers[0].expectHolds("[2 3]")
+	w.workers[1].expectHolds("[]")
+}
+
+func TestJobsSentAheadDoNotKeepASeatFromAHigherPriority(t *testing.T) {
+	w, g := pipeline(t, 2, &pb.Step{Concurrency: 1})
+	w.add(g, 3)
+	w.workers[0].claim()
+	w.add(w.open(&pb.Open{Steps: []*pb.Step{{Task: "a", Concurrency: 1, PerWorker: 2, Priority: 1}}}), 1)
+	w.workers[0].expectHolds("[]")
+	w.workers[0].work(1)
+	w.workers[0].flush()
+	w.workers[0].expectHolds("[4]")
+}
+
 func TestClientsTakeTurns(t *testing.T) {
-	w, flood := pipeline(t, 1, &pb.Step{Concurrency: 1})
+	w, flood := pipeline(t, 1, &pb.Step{})
+	w.client.Ahead = func(string) int { return 1 }
 	w.add(flood, 100)
 	other := &script{steps: flood.steps, Group: w.Open(&Client{Sink: w}, &pb.Open{Group: 1, Steps: flood.steps})}
 	w.groups = append(w.groups, other)

@@ -54,7 +54,7 @@ func (s *Scheduler) Withdraw(g *Group, removed func(index uint64, count int)) {
 func (s *Scheduler) Room(c *Client) (room int, limited []string) {
 	widest, served := 0, false
 	for key := range c.lanes {
-		if key.task.active > 0 {
+		if key.task.seats > 0 {
 			widest = max(widest, int(key.perWorker))
 		}
 	}

@@ -149,7 +149,7 @@ func (s *Scheduler) retire(w *Worker) {
 
 func (s *Scheduler) spawn() {
 	w := &Worker{running: map[uint64]*attempt{}, life: life{born: s.now, failures: s.failures}}
-	w.shares, w.companies = map[*task]int{}, map[int]int{}
+	w.shares, w.singles, w.companies = map[*task]int{}, map[*task]int{}, map[int]int{}
 	w.timer.fire = func() {
 		s.kill(w, fmt.Sprintf("it was not ready within the StartTimeout of %v", time.Duration(s.config.StartTimeoutNs)))
 	}

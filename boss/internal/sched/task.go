@@ -9,7 +9,12 @@ import (
 
 // A task is what the pool knows about one kind of work, across all groups of a client.
 type task struct {
-	active int // jobs sent to workers, until their handlers have returned or died
+	// The most of its jobs that can be running: one for each shared job that has been
+	// sent out, and one for each worker that holds any of the others.
+	seats int
+	// The last round of dispatch in which a lane needed a seat of its own. Those that
+	// rank below it then top up no worker, so that one comes free.
+	awaited uint64
 
 	concurrency strictest[uint32]
 	rate        strictest[float64]
@@ -33,9 +38,15 @@ func (c *Client) task(name string) *task {
 
 func (t *task) limited() bool { return t.concurrency.limit > 0 || t.rate.limit > 0 }
 
-// allows reports whether the limits let another job start now.
-func (s *Scheduler) allows(t *task) bool {
-	if t.concurrency.limit > 0 && t.active >= int(t.concurrency.limit) {
+// full reports whether Concurrency leaves no further seat.
+func (t *task) full() bool { return t.concurrency.limit > 0 && t.seats >= int(t.concurrency.limit) }
+
+// allows reports whether the limits let a stage's next job be sent now. If the task
+// is full, that can only be behind others that have a seat.
+func (s *Scheduler) allows(st *stage) bool {
+	t := st.task
+	if t.full() && (st.shared() || t.seats > int(t.concurrency.limit) || t.awaited == s.round) {
+		t.awaited = s.round
 		return false
 	}
 	if t.rate.limit > 0 && s.now < t.nextStart {

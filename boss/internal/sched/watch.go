@@ -108,7 +108,7 @@ func (s *Scheduler) check(w *Worker) {
 	}
 	s.look(w, false)
 	free := s.anyFree()
-	if a := w.sole(); a != nil && (free || s.now-a.start >= patience) {
+	if a := w.sole(); a != nil && ((free && !w.pinned()) || s.now-a.start >= patience) {
 		w.slow = true
 		s.look(w, true)
 	}
@@ -156,7 +156,7 @@ func (s *Scheduler) hurry() {
 	}
 	for _, w := range s.workers {
 		backlog := w.state == ready && w.jobs > 1 && len(w.ahead) > 0 && w.ahead[0].sent && !w.sharing()
-		if backlog && (w.heard+haste > s.now || len(w.running) > 0) {
+		if backlog && (w.heard+haste > s.now || len(w.running) > 0) && !w.pinned() {
 			s.setBy(&w.timer, w.heard+haste)
 		}
 	}

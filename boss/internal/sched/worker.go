@@ -46,6 +46,7 @@ type load struct {
 	cost        time.Duration // their estimated duration
 	used        uint64        // jobs that count toward recycling
 	shares      map[*task]int // shared jobs
+	singles     map[*task]int // the others
 	companies   map[int]int   // how many jobs have each limit on their company
 }
 
@@ -67,6 +68,12 @@ func (w *Worker) sharing() bool { return len(w.shares) > 0 }
 // holds reports whether any of the jobs that w has not started match.
 func (w *Worker) holds(match func(*run) bool) bool {
 	return slices.ContainsFunc(w.ahead, func(f *flight) bool { return match(f.run) })
+}
+
+// pinned reports whether Concurrency would keep all the jobs that wait here from
+// starting anywhere else.
+func (w *Worker) pinned() bool {
+	return len(w.ahead) > 0 && !w.holds(func(r *run) bool { return !r.stage.task.full() })
 }
 
 // runs reports whether w may be running a job of g.
@@ -92,13 +99,16 @@ func (w *Worker) sole() *attempt {
 // them (sign -1).
 func (w *Worker) count(f *flight, sign int) {
 	n, t := sign*f.Len(), f.stage.task
-	t.active += n
 	w.jobs += n
 	w.bytes += sign * len(f.Data)
 	w.cost += time.Duration(n) * f.each
 	if !f.stage.shared() {
+		before := len(w.singles)
+		tally(w.singles, t, n)
+		t.seats += len(w.singles) - before
 		return
 	}
+	t.seats += n
 	tally(w.shares, t, n)
 	if f.company > 0 {
 		tally(w.companies, f.company, n)

@@ -243,6 +243,18 @@ func (f *fake) claim() bool {
 	return false
 }
 
+// running counts the jobs of a task that have started and not returned.
+func (w *world) running(task string) (n int) {
+	for _, f := range w.workers {
+		for _, h := range f.running {
+			if h.group.steps[h.step].Task == task {
+				n++
+			}
+		}
+	}
+	return n
+}
+
 // begin checks and records the start of a job.
 func (w *world) begin(f *fake, h handed) {
 	step := h.group.steps[h.step]
@@ -250,14 +262,7 @@ func (w *world) begin(f *fake, h handed) {
 	if step.Idempotent && h.shared {
 		allowed += 4
 	}
-	alike := 0
-	for _, other := range w.workers {
-		for _, o := range other.running {
-			if o.group.steps[o.step].Task == step.Task {
-				alike++
-			}
-		}
-	}
+	alike := w.running(step.Task)
 	switch h.starts[h.step]++; {
 	case h.starts[h.step] > allowed:
 		w.Fatalf("job %d started %d times", h.id, h.starts[h.step])

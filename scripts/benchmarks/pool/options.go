@@ -41,7 +41,7 @@ func init() {
 	works["attempts"] = with(echo, client.Options{Attempts: 3, Priority: 1, FailFast: true}, 1_000_000)
 	works["retried"] = with(failsOnce, client.Options{Attempts: 2}, 100_000)
 	works["chain"] = with(client.Then(client.Then(echo, echo), echo), client.Options{}, 500_000)
-	works["limited"] = with(echo, client.Options{Concurrency: 2}, 10_000)
+	works["limited"] = with(echo, client.Options{Concurrency: 1}, 1_000_000)
 	works["rate"] = with(echo, client.Options{Rate: 5000, PerWorker: 100}, 5000)
 	works["shared"] = with(echo, client.Options{PerWorker: 1000}, 200_000)
 	works["context"] = with(looks, client.Options{}, 500_000)
