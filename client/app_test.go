@@ -11,9 +11,11 @@ import (
 	"os/exec"
 	ossignal "os/signal"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/internal/testproc"
@@ -178,6 +180,23 @@ func TestNothingIsLeftAfterAKill(t *testing.T) {
 		left, err := os.ReadDir(tmp)
 		must(t, err)
 		equal(t, "files left", len(left), 0)
+	}
+}
+
+func TestNothingIsLeftAfterAKillDuringTheStart(t *testing.T) {
+	t.Parallel()
+	needLinux(t)
+	for range 10 {
+		cmd, tmp := app(t, "draining", newStage(t))
+		empty := func() bool { left, err := os.ReadDir(tmp); return err == nil && len(left) == 0 }
+		must(t, cmd.Start())
+		// The directory lasts a few milliseconds, and a starved test may miss it.
+		for limit := time.Now().Add(200 * time.Millisecond); empty() && time.Now().Before(limit); {
+			runtime.Gosched()
+		}
+		must(t, cmd.Process.Kill())
+		_ = cmd.Wait()
+		testproc.Until(t, "the directory to be removed", empty)
 	}
 }
 

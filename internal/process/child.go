@@ -1,7 +1,6 @@
 package process
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -91,11 +90,18 @@ func (c *Child) start(variables []string) (*os.File, error) {
 	if c.killed && !c.over {
 		KillGroup(pid)
 	}
+	return greeting, nil
+}
+
+// brief sends the child what its Lifeline reads.
+func (c *Child) brief(socketDir string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	lifeline := c.lifeline
 	go func() {
 		// A child that does not read this is dead, and will be reported so.
-		_, _ = lifeline.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(len(c.spec.Note))), c.spec.Note...))
+		_, _ = lifeline.Write(appendFrame(appendFrame(nil, []byte(socketDir)), c.spec.Note))
 	}()
-	return greeting, nil
 }
 
 func (c *Child) environment(role Role, variables []string) []string {

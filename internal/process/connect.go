@@ -25,12 +25,8 @@ import (
 // own doing, the error is ErrDied and Wait tells how.
 func (c *Child) Connect() (*grpc.ClientConn, error) {
 	run := &childRunner{child: c}
-	var conn *grpc.ClientConn
-	dir, err := makeSocketDir(c.spec.Pool)
-	if err == nil {
-		defer func() { removeSocketDir(run.socket, run.dir, dir) }()
-		conn, err = c.connect(run, dir)
-	}
+	defer run.tidy()
+	conn, err := c.connect(run)
 	switch {
 	case err == nil:
 		return conn, nil
@@ -39,22 +35,36 @@ func (c *Child) Connect() (*grpc.ClientConn, error) {
 		return nil, err
 	}
 	c.Kill()
-	if c.Wait().Signal == syscall.SIGKILL && run.socket != "" {
+	switch status := c.Wait(); {
+	case run.dir == "":
+		return nil, err
+	case status.Signal == syscall.SIGKILL && run.socket != "":
 		return nil, fmt.Errorf("connecting to the %s: %w", c.spec.Role, err)
+	default:
+		return nil, fmt.Errorf("%w: %w", ErrDied, err)
 	}
-	return nil, fmt.Errorf("%w: %w", ErrDied, err)
 }
 
 // ErrDied means that a child was started, but ended before it could be reached.
 var ErrDied = errors.New("the process ended before it could be reached")
 
-func (c *Child) connect(run *childRunner, dir string) (*grpc.ClientConn, error) {
+func (c *Child) connect(run *childRunner) (_ *grpc.ClientConn, err error) {
+	// A boss starts before its directory is made. If we were killed between the two,
+	// nobody else could remove that.
+	if c.spec.Role == Boss {
+		if run.greeting, err = c.start(nil); err != nil {
+			return nil, err
+		}
+	}
+	if run.outer, err = makeSocketDir(c.spec.Pool); err != nil {
+		return nil, err
+	}
 	client := plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig:  handshake,
 		Plugins:          plugin.PluginSet{string(c.spec.Role): new(service)},
 		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
 		GRPCDialOptions:  wire.DialOptions(),
-		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: dir},
+		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: run.outer},
 		SkipHostEnv:      true,
 		StartTimeout:     math.MaxInt64,
 		Logger:           hclog.NewNullLogger(),
@@ -65,9 +75,6 @@ func (c *Child) connect(run *childRunner, dir string) (*grpc.ClientConn, error) 
 	})
 	// This opens streams, so on success the connection no longer needs its socket.
 	protocol, err := client.Client()
-	if run.greeting != nil {
-		_ = run.greeting.Close()
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -83,12 +90,24 @@ type childRunner struct {
 	variables []string
 	greeting  *os.File
 	// go-plugin makes a directory inside ours, and the handshake names a socket there.
-	dir, socket string
+	outer, dir, socket string
 }
 
 func (r *childRunner) Start(context.Context) (err error) {
-	r.greeting, err = r.child.start(r.variables)
+	if r.greeting == nil {
+		r.greeting, err = r.child.start(r.variables)
+	}
+	if err == nil {
+		r.child.brief(r.dir)
+	}
 	return err
+}
+
+func (r *childRunner) tidy() {
+	if r.greeting != nil {
+		_ = r.greeting.Close()
+	}
+	removeSocketDir(r.socket, r.dir, r.outer)
 }
 
 func (r *childRunner) Wait(context.Context) error {

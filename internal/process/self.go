@@ -8,9 +8,7 @@ package process
 
 import (
 	"crypto/rand"
-	"encoding/binary"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -86,27 +84,3 @@ func (m Mark) Variable() string { return markVariable + "=" + string(m) }
 
 // LedgerFile returns a worker's ledger. Call it once.
 func LedgerFile() *os.File { return os.NewFile(ledgerFD, "ledger") }
-
-// Lifeline returns the note that the parent left for this child, and a channel
-// that is closed when the parent dies or lets go. Call it once.
-func Lifeline() (note []byte, cut <-chan struct{}, err error) {
-	// In non-blocking mode the wait takes no thread.
-	if err := syscall.SetNonblock(lifelineFD, true); err != nil {
-		return nil, nil, fmt.Errorf("%s is set, but no pool started this process: %w", roleVariable, err)
-	}
-	pipe := os.NewFile(lifelineFD, "lifeline")
-	var size uint32
-	if err = binary.Read(pipe, binary.LittleEndian, &size); err == nil {
-		note = make([]byte, size)
-		_, err = io.ReadFull(pipe, note)
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("reading from the parent process: %w", err)
-	}
-	closed := make(chan struct{})
-	go func() {
-		_, _ = pipe.Read(make([]byte, 1))
-		close(closed)
-	}()
-	return note, closed, nil
-}

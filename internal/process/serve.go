@@ -27,6 +27,7 @@ var pluginVariables = []string{
 	"PLUGIN_MIN_PORT", "PLUGIN_MAX_PORT", "PLUGIN_PROTOCOL_VERSIONS", "PLUGIN_CLIENT_CERT", "PLUGIN_MULTIPLEX_GRPC",
 }
 
+// A boss has none: it is told of its directory later, or never.
 var ownSocketDir = os.Getenv(plugin.EnvUnixSocketDir)
 
 // service is the one plugin that a child serves.
@@ -73,7 +74,9 @@ func Serve(register func(*grpc.Server)) error {
 
 // Exit ends a child, first removing the socket that a dead parent could not.
 func Exit(err error) {
-	if ownSocketDir != "" {
+	if role == Boss {
+		RemoveSockets(mark)
+	} else if ownSocketDir != "" {
 		// The socket may be appearing at this moment, and then the first try fails.
 		for range 3 {
 			if os.RemoveAll(ownSocketDir) == nil {

@@ -47,7 +47,8 @@ func removeSocketDir(socket, inner, dir string) {
 	_ = os.RemoveAll(dir)
 }
 
-// RemoveSockets removes what a boss left if it was killed while starting workers.
+// RemoveSockets removes the directories of a pool whose boss, or application, was
+// killed while it started a child.
 func RemoveSockets(pool Mark) {
 	for _, base := range socketBases() {
 		entries, _ := os.ReadDir(base)

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"sync"
 	"syscall"
@@ -28,28 +27,9 @@ func (s *soak) commands(q quota) error {
 		}
 		r := &commandRun{soak: s, call: c, dice: d, answered: map[int]bool{}}
 		err = r.run(self, q.faults > 0)
-		if c.ending == desertion && r.seen == 0 {
-			s.forgiveEmptyDirectory()
-		}
 		s.requireClean("run")
 	}
 	return err
-}
-
-// forgiveEmptyDirectory allows for the one known gap in promise 6: an application
-// that is killed after making a directory for its boss's socket, and before it has
-// a boss to remove that.
-func (s *soak) forgiveEmptyDirectory() {
-	eventually(s.slack, func() bool { return len(survivors()) == 0 })
-	if dirs, _ := filepath.Glob(s.tmp + "/*"); len(dirs) == 1 {
-		inner, _ := filepath.Glob(dirs[0] + "/*")
-		for _, dir := range append(inner, dirs[0]) {
-			if syscall.Rmdir(dir) != nil {
-				return
-			}
-		}
-		s.logf("a run that was killed as it started left an empty directory")
-	}
 }
 
 // planCommands is plan, for jobs that take milliseconds just to start.
