@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -46,29 +45,32 @@ func (a *auditCommand) readInventory(ctx context.Context) ([]inventory.Host, err
 
 // inventoryFromCommand believes nothing that a command printed before it failed.
 func inventoryFromCommand(ctx context.Context, command string) ([]inventory.Host, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	cmd := client.Command(ctx, "sh", "-c", command)
-	stdout := &boundedBuffer{}
-	var stderr boundedBuffer
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, &stderr, time.Second
-	err := cmd.Run()
-	switch {
+	stdout, toStdout := io.Pipe()
+	stderr := text.Head{Limit: 4 << 10}
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = toStdout, &stderr, time.Second
+	ended := make(chan error, 1)
+	go func() {
+		ended <- cmd.Run()
+		_ = toStdout.Close()
+	}()
+	const source = "the inventory command's output"
+	output, refusal := inventory.ReadText(stdout, source)
+	if refusal != nil {
+		stop(refusal)
+		_ = stdout.Close()
+	}
+	switch err := <-ended; {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
-	case err == nil || errors.Is(err, exec.ErrWaitDelay) || stdout.kept.Len() > inventory.MaxSize:
-		return inventory.Read(&stdout.kept, "the inventory command's output")
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		return inventory.Parse(output, source)
+	default:
+		if said := strings.TrimSpace(stderr.String()); said != "" {
+			err = fmt.Errorf("%w: %s", err, text.Clip(said, 1000))
+		}
+		return nil, fmt.Errorf("the inventory command failed: %w", err)
 	}
-	if said := strings.TrimSpace(stderr.kept.String()); said != "" {
-		err = fmt.Errorf("%w: %s", err, text.Clip(said, 1000))
-	}
-	return nil, fmt.Errorf("the inventory command failed: %w", err)
-}
-
-// boundedBuffer refuses more once it holds too much for an inventory.
-type boundedBuffer struct{ kept bytes.Buffer }
-
-func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if b.kept.Len() > inventory.MaxSize {
-		return 0, io.ErrShortWrite
-	}
-	return b.kept.Write(p)
 }

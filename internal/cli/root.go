@@ -23,9 +23,7 @@ func Main() int {
 	err := newRootCommand().Execute()
 	code, show := runs.ExitCode(err)
 	if show {
-		for line := range strings.Lines("bossworker: " + err.Error()) {
-			fmt.Fprintln(os.Stderr, text.Line(strings.TrimSuffix(line, "\n")))
-		}
+		fmt.Fprintln(os.Stderr, "bossworker:", text.Lines(strings.TrimSuffix(err.Error(), "\n")))
 	}
 	return code
 }

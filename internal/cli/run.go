@@ -7,7 +7,7 @@ import (
 	"path"
 	"runtime"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"syscall"
 	"time"
 
@@ -19,20 +19,39 @@ import (
 
 type runOptions struct {
 	runs.Flags
-	env                     passedNames
-	files                   []string
-	nul, csv, trim          bool
-	perJob                  int
-	replace, shell          string
-	tag, lineBuffer, dryRun bool
-	grace                   time.Duration
-	maxMemory               int64
-	joblog                  string
-	resume                  bool
-	socket                  socket
-	onDaemon                bool
+	env                      passedNames
+	files                    []string
+	nul, csv, trim, verbatim bool
+	perJob                   int
+	replace, shell           string
+	tag, lineBuffer, dryRun  bool
+	grace                    time.Duration
+	maxMemory                int64
+	joblog                   string
+	resume                   bool
+	socket                   socket
+	onDaemon                 bool
 
-	doubt atomic.Pointer[string] // the first thing in the input that may be an accident
+	notes notes
+}
+
+// notes are remarks on the input, for the summary. The input's reader may still be
+// adding one when the run ends.
+type notes struct {
+	mu   sync.Mutex
+	list []string
+}
+
+func (n *notes) add(format string, args ...any) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.list = append(n.list, fmt.Sprintf(format, args...))
+}
+
+func (n *notes) all() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Clone(n.list)
 }
 
 func newRunCommand() *cobra.Command {
@@ -78,7 +97,8 @@ way an input arrives as text and is never run. Flags end at the first command wo
 	fs.StringArrayVarP(&o.files, "arg-file", "a", nil, "read inputs from `FILE` (- is stdin)")
 	fs.BoolVarP(&o.nul, "null", "0", false, "inputs end in NUL bytes, as from find -print0")
 	fs.BoolVar(&o.csv, "csv", false, "inputs are rows of CSV, whose header names the columns")
-	fs.BoolVar(&o.trim, "trim", false, "drop spaces at the ends of each line of input")
+	fs.BoolVar(&o.trim, "trim", false, "drop spaces at the ends of each line or cell of input")
+	fs.BoolVar(&o.verbatim, "verbatim", false, "also run a line that ends in a space, or a row like one of totals or units")
 	fs.IntVarP(&o.perJob, "max-args", "n", 1, "give each command up to `N` inputs; with 0, append none")
 	fs.StringVarP(&o.replace, "replace", "I", "", "make `TEXT` the only placeholder, and leave braces alone")
 	fs.StringVar(&o.shell, "shell", "", "run commands with `SHELL`; bash serves exported functions")

@@ -31,12 +31,12 @@ type commandRun struct {
 }
 
 func (o *runOptions) run(args []string) (err error) {
-	parsed, rows, err := o.plan(args)
+	plan, err := o.plan(args)
 	if err != nil {
 		return err
 	}
-	r := &commandRun{runOptions: o, command: parsed}
-	work := batches(rows, parsed, r.skip)
+	r := &commandRun{runOptions: o, command: plan.command}
+	work := plan.batches(o.verbatim, r.skip)
 	if o.dryRun {
 		return r.show(work)
 	}
@@ -60,12 +60,12 @@ func (o *runOptions) run(args []string) (err error) {
 		}
 		defer func() { err = cmp.Or(r.log.Close(), err) }()
 	}
-	r.outputs = newOutputs(session.Stdout(), session.Stderr())
+	r.outputs = newOutputs(session.Stdout(), session.Stderr(), cmp.Or(o.Jobs, 64))
 	r.outputs.tag, r.outputs.live, r.outputs.ordered = o.tag, o.lineBuffer, o.KeepOrder
 	defer r.outputs.spool.Close()
 
 	outcome := runs.Do(session, runs.Spec[command.Job, command.Exit]{
-		Title: strings.TrimSpace("bossworker run " + text.Clip(template.Join(parsed.Words), 500)),
+		Title: strings.TrimSpace("bossworker run " + text.Clip(template.Join(r.command.Words), 500)),
 		Task: command.Task.With(session.Options("")).OnOutput(func(_ command.Job, output client.Output) {
 			if err := r.outputs.receive(output); err != nil {
 				session.Fail(err)
@@ -79,9 +79,7 @@ func (o *runOptions) run(args []string) (err error) {
 	if n := r.skipped.Load(); n > 0 {
 		outcome.Notes = append(outcome.Notes, text.Count(int(n), "input")+" done in an earlier run")
 	}
-	if doubt := o.doubt.Load(); doubt != nil && len(parsed.Words) > 0 {
-		outcome.Notes = append(outcome.Notes, *doubt)
-	}
+	outcome.Notes = append(outcome.Notes, o.notes.all()...)
 	session.Summarize(outcome)
 	return outcome.Err()
 }
@@ -99,28 +97,6 @@ func (r *commandRun) skip(row []string) bool {
 	return done
 }
 
-// show is --dry-run.
-func (r *commandRun) show(work iter.Seq2[batch, error]) (err error) {
-	if r.resume {
-		if r.log, err = joblog.Peek(r.joblog, r.work()); err != nil {
-			return err
-		}
-	}
-	for b, err := range work {
-		var line string
-		if err == nil {
-			line, err = r.command.Show(b.seq, b.rows)
-		}
-		if err == nil {
-			_, err = fmt.Println(line)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (r *commandRun) jobs(work iter.Seq2[batch, error]) iter.Seq2[command.Job, error] {
 	return func(yield func(command.Job, error) bool) {
 		index := 0
@@ -131,6 +107,7 @@ func (r *commandRun) jobs(work iter.Seq2[batch, error]) iter.Seq2[command.Job, e
 				if job.Argv, refusal = r.command.Argv(b.seq, b.rows); refusal != nil {
 					job.Refusal = refusal.Error()
 				}
+				job.Refusal = cmp.Or(b.doubt, job.Refusal)
 				r.outputs.expect(index, b)
 				index++
 			}

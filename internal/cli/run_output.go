@@ -12,6 +12,10 @@ import (
 	"github.com/bossworker/bossworker/internal/text"
 )
 
+// maxAhead bounds the inputs that wait for their results. The client's own window
+// sees only what goes into commands, and a wide row may give them one short cell.
+const maxAhead = 32 << 20
+
 // outputs collects what commands write, and prints it so that no two jobs mix.
 type outputs struct {
 	tag, live, ordered bool
@@ -20,6 +24,9 @@ type outputs struct {
 
 	jobsMu sync.Mutex
 	jobs   map[int]*jobOutput // by index, from when a job is read until it is printed
+	ahead  int                // the size of their inputs
+	atOnce int                // how many may be there whatever their size
+	roomy  sync.Cond
 
 	// liveMu is for live output, when the pool's goroutine prints as well.
 	liveMu  sync.Mutex
@@ -39,16 +46,23 @@ type heldStream struct {
 	lines int64 // the length of the complete lines at its start
 }
 
-func newOutputs(stdout, stderr io.Writer) *outputs {
-	return &outputs{
+func newOutputs(stdout, stderr io.Writer, atOnce int) *outputs {
+	o := &outputs{
 		to:   [2]*bufio.Writer{bufio.NewWriterSize(stdout, 64<<10), bufio.NewWriterSize(stderr, 64<<10)},
-		jobs: map[int]*jobOutput{},
+		jobs: map[int]*jobOutput{}, atOnce: atOnce,
 	}
+	o.roomy.L = &o.jobsMu
+	return o
 }
 
+// expect makes room for a job, and waits if too much input has been read ahead.
 func (o *outputs) expect(index int, b batch) {
 	o.jobsMu.Lock()
 	defer o.jobsMu.Unlock()
+	for o.ahead > maxAhead && len(o.jobs) > o.atOnce {
+		o.roomy.Wait()
+	}
+	o.ahead += b.bytes
 	o.jobs[index] = &jobOutput{batch: b, streams: [2]heldStream{{Buffer: o.spool.Buffer()}, {Buffer: o.spool.Buffer()}}}
 }
 
@@ -131,6 +145,8 @@ func (o *outputs) release(index int) error {
 	o.jobsMu.Lock()
 	job, next := o.jobs[index], o.jobs[index+1]
 	delete(o.jobs, index)
+	o.ahead -= job.bytes
+	o.roomy.Signal()
 	o.jobsMu.Unlock()
 	job.reset()
 	if o.live {

@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -107,6 +108,37 @@ func TestHugeOutputArrivesInFlatMemory(t *testing.T) {
 	r.must(r.stdin.Close())
 	if rest := r.exit(0); rest != "" {
 		t.Errorf("%d bytes too many", len(rest))
+	}
+}
+
+func TestWideInputIsReadOnlySoFarAhead(t *testing.T) {
+	t.Parallel()
+	const atOnce = 2
+	o, wide := newOutputs(io.Discard, io.Discard, atOnce), batch{bytes: maxAhead}
+	for i := range atOnce + 1 {
+		o.expect(i, wide)
+	}
+	var released atomic.Bool
+	time.AfterFunc(20*time.Millisecond, func() { // time enough for a wrong expect to return
+		released.Store(true)
+		_ = o.release(0)
+	})
+	if o.expect(atOnce+1, wide); !released.Load() {
+		t.Error("more was read before a result had made room")
+	}
+}
+
+func TestADryRunCannotDriveATerminal(t *testing.T) {
+	t.Parallel()
+	cmd := exec.Command("bossworker", "run", "--dry-run", "rm", ":::", "\x1b[2J")
+	terminal, err := pty.Start(cmd)
+	if err != nil {
+		t.Skip("needs a pseudo-terminal:", err)
+	}
+	defer terminal.Close()
+	screen, _ := io.ReadAll(terminal)
+	if err := cmd.Wait(); err != nil || string(screen) != `rm '\x1b[2J'`+"\r\n" {
+		t.Errorf("got %q, %v", screen, err)
 	}
 }
 

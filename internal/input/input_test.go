@@ -104,13 +104,17 @@ func readTable(file string) (rows [][]string, err error) {
 
 func TestTablesAsPeopleSaveThem(t *testing.T) {
 	for name, file := range map[string]string{
-		"clean":      "name,note\na,\"x, \"\"y\"\"\"\nb,\n",
-		"semicolons": "\ufeffname;note\r\na;\"x, \"\"y\"\"\"\r\nb;\r\n",
-		"tabs":       "name\tnote\na\t\"x, \"\"y\"\"\"\nb\t\n",
-		"sep line":   "sep=|\nname|note\na|\"x, \"\"y\"\"\"\nb|\n",
-		"title":      "Hosts, as of May\n,\nname,note\na,\"x, \"\"y\"\"\"\n,\n\nb,\n",
-		"spaces":     "name , note\na, \"x, \"\"y\"\"\"\nb , \n",
-		"padded":     "name,note\na,\"x, \"\"y\"\"\",,\nb,,,\n",
+		"clean":               "name,note\na,\"x, \"\"y\"\"\"\nb,\n",
+		"semicolons":          "\ufeffname;note\r\na;\"x, \"\"y\"\"\"\r\nb;\r\n",
+		"tabs":                "name\tnote\na\t\"x, \"\"y\"\"\"\nb\t\n",
+		"sep line":            "sep=|\nname|note\na|\"x, \"\"y\"\"\"\nb|\n",
+		"title":               "Hosts, as of May\n,\nname,note\na,\"x, \"\"y\"\"\"\n,\n\nb,\n",
+		"spaces":              "name , note\na, \"x, \"\"y\"\"\"\nb , \n",
+		"fenced":              "```csv\nname,note\na,\"x, \"\"y\"\"\"\nb,\n```\n",
+		"two files joined":    "name,note\na,\"x, \"\"y\"\"\"\nName, Note\nb,\n",
+		"wrapped heading":     "name,\"a\nnote\"\na,\"x, \"\"y\"\"\"\nb,\n",
+		"inches in a heading": "name,19\" note\na,\"x, \"\"y\"\"\"\nb,\n",
+		"padded":              "name,note\na,\"x, \"\"y\"\"\",,\nb,,,\n",
 	} {
 		if rows, err := readTable(file); err != nil || fmt.Sprintf("%q", rows) != `[["a" "x, \"y\""] ["b" ""]]` {
 			t.Errorf("%s: got %q, %v", name, rows, err)
@@ -119,7 +123,7 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestQuoteInsideAPlainCellIsText(t *testing.T) {
-	rows, err := readTable("name,b\n19\" rack , 2\n3,\"4\"\n")
+	rows, err := readTable("name,b\n\n19\" rack , 2\n3,\"4\"\n")
 	if got := fmt.Sprintf("%q", rows); err != nil || got != `[["19\" rack" "2"] ["3" "4"]]` {
 		t.Errorf("got %s, %v", got, err)
 	}
@@ -165,4 +169,22 @@ func FuzzTable(f *testing.F) {
 			t.Fatalf("the error does not name the file: %v", err)
 		}
 	})
+}
+
+func TestRowsThatAreAboutTheData(t *testing.T) {
+	for row, want := range map[string]string{
+		"Total,60,7.25,": "totals", ",Grand total:,$1 200": "totals", "SUM,": "totals",
+		",-,-,": "units", ",(each),kg,[m/s]": "units",
+		"total": "", "Total,Paris": "", "totally,1": "", "a,total": "", "m": "", "m,1": "", "g kg,": "",
+	} {
+		got, cells := "", strings.Split(row, ",")
+		if LooksLikeTotals(cells) {
+			got = "totals"
+		} else if LooksLikeUnits(cells) {
+			got = "units"
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", row, got, want)
+		}
+	}
 }

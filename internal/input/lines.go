@@ -43,6 +43,7 @@ type Lines struct {
 	scanner *bufio.Scanner
 	text    bool // false for NUL-separated items, whose every byte counts
 	end     byte // what ends an item; in text, unknown until the first line has ended
+	scanned int  // how much of an unfinished item is known to hold no end
 	number  int
 	err     error
 }
@@ -63,7 +64,7 @@ func NewNULSeparated(r io.Reader, name string) *Lines {
 func (l *Lines) start(r io.Reader, split bufio.SplitFunc) *Lines {
 	l.source.r = r
 	l.scanner = bufio.NewScanner(&l.source)
-	l.scanner.Buffer(make([]byte, 64<<10), MaxLine)
+	l.scanner.Buffer(make([]byte, 64<<10), MaxLine+len("\r\n"))
 	l.scanner.Split(split)
 	return l
 }
@@ -73,14 +74,15 @@ func (l *Lines) Next() (string, bool) {
 	if l.err != nil {
 		return "", false
 	}
-	if l.scanner.Scan() {
+	scanned := l.scanner.Scan()
+	if scanned && len(l.scanner.Bytes()) <= MaxLine {
 		l.number++
 		line := l.scanner.Text()
 		if !strings.Contains(line, "\x00") {
 			return line, true
 		}
 		l.err = l.errorAt(l.number, ErrNUL)
-	} else if err := l.scanner.Err(); errors.Is(err, bufio.ErrTooLong) {
+	} else if err := l.scanner.Err(); scanned || errors.Is(err, bufio.ErrTooLong) {
 		l.err = l.errorAt(l.number+1, fmt.Errorf("is longer than %d MiB", MaxLine>>20))
 	} else if err != nil {
 		l.err = fmt.Errorf("cannot read %s: %w", l.name, text.WithoutPath(err))
@@ -116,28 +118,38 @@ func (l *Lines) errorAt(number int, err error) error {
 }
 
 func (l *Lines) split(data []byte, atEOF bool) (int, []byte, error) {
-	if i := bytes.IndexByte(data, l.end); i >= 0 {
+	if i := bytes.IndexByte(data[l.scanned:], l.end); i >= 0 {
+		i, l.scanned = i+l.scanned, 0
 		return i + 1, data[:i], nil
 	}
 	if atEOF && len(data) > 0 && !l.source.failed { // half a name is not a name
+		l.scanned = 0
 		return len(data), data, nil
 	}
+	return l.await(data)
+}
+
+// await asks for more of an item. Text with a NUL byte gets no more: Next refuses
+// it, and what find -print0 writes may never have a line end.
+func (l *Lines) await(data []byte) (int, []byte, error) {
+	if bytes.IndexByte(data[l.scanned:], 0) >= 0 {
+		l.scanned = 0
+		return len(data), data, nil
+	}
+	l.scanned = len(data)
 	return 0, nil, nil
 }
 
 func (l *Lines) splitText(data []byte, atEOF bool) (int, []byte, error) {
 	if l.end == 0 {
-		i := bytes.IndexAny(data, "\r\n")
+		fresh := data[max(0, l.scanned-1):]
 		switch {
-		case i >= 0 && bytes.HasPrefix(bytes.TrimLeft(data[i:], "\r"), []byte("\n")):
+		case bytes.IndexByte(fresh, '\n') >= 0: // so an earlier CR is part of a name
 			l.end = '\n'
-		case atEOF, i >= 0 && len(bytes.TrimLeft(data[i:], "\r")) > 0:
-			l.end = '\r'
-			if bytes.IndexByte(data, '\n') >= 0 { // the CR is part of a name
-				l.end = '\n'
-			}
+		case atEOF, bytes.IndexByte(bytes.TrimRight(fresh, "\r"), '\r') >= 0:
+			l.end, l.scanned = '\r', 0
 		default:
-			return 0, nil, nil
+			return l.await(data)
 		}
 	}
 	n, line, err := l.split(data, atEOF)

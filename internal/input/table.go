@@ -14,6 +14,11 @@ const headerWindow = 20
 
 const separators = ",;\t|"
 
+// A row has at most MaxLine bytes, and this many separators and line breaks, each of
+// which costs far more than its byte. A quote left open would make one row of all
+// that follows.
+const maxRowBreaks = 1_000_000
+
 // Table reads the rows of a CSV file under its header.
 type Table struct {
 	// Header holds the columns' names, trimmed.
@@ -50,12 +55,20 @@ func NewTable(lines *Lines, isHeader func([]string) bool) (*Table, error) {
 			candidates = sep
 			continue
 		}
+		// A spreadsheet keeps the line breaks of a heading.
+		for ; opensQuote(line) && tried < headerWindow && len(line) < maxRowBreaks; tried++ {
+			more, _ := lines.Next()
+			line += " " + more
+		}
+		if len(line) > maxRowBreaks || opensQuote(line) {
+			break
+		}
 		cells, separator := splitWidest(line, candidates)
-		if blank(cells) {
+		if blank(cells) || isFence(cells) {
 			continue
 		}
 		if isHeader(cells) {
-			feed := &lineReader{lines: lines}
+			feed := &lineReader{lines: lines, separator: string(separator)}
 			return &Table{Header: cells, lines: lines, feed: feed, csv: newCSV(feed, separator), offset: lines.number}, nil
 		}
 		if Filled(cells) > Filled(missing.Likely) {
@@ -71,9 +84,10 @@ func NewTable(lines *Lines, isHeader func([]string) bool) (*Table, error) {
 
 // Next returns the next row that is not empty, or io.EOF. A row may be shorter
 // than the header, but never longer. Cells keep spaces round them only in quotes.
+// Under several columns, the header again and a Markdown fence are passed over.
 func (t *Table) Next() ([]string, error) {
 	for {
-		t.feed.fed = t.feed.fed[:0]
+		t.feed.fed, t.feed.size, t.feed.breaks = t.feed.fed[:0], 0, 0
 		row, err := t.csv.Read()
 		if t.lines.err != nil {
 			return nil, t.lines.err
@@ -108,8 +122,25 @@ func (t *Table) Next() ([]string, error) {
 				row[i] = trimmed
 			}
 		}
-		return row, nil
+		if Filled(t.Header) == 1 || !isFence(row) && !slices.EqualFunc(row, t.Header, strings.EqualFold) {
+			return row, nil
+		}
 	}
+}
+
+func isFence(cells []string) bool { return len(cells) == 1 && strings.HasPrefix(cells[0], "```") }
+
+// opensQuote reports whether the line ends inside a quoted cell.
+func opensQuote(line string) bool {
+	if strings.Count(line, `"`)%2 == 0 {
+		return false
+	}
+	for cell := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+		if beginsWithQuote(cell) {
+			return true
+		}
+	}
+	return false
 }
 
 func beginsWithQuote(cell string) bool { return strings.HasPrefix(strings.TrimLeft(cell, " \t"), `"`) }
@@ -147,9 +178,18 @@ func newCSV(r io.Reader, separator rune) *csv.Reader {
 }
 
 func splitWidest(line, candidates string) (cells []string, separator rune) {
-	for _, candidate := range candidates {
-		if row, err := newCSV(strings.NewReader(line), candidate).Read(); err == nil && len(row) > len(cells) {
-			cells, separator = row, candidate
+	// A stray quote, such as a mark for inches, must not hide the header: the next
+	// row would be taken for it.
+	for _, lazy := range []bool{false, true} {
+		for _, candidate := range candidates {
+			reader := newCSV(strings.NewReader(line), candidate)
+			reader.LazyQuotes = lazy
+			if row, err := reader.Read(); err == nil && len(row) > len(cells) {
+				cells, separator = row, candidate
+			}
+		}
+		if cells != nil {
+			break
 		}
 	}
 	for i := range cells {
@@ -160,9 +200,11 @@ func splitWidest(line, candidates string) (cells []string, separator rune) {
 
 // lineReader feeds decoded lines to encoding/csv, one at a time.
 type lineReader struct {
-	lines *Lines
-	rest  string
-	fed   []string // the lines of the current row
+	lines        *Lines
+	separator    string
+	rest         string
+	fed          []string // the lines of the current row
+	size, breaks int      // in those lines
 }
 
 func (r *lineReader) Read(p []byte) (int, error) {
@@ -171,7 +213,14 @@ func (r *lineReader) Read(p []byte) (int, error) {
 		if !ok {
 			return 0, io.EOF
 		}
-		r.rest, r.fed = line+"\n", append(r.fed, line)
+		if r.rest = line + "\n"; line != "" || len(r.fed) > 0 {
+			r.fed, r.size, r.breaks = append(r.fed, line), r.size+len(line), r.breaks+strings.Count(line, r.separator)+1
+		}
+		if r.size > MaxLine || r.breaks > maxRowBreaks {
+			r.lines.err = r.lines.errorAt(r.lines.number-len(r.fed)+1,
+				fmt.Errorf("begins a row of over %d MiB, or %d cells or lines; is a quote left open?", MaxLine>>20, maxRowBreaks))
+			return 0, r.lines.err
+		}
 	}
 	n := copy(p, r.rest)
 	r.rest = r.rest[n:]

@@ -31,8 +31,11 @@ function showHeader() {
   $("when").textContent = `Started ${new Date(run.start).toLocaleString()}, took ${time(run.elapsed)}`;
   $("stopped").hidden = !run.stopped;
   $("stopped").textContent = `Stopped early: ${run.stopped}`;
+  const omitted = Object.values(run.omitted ?? {}).reduce((sum, n) => sum + n, 0);
+  $("omitted").hidden = !omitted;
+  $("omitted").textContent = `The page is full: ${number(omitted)} more are in the totals only. --json lists them all.`;
   for (const status of ["", "ok", ...statuses.slice(0, -1)]) {
-    const count = status ? jobs.filter(job => job.status === status).length : jobs.length;
+    const count = status ? jobs.filter(job => job.status === status).length + (run.omitted?.[status] ?? 0) : jobs.length + omitted;
     if (status && !count) continue;
     const button = add($("totals"), "button", "", status);
     add(button, "b", number(count));

@@ -34,7 +34,41 @@ type Run struct {
 	Elapsed time.Duration
 	Stopped string   // why the run was cut short, if it was
 	Steps   []string // the columns of the grid of rows by step; none for no grid
-	Rows    []Row
+
+	rows []Row
+	// Jobs that were ok have an allowance of their own, so that they crowd out no failure.
+	ok, others allowance
+	omitted    map[string]int // by status
+}
+
+// A page that a browser can open has at most this much of each allowance.
+const (
+	maxRows = 250_000
+	maxText = 64 << 20
+)
+
+type allowance struct{ rows, text int }
+
+// Add lists a job or, once the page is full, only counts it.
+func (r *Run) Add(row Row) {
+	row.Input, row.Error, row.Detail = text.Clip(row.Input, 1000), text.Clip(row.Error, 1000), text.Clip(row.Detail, 8000)
+	used := &r.others
+	if row.Status == "ok" {
+		used = &r.ok
+	}
+	if used.rows == maxRows || used.text >= maxText {
+		if r.omitted == nil {
+			r.omitted = map[string]int{}
+		}
+		r.omitted[row.Status]++
+		return
+	}
+	used.rows++
+	used.text += len(row.Input) + len(row.Error) + len(row.Detail)
+	for _, cell := range row.Steps {
+		used.text += len(cell.Status) + len(cell.Note)
+	}
+	r.rows = append(r.rows, row)
 }
 
 // Row is one job.
@@ -77,9 +111,9 @@ func (r *Run) Write(w io.Writer) error {
 	encoder := json.NewEncoder(out)
 	err := encoder.Encode(map[string]any{
 		"title": r.Title, "noun": r.Noun, "start": r.Start.UnixMilli(), "elapsed": text.Milliseconds(r.Elapsed),
-		"stopped": r.Stopped, "steps": r.Steps,
+		"stopped": r.Stopped, "steps": r.Steps, "omitted": r.omitted,
 	})
-	for _, row := range r.Rows {
+	for _, row := range r.rows {
 		start := -1.0
 		if !row.Start.IsZero() {
 			start = max(0, text.Milliseconds(row.Start.Sub(r.Start)))

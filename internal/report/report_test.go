@@ -25,7 +25,7 @@ func sample(jobs int) *Run {
 		if i == jobs-2 {
 			row.Input, row.Status, row.Error, row.Detail, row.Steps = hostile, "failed", hostile, hostile, []Cell{{"failed", hostile}}
 		}
-		run.Rows = append(run.Rows, row)
+		run.Add(row)
 	}
 	run.Elapsed = time.Duration(jobs/8+1) * time.Second
 	return run
@@ -64,7 +64,9 @@ func browse(t *testing.T, path string) context.Context {
 
 func TestPageInChromium(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "report.html")
-	if err := sample(100_000).Save(path); err != nil {
+	run := sample(100_000)
+	run.omitted = map[string]int{"ok": 5}
+	if err := run.Save(path); err != nil {
 		t.Fatal(err)
 	}
 	ctx := browse(t, path)
@@ -82,7 +84,8 @@ func TestPageInChromium(t *testing.T) {
 	}
 	const firstRow = `[...$("rows").rows[0].cells].map(cell => cell.textContent)`
 
-	expect(`[...$("totals").children].map(button => button.textContent).join(" ")`, "100,000jobs 99,999ok 1failed")
+	expect(`[...$("totals").children].map(button => button.textContent).join(" ")`, "100,005jobs 100,004ok 1failed")
+	expect(`$("omitted").innerText.slice(0, 24)`, "The page is full: 5 more")
 	expect(firstRow+`.slice(0, 6)`, "99999,failed,"+hostile+",✗,?,"+hostile+hostile)
 	expect(`[document.title, document.images.length, performance.getEntriesByType("resource").length]`, hostile+",0,0")
 	expect(`$("rows").rows.length`, "200") // what keeps it quick
@@ -123,5 +126,19 @@ func TestSaveReplacesAndCheckLeavesNothing(t *testing.T) {
 		if err := Check(bad); err == nil || !strings.Contains(err.Error(), bad) {
 			t.Errorf("Check(%s) = %v", bad, err)
 		}
+	}
+}
+
+func TestAFullPageStillListsFailuresAndCountsAll(t *testing.T) {
+	var run Run
+	for range maxRows + 2 {
+		run.Add(Row{Status: "ok"})
+	}
+	failure := Row{Status: "failed", Detail: strings.Repeat("x", 4096)}
+	for range maxText/4096 + 3 {
+		run.Add(failure)
+	}
+	if len(run.rows) != maxRows+maxText/4096 || run.omitted["ok"] != 2 || run.omitted["failed"] != 3 {
+		t.Errorf("%d rows, and omitted %v", len(run.rows), run.omitted)
 	}
 }

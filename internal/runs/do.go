@@ -11,7 +11,6 @@ import (
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/internal/report"
-	"github.com/bossworker/bossworker/internal/text"
 )
 
 // Spec describes one run. Its functions are called on Do's goroutine, for one
@@ -136,9 +135,9 @@ func (r *run[In, Out]) record(ctx context.Context, result client.Result[In, Out]
 		r.progress.failed.Add(1)
 	}
 	if r.flags.Report != "" {
-		r.page.Rows = append(r.page.Rows, report.Row{
-			Seq: job.Seq, Input: text.Clip(job.Input, 1000), Status: job.Status, Error: text.Clip(job.Error, 1000),
-			Detail: text.Clip(job.Detail, 8000), Attempts: job.Attempts, Slot: job.Slot,
+		r.page.Add(report.Row{
+			Seq: job.Seq, Input: job.Input, Status: job.Status, Error: job.Error,
+			Detail: job.Detail, Attempts: job.Attempts, Slot: job.Slot,
 			Start: job.Start, Duration: job.Duration, Steps: job.Steps,
 		})
 	}

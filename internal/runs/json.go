@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"io"
 	"strings"
 	"unicode/utf8"
@@ -120,5 +121,23 @@ func (j *jsonLines) text(r io.Reader) (valid bool, err error) {
 func (j *jsonLines) encode(value any) ([]byte, error) {
 	j.encoded.Reset()
 	err := j.encoder.Encode(value)
-	return bytes.TrimSuffix(j.encoded.Bytes(), []byte("\n")), err
+	return escapeC1(bytes.TrimSuffix(j.encoded.Bytes(), []byte("\n"))), err
+}
+
+// escapeC1 escapes U+0080 to U+009F, which encoding/json leaves and terminals obey.
+func escapeC1(encoded []byte) []byte {
+	const lead = 0xc2 // in UTF-8, of U+0080 to U+00BF; the next byte is the number
+	if bytes.IndexByte(encoded, lead) < 0 {
+		return encoded
+	}
+	escaped := make([]byte, 0, len(encoded))
+	for i := 0; i < len(encoded); i++ {
+		if encoded[i] == lead && i+1 < len(encoded) && encoded[i+1] < 0xa0 {
+			i++
+			escaped = fmt.Appendf(escaped, `\u%04x`, encoded[i])
+		} else {
+			escaped = append(escaped, encoded[i])
+		}
+	}
+	return escaped
 }

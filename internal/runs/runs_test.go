@@ -69,6 +69,16 @@ func TestJSONKeepsEveryByte(t *testing.T) {
 	})
 }
 
+func TestJSONCannotDriveATerminal(t *testing.T) {
+	var out bytes.Buffer
+	if err := newJSONLines(&out).write(&Job{Input: "\x1b\u009b2J£", Error: "\u009d"}); err != nil {
+		t.Fatal(err)
+	}
+	if got := out.String(); !strings.Contains(got, `"input":"\u001b\u009b2J£"`) || !strings.Contains(got, `"error":"\u009d"`) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestSummaryFoldsFailuresAndNamesTheFirst(t *testing.T) {
 	o := &Outcome{Counts: map[string]int{}, noun: "job", failFast: true, failures: &failures{}, Elapsed: 1500 * time.Millisecond}
 	start := time.Now()

@@ -39,10 +39,13 @@ func (t *Template) checkUnique(i int) error {
 	return nil
 }
 
-// NamesColumns reports whether words seem to name any column, and whether they
-// name one of headings.
-func NamesColumns(words, headings []string) (some, these bool) {
-	for _, word := range words {
+// NamesColumns reports whether the command seems to name any column, and whether
+// it names one of headings.
+func (c Config) NamesColumns(headings []string) (some, these bool) {
+	if !c.readsBraces() {
+		return false, false
+	}
+	for _, word := range c.Words {
 		for i := range len(word) {
 			if name, ok := braced(word[i:]); ok {
 				bare, _ := cutModifier(name)

@@ -146,9 +146,7 @@ func (t *Template) checkWords(words []string) error {
 				return arg == "--command" || isOption(arg, "c") && strings.HasSuffix(arg, "c")
 			}))
 		case name == "ssh":
-			for _, p := range t.inputsIn(remoteCommand(args)...) {
-				p.remote = true
-			}
+			t.noteRemote(args)
 		}
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/bossworker/bossworker/internal/command"
+	"github.com/bossworker/bossworker/internal/text"
 )
 
 type kind int
@@ -25,8 +26,9 @@ type placeholder struct {
 	index  int
 	modify func(string) string
 
-	alone  bool // it is a whole word, so each value can be an argument
-	remote bool // ssh hands it to a shell on another host
+	alone       bool // it is a whole word, so each value can be an argument
+	remote      bool // ssh hands it to a shell on another host
+	destination bool // it begins the name of that host
 }
 
 // fromInput tells text that anyone may have written from numbers of our own.
@@ -120,7 +122,7 @@ func (t *Template) placeholderAt(before, s string) (*placeholder, error) {
 	if strings.HasSuffix(before, "$") { // ${1} is the shell's
 		return nil, nil
 	}
-	if t.Replace != "" && t.Replace != "{}" {
+	if !t.readsBraces() {
 		if strings.HasPrefix(s, t.Replace) {
 			return wholeInput(t.Replace), nil
 		}
@@ -158,7 +160,7 @@ func (t *Template) placeholderAt(before, s string) (*placeholder, error) {
 		// After anything else it is likely a regular expression's a{2}.
 		return nil, fmt.Errorf("the command has %s, but a job has only %d of them; %s", source, t.Width*t.Rows, bracesAdvice)
 	case t.Columns != nil && looksLikeName(before, name):
-		return nil, fmt.Errorf("no column is called %s; the columns are %s; %s", source, strings.Join(t.Columns, ", "), bracesAdvice)
+		return nil, fmt.Errorf("no column is called %s; the columns are %s; %s", source, text.Clip(strings.Join(t.Columns, ", "), 500), bracesAdvice)
 	}
 	return nil, nil
 }

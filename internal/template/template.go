@@ -28,6 +28,8 @@ type Config struct {
 	Rows, Width int
 }
 
+func (c Config) readsBraces() bool { return c.Replace == "" || c.Replace == "{}" }
+
 // Template is a parsed command.
 type Template struct {
 	Config

@@ -122,6 +122,20 @@ func TestRemoteShellsGetOnlyInertValues(t *testing.T) {
 	}
 }
 
+func TestAnInputIsNoOptionOfSSH(t *testing.T) {
+	for _, config := range []Config{one("ssh", "-p", "22", "{}", "uptime"), one("ssh {}.example.org uptime | cat")} {
+		template, err := Parse(config)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for input, ok := range map[string]bool{"me@web-1": true, "-oProxyCommand=touch x": false} {
+			if _, err := template.Argv(1, [][]string{{input}}); (err == nil) != ok {
+				t.Errorf("%q in %q: got %v", input, config.Words, err)
+			}
+		}
+	}
+}
+
 // Each line prints its input between angle brackets, through a real shell.
 var printers = []string{
 	`printf '<%s>' {};`,

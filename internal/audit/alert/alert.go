@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/internal/text"
 )
 
@@ -66,8 +67,9 @@ func (s *Sender) run(ctx context.Context, a Alert) error {
 	if s.Command == "" {
 		return nil
 	}
-	cmd := exec.CommandContext(ctx, "sh", "-c", s.Command)
-	cmd.Env = append(cmd.Environ(), "BOSSWORKER_ALERT="+string(a.Kind), "BOSSWORKER_SUBJECT="+a.Subject)
+	// One that hangs dies with all that it started, or each run would leave more behind.
+	cmd := client.Command(ctx, "sh", "-c", s.Command)
+	cmd.Env = append(cmd.Env, "BOSSWORKER_ALERT="+string(a.Kind), "BOSSWORKER_SUBJECT="+a.Subject)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(a.Body), s.Output, s.Output
 	cmd.WaitDelay = time.Second
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {

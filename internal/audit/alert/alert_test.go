@@ -1,10 +1,14 @@
 package alert
 
 import (
+	"context"
+	"fmt"
+	"io"
 	"strings"
 	"testing"
 
 	"github.com/bossworker/bossworker/internal/audit/fleet"
+	"github.com/bossworker/bossworker/internal/testproc"
 )
 
 func mailer(t *testing.T, password string) (*Sender, *fleet.Mailbox) {
@@ -69,6 +73,24 @@ func TestOneMeansFailingDoesNotStopTheOther(t *testing.T) {
 	if err := sender.Tell(Alert{Kind: Failed}); err == nil || !strings.Contains(err.Error(), "wrong password") || told.String() != "told\n" {
 		t.Errorf("got %v and %q", err, told.String())
 	}
+}
+
+func TestACommandThatHangsLeavesNothing(t *testing.T) {
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	said, output := io.Pipe()
+	var pid int
+	read := make(chan struct{})
+	go func() {
+		_, _ = fmt.Fscanln(said, &pid)
+		close(read)
+		giveUp()
+	}()
+	if err := (&Sender{Command: "sleep 600 & echo $!; wait", Output: output}).run(ctx, Alert{}); err == nil {
+		t.Error("no error")
+	}
+	<-read
+	testproc.AwaitDeath(t, pid)
 }
 
 func TestBadSettingsNameTheirFlag(t *testing.T) {

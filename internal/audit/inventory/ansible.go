@@ -97,6 +97,10 @@ func parseAnsible(text string) ([]Host, error) {
 		layers[host] = append(layers[host], vars)
 	}
 
+	if len(layers) > maxHosts {
+		return nil, atLine(1, errTooMany)
+	}
+
 	lines := firstMentions(text, layers)
 	var hosts []Host
 	for _, name := range slices.Sorted(maps.Keys(layers)) {

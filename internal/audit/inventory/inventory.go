@@ -17,8 +17,14 @@ import (
 	"github.com/bossworker/bossworker/internal/input"
 )
 
-// MaxSize is the largest inventory that Read accepts, in bytes.
-const MaxSize = 256 << 20
+const (
+	// maxSize is in bytes. Ansible's JSON may have kilobytes of variables for each host.
+	maxSize  = 256 << 20
+	maxLines = 10_000_000
+	maxHosts = 250_000
+)
+
+var errTooMany = fmt.Errorf("there are more than %d hosts; audit them in parts", maxHosts)
 
 // Host is one name at one address. A dual-stack machine is two Hosts.
 type Host struct {
@@ -38,13 +44,18 @@ type Host struct {
 	Line int
 }
 
-// Read parses a whole inventory, which its errors call source. It returns at
-// least one host, or an error that names the first bad line. Exact repeats count once.
+// Read is ReadText and Parse.
 func Read(r io.Reader, source string) ([]Host, error) {
 	text, err := ReadText(r, source)
 	if err != nil {
 		return nil, err
 	}
+	return Parse(text, source)
+}
+
+// Parse takes a whole inventory, which its errors call source. It returns at
+// least one host, or an error that names the first bad line. Exact repeats count once.
+func Parse(text, source string) ([]Host, error) {
 	hosts, err := parse(text, source)
 	if err == nil {
 		hosts, err = withoutRepeats(hosts)
@@ -67,17 +78,25 @@ func ReadText(r io.Reader, source string) (string, error) {
 	if start, _ := buffered.Peek(4); string(start) == "PK\x03\x04" {
 		return "", fmt.Errorf("%s is a workbook or a zip file; save the sheet as CSV", source)
 	}
-	var text strings.Builder
+	var (
+		// One buffer would be copied as it grew, and take four times the size.
+		chunks []string
+		chunk  []byte
+		size   int
+	)
 	lines := input.NewLines(buffered, source)
 	for line, ok := lines.Next(); ok; line, ok = lines.Next() {
 		if !strings.HasPrefix(line, "```") {
-			text.WriteString(line)
+			chunk = append(chunk, line...)
 		}
-		if text.WriteByte('\n'); text.Len() > MaxSize {
-			return "", fmt.Errorf("%s is larger than %d MiB", source, MaxSize>>20)
+		if chunk = append(chunk, '\n'); len(chunk) >= 1<<20 {
+			chunks, chunk = append(chunks, string(chunk)), chunk[:0]
+		}
+		if size += len(line) + 1; size > maxSize || lines.Number() > maxLines {
+			return "", fmt.Errorf("%s is larger than %d MiB or %d million lines", source, maxSize>>20, maxLines/1_000_000)
 		}
 	}
-	return text.String(), lines.Err()
+	return strings.Join(append(chunks, string(chunk)), ""), lines.Err()
 }
 
 func parse(text, source string) ([]Host, error) {
@@ -89,24 +108,38 @@ func parse(text, source string) ([]Host, error) {
 	}
 	hosts, err := parseList(text)
 	if err != nil {
-		// What looked like a comment may be the header: "#,name,ip" or "# name,ip,port".
-		for line := range strings.Lines(text) {
-			if _, isHeader := findTable(line, source); isHeader {
-				if t, ok := findTable(withoutComments(text, line), source); ok {
-					return t.hosts()
-				}
-				break
-			} else if !isComment(line) && slices.ContainsFunc(splitLoosely(line), isAddress) {
-				break
-			}
+		if t, ok := findTable(withoutComments(text, commentedHeader(text)), source); ok {
+			return t.hosts()
 		}
 	}
 	return hosts, err
 }
 
+// commentedHeader returns a line at the top that looks like a comment, but may be
+// the header: "#,name,ip" or "# name,ip,port".
+func commentedHeader(text string) string {
+	const top = 1000
+	number := 0
+	for line := range strings.Lines(text) {
+		if number++; number > top {
+			break
+		}
+		if isComment(line) {
+			if _, isHeader := findTable(line, ""); isHeader {
+				return line
+			}
+		}
+	}
+	return ""
+}
+
 // withoutComments empties the comment lines, except those equal to kept.
 func withoutComments(text, kept string) string {
+	if !strings.Contains(text, "#") {
+		return text
+	}
 	var rest strings.Builder
+	rest.Grow(len(text))
 	for line := range strings.Lines(text) {
 		if isComment(line) && line != kept {
 			line = "\n"

@@ -111,6 +111,18 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestWhatIsNoInventoryIsRefusedEarly(t *testing.T) {
+	for text, want := range map[string]string{
+		strings.Repeat("10.0.0.1 a\n", maxHosts+1):               "line 250001: there are more than 250000 hosts",
+		"name,ip\n" + strings.Repeat("a,10.0.0.1\n", maxHosts+1): "line 250002: there are more than 250000 hosts",
+		strings.Repeat("prose\n", 1_000_000):                     `line 1: "prose" is neither`,
+	} {
+		if _, err := Read(strings.NewReader(text), "inventory"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
 func TestLayoutChangesNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		names := rapid.SliceOfNDistinct(rapid.StringMatching(`[a-z][a-z0-9-]{0,8}(\.[a-z]{2,3})?`), 1, 9, rapid.ID).Draw(t, "names")

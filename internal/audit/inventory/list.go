@@ -39,7 +39,9 @@ func parseList(text string) ([]Host, error) {
 		if err != nil {
 			return nil, err
 		}
-		hosts = append(hosts, h)
+		if hosts = append(hosts, h); len(hosts) > maxHosts {
+			return nil, atLine(number, errTooMany)
+		}
 	}
 	return hosts, nil
 }

@@ -120,7 +120,9 @@ func (t table) hosts() ([]Host, error) {
 			if err != nil {
 				return nil, err
 			}
-			hosts = append(hosts, h)
+			if hosts = append(hosts, h); len(hosts) > maxHosts {
+				return nil, atLine(t.rows.Line(), errTooMany)
+			}
 		}
 	}
 }

@@ -25,7 +25,7 @@ var causes = []string{
 
 // explain reads the last words of an ssh that has exited.
 func (s *Session) explain(stdout string) *Failure {
-	said := lines(string(s.stderr.kept))
+	said := lines(s.stderr.String())
 	for _, line := range said {
 		if name, ok := between(line, " key for ", " has changed and you have requested"); ok {
 			return s.keyFailure(name, "has changed")

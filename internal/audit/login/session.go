@@ -38,7 +38,7 @@ type Session struct {
 	stdin   io.WriteCloser
 	pipe    io.Closer
 	stdout  *bufio.Reader
-	stderr  head
+	stderr  text.Head
 	// marker ends each command's output and gives its status, since the status
 	// of ssh itself cannot tell a command's failure from a lost connection.
 	marker string
@@ -72,7 +72,7 @@ func (c *Client) Open(ctx context.Context, h inventory.Host, timeout time.Durati
 		return nil, refusal.(*Failure)
 	}
 
-	s := &Session{host: h, keyName: r.keyName, marker: rand.Text() + " ", stderr: head{limit: maxStderr}}
+	s := &Session{host: h, keyName: r.keyName, marker: rand.Text() + " ", stderr: text.Head{Limit: maxStderr}}
 	if err := s.start(ctx, c.arguments(h, r)); err != nil {
 		s.kill()
 		return nil, fmt.Errorf("cannot run ssh: %w", err)
@@ -170,31 +170,17 @@ func (s *Session) Abandon() {
 
 // readReply reads up to the marker's line. On an error, the reply holds what came before it.
 func readReply(r *bufio.Reader, marker string) (Reply, error) {
-	output := head{limit: MaxOutput + 1} // and the line break that we print before the marker
+	output := text.Head{Limit: MaxOutput + 1} // and the line break that we print before the marker
 	for lineStart := true; ; {
 		piece, err := r.ReadSlice('\n')
 		if rest, ok := bytes.CutPrefix(piece, []byte(marker)); ok && lineStart && err == nil {
 			if status, err := strconv.Atoi(string(bytes.TrimSpace(rest))); err == nil {
-				return Reply{Output: strings.TrimSuffix(string(output.kept), "\n"), Status: status, Cut: output.cut}, nil
+				return Reply{Output: strings.TrimSuffix(output.String(), "\n"), Status: status, Cut: output.Cut}, nil
 			}
 		}
 		_, _ = output.Write(piece)
 		if lineStart = err == nil; !lineStart && !errors.Is(err, bufio.ErrBufferFull) {
-			return Reply{Output: string(output.kept)}, err
+			return Reply{Output: output.String()}, err
 		}
 	}
-}
-
-// head keeps the beginning of what is written to it.
-type head struct {
-	limit int
-	kept  []byte
-	cut   bool
-}
-
-func (h *head) Write(p []byte) (int, error) {
-	room := min(len(p), h.limit-len(h.kept))
-	h.kept = append(h.kept, p[:room]...)
-	h.cut = h.cut || room < len(p)
-	return len(p), nil
 }

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/bossworker/bossworker/internal/input"
+	"github.com/bossworker/bossworker/internal/template"
+	"github.com/bossworker/bossworker/internal/text"
+)
+
+// planTable is plan for --csv.
+func (o *runOptions) planTable(config template.Config, path string) (*plan, error) {
+	table, err := o.openTable(config, path)
+	if err != nil {
+		return nil, err
+	}
+	config.Columns, config.Width = table.Header, len(table.Header)
+	command, err := template.Parse(config)
+	if err != nil {
+		return nil, err
+	}
+	read, emptyNoted := 0, false
+	rows := func(yield func([]string, error) bool) {
+		for ; ; read++ {
+			row, err := table.Next()
+			for err == nil && len(row) < config.Width {
+				if command.Uses(len(row)) && (o.verbatim || asideIn(append(row, ""), read == 0) == "") {
+					err = table.Errorf("has no cell for the column %s", table.Header[len(row)])
+				}
+				row = append(row, "")
+			}
+			for i, cell := range row {
+				if o.trim {
+					row[i] = strings.TrimSpace(cell)
+				}
+				if row[i] == "" && !emptyNoted && command.Uses(i) {
+					emptyNoted = true
+					o.notes.add("the column %s was empty on line %d", text.Line(table.Header[i]), table.Line())
+				}
+			}
+			if errors.Is(err, io.EOF) || !yield(row, err) || err != nil {
+				return
+			}
+		}
+	}
+	return &plan{command, rows, func(row []string) string { return asideIn(row, read == 0) }}, nil
+}
+
+func asideIn(row []string, first bool) string {
+	const cure = "; delete it, or run it with --verbatim"
+	switch {
+	case input.LooksLikeTotals(row):
+		return "this looks like a row of totals" + cure
+	case first && input.LooksLikeUnits(row):
+		return "this looks like a row of units" + cure
+	}
+	return ""
+}
+
+// openTable reads up to the header, which is the first row with a column that the
+// command names or, if it names none, the first that is not a title or a comment.
+func (o *runOptions) openTable(config template.Config, path string) (*input.Table, error) {
+	lines, err := openLines(path, false)
+	if err != nil {
+		return nil, err
+	}
+	named := false
+	table, err := input.NewTable(lines, func(cells []string) bool {
+		var some bool
+		some, named = config.NamesColumns(cells)
+		// A spreadsheet pads a title with empty cells.
+		return named || !some && (input.Filled(cells) > 1 || len(cells) == 1 && !strings.HasPrefix(cells[0], "# "))
+	})
+	if noHeader, ok := errors.AsType[*input.NoHeaderError](err); ok && noHeader.Likely != nil {
+		err = fmt.Errorf("%w with a column that the command names; its first full row is: %s", err, text.Clip(strings.Join(noHeader.Likely, ", "), 500))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !named {
+		o.notes.add("line %d was taken as the header", lines.Number())
+	}
+	for table.Header[len(table.Header)-1] == "" { // a spreadsheet's padding
+		table.Header = table.Header[:len(table.Header)-1]
+	}
+	return table, nil
+}
