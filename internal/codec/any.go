@@ -8,7 +8,12 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
+// An interface is no level of nesting: a cycle through one has a pointer or a
+// container in it too.
 func encodeAny(e *Encoder, v reflect.Value) error {
+	if v.IsNil() {
+		return e.mp.EncodeNil()
+	}
 	p, err := planFor(v.Elem().Type())
 	if err != nil {
 		return err
@@ -20,6 +25,9 @@ func encodeAny(e *Encoder, v reflect.Value) error {
 
 // decodeAny lets the encoding choose the type.
 func decodeAny(d *Decoder, v reflect.Value) error {
+	if d.takeNil() {
+		return nil
+	}
 	t := d.naturalType()
 	p, err := planFor(t)
 	if err != nil {

@@ -223,10 +223,11 @@ func TestDepthJustBelowAndAboveTheLimit(t *testing.T) {
 	nest := func(depth int) []byte { return append(bytes.Repeat([]byte{0x91}, depth), 0xc0) }
 	type tree []tree
 	deepest, err := decode[tree](nest(MaxDepth))
-	if err := errors.Join(err, errorOf(encode(deepest))); err != nil {
+	loose, looseErr := decode[any](nest(MaxDepth))
+	if err := errors.Join(err, looseErr, errorOf(encode(deepest)), errorOf(encode(loose))); err != nil {
 		t.Errorf("at the limit: %v", err)
 	}
-	for _, err := range []error{errorOf(decode[tree](nest(MaxDepth + 1))), errorOf(encode(tree{deepest})), errorOf(decode[any](nest(1 << 24))), errorOf(decode[celsius](nest(1 << 24)))} {
+	for _, err := range []error{errorOf(decode[tree](nest(MaxDepth + 1))), errorOf(encode(tree{deepest})), errorOf(encode([]any{loose})), errorOf(decode[any](nest(1 << 24))), errorOf(decode[celsius](nest(1 << 24)))} {
 		if !errors.Is(err, errTooDeep) {
 			t.Errorf("past the limit: %v", err)
 		}

@@ -72,7 +72,7 @@ func (pl planner) build(t reflect.Type) (plan, error) {
 		return pl.structure(t)
 	case reflect.Interface:
 		if t.NumMethod() == 0 {
-			return nested(plan{encodeAny, decodeAny}, true), nil
+			return plan{encodeAny, decodeAny}, nil
 		}
 		return plan{}, fmt.Errorf("%s is an interface, so the other side could not tell what to make; use a concrete type", t)
 	default:
