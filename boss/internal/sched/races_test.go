@@ -231,6 +231,17 @@ func TestClientsTakeTurns(t *testing.T) {
 	w.expect("1 ok, 101 ok, 2 ok")
 }
 
+func TestManyWorkersStartInWaves(t *testing.T) {
+	w := newWorld(t, &pb.Config{Workers: 1})
+	w.Resize(1000)
+	if w.Settle(); w.spawned != 1+maxStarting {
+		t.Fatalf("%d workers were spawned at once", w.spawned-1)
+	}
+	if w.boot(); w.spawned != 1000 {
+		t.Fatalf("%d workers were spawned in all", w.spawned)
+	}
+}
+
 func TestFailedStartsBackOffButCrashesDoNot(t *testing.T) {
 	w, g := pipeline(t, 1, &pb.Step{})
 	for range 10 {

@@ -17,6 +17,9 @@ const (
 	// After this many failures in a row, workers are started only for waiting
 	// jobs, and those get the cause if there is no worker at all.
 	maxFailures = 5
+	// No more workers than this are starting at once. Thousands would use up the
+	// boss's descriptors, and each other's StartTimeout.
+	maxStarting = 256
 	// A worker that dies younger than this, without having started a job, counts
 	// as a failed start.
 	infancy = time.Second
@@ -109,9 +112,11 @@ func (s *Scheduler) wanted() int {
 }
 
 func (s *Scheduler) supervise() {
-	have, wanted := 0, s.wanted()
+	have, coming, wanted := 0, 0, s.wanted()
 	for _, w := range s.workers {
-		s.retire(w)
+		if s.retire(w); w.state == starting {
+			coming++
+		}
 		if w.state == ready && w.slot == 0 && !w.stuck && s.slots.lowest() <= s.target {
 			w.slot = s.slots.take()
 		}
@@ -130,7 +135,7 @@ func (s *Scheduler) supervise() {
 			}
 		}
 	}
-	for ; have < wanted && !s.respawn.isSet() && (s.failures < maxFailures || s.queued > 0); have++ {
+	for wanted = min(wanted, have+maxStarting-coming); have < wanted && !s.respawn.isSet() && (s.failures < maxFailures || s.queued > 0); have++ {
 		s.spawn()
 	}
 }
