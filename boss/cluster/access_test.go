@@ -47,7 +47,7 @@ func TestAddresses(t *testing.T) {
 
 func TestRefusedOptions(t *testing.T) {
 	t.Parallel()
-	open := embedWith(1, "")
+	url, open := lone(t), embed(t, 1, "")
 	for refusal, change := range map[string]func(*cluster.Options){
 		"needs credentials":       func(o *cluster.Options) { o.User, o.Password = "", "" },
 		"must be set together":    func(o *cluster.Options) { o.Password = "" },
@@ -58,12 +58,12 @@ func TestRefusedOptions(t *testing.T) {
 		"a queue's name":          func(o *cluster.Options) { o.Name = "a.>" },
 		"needs a lease of 4s":     func(o *cluster.Options) { o.Lease = 3 * time.Second },
 	} {
-		options := newQueue(lone())
+		options := newQueue(url)
 		change(&options)
 		_, err := client.Serve(client.Daemon{Config: client.Config{Workers: 1, Grace: time.Second}, Socket: Socket(t), Queue: options})
 		Refused(t, err, refusal)
 	}
-	_, err := Double.With(client.Options{Priority: 101}).Enqueue(t.Context(), join(t, newQueue(lone()), submitOnly).Pool, client.Filing{}, 1)
+	_, err := Double.With(client.Options{Priority: 101}).Enqueue(t.Context(), join(t, newQueue(url), submitOnly).Pool, client.Filing{}, 1)
 	Refused(t, err, "a priority is from -100 to 100")
 }
 
@@ -89,7 +89,7 @@ func TestClientCertificate(t *testing.T) {
 	Must(t, os.WriteFile(file, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
 
-	options := newQueue("tls://" + embedWith(1, fmt.Sprintf(`tls { cert_file: %q, key_file: %[1]q, ca_file: %[1]q, verify_and_map: true }
+	options := newQueue("tls://" + embed(t, 1, fmt.Sprintf(`tls { cert_file: %q, key_file: %[1]q, ca_file: %[1]q, verify_and_map: true }
 		authorization { users: [{user: "boss@test.invalid"}] }`, file)))
 	options.Cert, options.Key, options.CA = file, file, file
 	works(t, options)
@@ -120,7 +120,7 @@ func TestCredsFile(t *testing.T) {
 	creds, err := jwt.FormatUserConfig(sign(jwt.NewUserClaims(boss), accountKey), seed)
 	Must(t, err)
 
-	options := newQueue(embedWith(1, fmt.Sprintf("operator: %s\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %s, %s: %s }",
+	options := newQueue(embed(t, 1, fmt.Sprintf("operator: %s\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %s, %s: %s }",
 		sign(jwt.NewOperatorClaims(operator), operatorKey), system, sign(jwt.NewAccountClaims(system), operatorKey), account, sign(claims, operatorKey))))
 	options.Creds = filepath.Join(t.TempDir(), "creds")
 	Must(t, os.WriteFile(options.Creds, creds, 0o600))

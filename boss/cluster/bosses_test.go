@@ -12,12 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bossworker/bossworker/boss/cluster"
 	"github.com/bossworker/bossworker/client"
 	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // see main_test.go
 )
-
-// shortLease is for the tests that wait for its end.
-const shortLease = 2 * time.Second
 
 // alone fails if another attempt is alive. Its first never returns by itself.
 var alone = client.Define("alone", func(ctx context.Context, path string) (int, error) {
@@ -38,13 +36,13 @@ var alone = client.Define("alone", func(ctx context.Context, path string) (int, 
 
 func TestAnyBossAnswersForAnyJob(t *testing.T) {
 	t.Parallel()
-	s, options := NewStage(t), newQueue(lone())
+	s, options := NewStage(t), newQueue(lone(t))
 	front, other := join(t, options, submitOnly), join(t, options, submitOnly)
 	loud := s.Gated("loud")
 	loud.Say = "hello"
 	ids := Enqueue(t, front.Pool, Act, loud, s.Gated("b"), s.Gated("c"), s.Gated("d"), s.Gated("dropped"))
 	Must(t, other.Cancel(t.Context(), ids[4]))
-	stranger := join(t, newQueue(lone()), workers(1))
+	stranger := join(t, newQueue(options.URL), workers(1))
 
 	// Each takes only what it can start.
 	join(t, options, workers(1))
@@ -87,7 +85,7 @@ func awaitIdle(t *testing.T, bosses ...member) {
 
 func TestAConnectedClientsJobsOnOtherBosses(t *testing.T) {
 	t.Parallel()
-	options := newQueue(lone())
+	options := newQueue(lone(t))
 	front, a, b := join(t, options, submitOnly), join(t, options, workers(1)), join(t, options, workers(1))
 	run := func(ctx context.Context, with client.Options, parts ...Part) []client.Result[Part, string] {
 		defer awaitIdle(t, a, b)
@@ -150,21 +148,22 @@ func TestAConnectedClientsJobsOnOtherBosses(t *testing.T) {
 
 func TestAConnectedClientsJobsEndWithItsBoss(t *testing.T) {
 	t.Parallel()
-	s, options := NewStage(t), newQueue(lone())
+	s, options := NewStage(t), newQueue(lone(t))
 	options.Lease = shortLease
 	front, back := join(t, options, submitOnly), join(t, options, workers(1))
 	Must(t, Act.Group(t.Context(), front.Pool).Add(s.Gated("running"), s.Gated("queued")))
 	s.AwaitStarts(1)
-	Must(t, syscall.Kill(front.pid(t), syscall.SIGKILL))
+	front.setLease(t, admin(t, options.URL), shortLease)
+	Must(t, syscall.Kill(front.pid, syscall.SIGKILL))
 	Equal(t, "a later job", Fates(t, back.Pool, Enqueue(t, back.Pool, Act.With(client.Options{Priority: -1}), s.Part("later"))...), "ok/1")
 	Equal(t, "starts", s.Starts(), "[running later]")
 }
 
 func TestACutOffBossKillsItsJobsFirst(t *testing.T) {
 	t.Parallel()
-	s, options := NewStage(t), newQueue(lone())
-	options.Lease = 3 * time.Second
-	behind, w := options, newWire(t, lone())
+	s, options := NewStage(t), newQueue(lone(t))
+	options.Lease = shortLease
+	behind, w := options, newWire(t, options.URL)
 	behind.URL = w.url
 	lost := join(t, behind, workers(2))
 	lock := filepath.Join(t.TempDir(), "lock")
@@ -174,12 +173,15 @@ func TestACutOffBossKillsItsJobsFirst(t *testing.T) {
 	s.AwaitStarts(1)
 	ids = append(ids, Enqueue(t, lost.Pool, Act, s.Part("unstarted"))...)
 
+	js := admin(t, options.URL)
+	lost.setLease(t, js, 6*time.Second) // the job has the last third to die in
 	mend := cut(t, &w.up, &w.down)
 	heir := join(t, options, workers(1))
 	Equal(t, "fates", Fates(t, heir.Pool, ids...), "ok/2 crashed/1 ok/1")
 	Equal(t, "starts", s.Starts(), "[started unstarted]")
 
 	mend()
+	lost.setLease(t, js, cluster.LongLease)
 	Must(t, heir.daemon.Shutdown(t.Context()))
 	Equal(t, "the boss is back", Fates(t, lost.Pool, Enqueue(t, lost.Pool, Double, 1)...), "ok/1")
 }
@@ -197,20 +199,22 @@ func pause(t *testing.T, child int) {
 
 func TestAPausedBossesResultComesTooLate(t *testing.T) {
 	t.Parallel()
-	s, options := NewStage(t), newQueue(lone())
+	s, options := NewStage(t), newQueue(lone(t))
 	options.Lease = shortLease
 	paused := join(t, options, workers(1))
 	job := s.Gated("a")
 	job.Vice, job.Until = "fail", 2
 	ids := Enqueue(t, paused.Pool, Act.With(client.Options{Idempotent: true}), job)
 	s.AwaitStarts(1)
-	pid := paused.pid(t)
-	pause(t, pid)
+	js := admin(t, options.URL)
+	paused.setLease(t, js, shortLease)
+	pause(t, paused.pid)
 	s.Open()
 	heir := join(t, options, workers(1))
 	Equal(t, "fate", Fates(t, heir.Pool, ids...), "ok/2")
 
-	Must(t, errors.Join(heir.daemon.Shutdown(t.Context()), syscall.Kill(pid, syscall.SIGCONT)))
+	Must(t, errors.Join(heir.daemon.Shutdown(t.Context()), syscall.Kill(paused.pid, syscall.SIGCONT)))
+	paused.setLease(t, js, cluster.LongLease)
 	ids = append(ids, Enqueue(t, paused.Pool, Double, 1)...)
 	Equal(t, "fates afterwards", Fates(t, paused.Pool, ids...), "ok/2 ok/1")
 	Equal(t, "counts", Status(t, paused.Pool).Kept, "map[ok:2]")
@@ -218,7 +222,7 @@ func TestAPausedBossesResultComesTooLate(t *testing.T) {
 
 func TestABossThatStopsLeavesItsQueueToOthers(t *testing.T) {
 	t.Parallel()
-	s, options := NewStage(t), newQueue(lone())
+	s, options := NewStage(t), newQueue(lone(t))
 	options.Lease = time.Hour
 	leaver := join(t, options, workers(1))
 	ids := Enqueue(t, leaver.Pool, Act, s.Gated("a"), s.Part("b"), s.Part("c"))

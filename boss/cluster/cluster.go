@@ -89,7 +89,7 @@ func open(settings []byte, holder boss.Holder) (boss.Queue, error) {
 func (q *queue) setUp() (err error) {
 	ctx, cancel := context.WithTimeout(q.ctx, joiningTime)
 	defer cancel()
-	q.conn, err = q.connect(
+	q.conn, err = q.connect(ctx,
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
 			if err != nil {
 				q.holder.Log(slog.LevelWarn, "lost the connection to NATS", err.Error())

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +38,7 @@ type site struct {
 }
 
 func newSite(t *testing.T) *site {
-	s := &site{t: t, machines: startMachines(t), stage: NewStage(t), accepted: map[client.JobID]string{}}
+	s := &site{t: t, machines: startMachines(t, 3), stage: NewStage(t), accepted: map[client.JobID]string{}}
 	var addresses []string
 	for _, m := range s.machines {
 		addresses = append(addresses, m.address)
@@ -61,7 +62,12 @@ func (s *site) startBoss(i int) {
 	s.bosses[i].Store(&m)
 }
 
-func (m member) pid(t *testing.T) int { return Status(t, m.Pool).PID }
+// doom gives a boss the lease of the options, and returns its process.
+func (s *site) doom(i int) (pid int) {
+	m := s.bosses[i].Load()
+	m.setLease(s.t, s.js, cmp.Or(s.options.Lease, cluster.DefaultLease))
+	return m.pid
+}
 
 // load submits through every boss until it is stopped: jobs that may not repeat,
 // and idempotent ones, singly and in batches. What fails is tried again by its key.
@@ -132,7 +138,7 @@ func TestFaultsUnderLoad(t *testing.T) {
 	for name, fault := range map[string]func(*testing.T, *site){
 		"BossKilled": func(t *testing.T, s *site) {
 			for i := range s.bosses {
-				Must(t, syscall.Kill(s.bosses[i].Load().pid(t), syscall.SIGKILL))
+				Must(t, syscall.Kill(s.doom(i), syscall.SIGKILL))
 				s.awaitProgress()
 				s.startBoss(i)
 			}
@@ -147,16 +153,21 @@ func TestFaultsUnderLoad(t *testing.T) {
 		},
 		"BossCutOff": func(t *testing.T, s *site) {
 			// The second boss's writes arrive, but it never hears that.
+			s.doom(0)
+			s.doom(1)
 			mend := cut(t, &s.wires[0].up, &s.wires[0].down, &s.wires[1].down)
 			s.awaitBosses(2, 1)
 			s.awaitProgress()
 			mend()
+			for i := range 2 {
+				s.bosses[i].Load().setLease(t, s.js, cluster.LongLease)
+			}
 			s.awaitBosses(2, 3)
 		},
 		"EverythingRestarted": func(t *testing.T, s *site) {
 			var pids []int
 			for i := range s.bosses {
-				pids = append(pids, s.bosses[i].Load().pid(t))
+				pids = append(pids, s.doom(i))
 			}
 			for i, pid := range pids {
 				Must(t, errors.Join(s.machines[i].cmd.Process.Kill(), syscall.Kill(pid, syscall.SIGKILL)))

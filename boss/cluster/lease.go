@@ -24,9 +24,8 @@ import (
 
 // held is the lease, and the jobs held under it.
 type held struct {
-	length time.Duration
-
 	mu       sync.Mutex
+	length   time.Duration
 	lease    *lease // nil between two
 	number   uint64 // of the latest
 	free     time.Time
@@ -66,11 +65,11 @@ func (s *held) current() *lease {
 	return s.lease
 }
 
-// settled reports whether this boss has been in touch for long enough that any
-// other could have been too.
-func (s *held) settled() bool {
+// settled reports whether this boss has been in touch for long enough that one
+// with the given lease could have been too.
+func (s *held) settled(lease time.Duration) bool {
 	l := s.current()
-	return l != nil && time.Since(l.began) > s.length/2
+	return l != nil && time.Since(l.began) > lease/2
 }
 
 func (s *held) describe(tally *pb.Tally) {
@@ -93,8 +92,8 @@ func (s *held) describe(tally *pb.Tally) {
 // confirmLease takes note of a write that was sent at one time, and has arrived.
 func (q *queue) confirmLease(sent time.Time, number uint64) {
 	s := &q.held
-	until := sent.Add(s.length * 2 / 3)
 	s.mu.Lock()
+	until := sent.Add(s.length * 2 / 3)
 	if l := s.lease; l != nil || number == s.number || s.left {
 		if l != nil && time.Now().Before(l.until) {
 			l.until = until

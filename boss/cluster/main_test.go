@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -24,42 +23,18 @@ import (
 
 const user, password = "boss", "secret"
 
-// Servers that the tests share, each test with a queue of its own.
-var (
-	lone  = sync.OnceValue(func() string { return embed(1) })
-	three = sync.OnceValue(func() string { return embed(3) })
-
-	scratch  string
-	cleanUps []func()
-	queues   atomic.Int32
-)
+var queues atomic.Int32
 
 func TestMain(m *testing.M) {
 	client.Main()
-	hurryElections()
 	if config := os.Getenv(serverVariable); config != "" {
 		serveUntilOrphaned(config)
 	}
 	// The race detector would sleep for a second at each exit of each process.
 	check(os.Setenv("GORACE", "atexit_sleep_ms=0"))
-	testscript.Main(withServers{m}, map[string]func(){"bossworker": func() { os.Exit(cli.Main()) }})
-}
-
-type withServers struct{ *testing.M }
-
-func (m withServers) Run() int {
-	var err error
-	scratch, err = os.MkdirTemp("", "cluster")
-	check(err)
-	defer func() {
-		for _, cleanUp := range cleanUps {
-			cleanUp()
-		}
-		_ = os.RemoveAll(scratch)
-	}()
 	// The tests mostly wait for leases and elections, so more than one a CPU can run.
 	check(flag.Set("test.parallel", "6"))
-	return m.M.Run()
+	testscript.Main(m, map[string]func(){"bossworker": func() { os.Exit(cli.Main()) }})
 }
 
 // newQueue returns the options of a queue that no other test uses.
@@ -72,6 +47,7 @@ type member struct {
 	*client.Pool
 	daemon *client.Pool
 	socket string
+	pid    int
 }
 
 func join(t *testing.T, options cluster.Options, config client.Config) member {
@@ -79,13 +55,28 @@ func join(t *testing.T, options cluster.Options, config client.Config) member {
 	m := member{socket: Socket(t)}
 	m.daemon = serve(t, m.socket, options, config)
 	m.Pool = Dial(t, m.socket)
+	m.pid = Status(t, m.Pool).PID
 	return m
+}
+
+// The tests' bosses have a lease that no slow machine can make them lose, whatever
+// their options say. One gets shortLease only when its fault is about to come, and
+// as an option it makes the others quick to look.
+const shortLease = 2 * time.Second
+
+// setLease returns when the boss has told the others.
+func (m member) setLease(t *testing.T, js jetstream.JetStream, lease time.Duration) {
+	t.Helper()
+	until(t, "a new lease", func() bool {
+		_, err := js.Conn().Request(cluster.LeaseSubject(m.pid), []byte(lease.String()), time.Second)
+		return err == nil
+	})
 }
 
 func serve(t *testing.T, socket string, options cluster.Options, config client.Config) *client.Pool {
 	t.Helper()
 	config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
-	daemon, err := client.Serve(client.Daemon{Config: config, Socket: socket, Queue: options})
+	daemon, err := client.Serve(client.Daemon{Config: config, Socket: socket, Queue: cluster.Adjustable(options)})
 	Must(t, err)
 	t.Cleanup(func() { _ = daemon.Close() })
 	return daemon
@@ -148,9 +139,10 @@ func until(t *testing.T, what string, holds func() bool) {
 
 func TestDaemonsClients(t *testing.T) {
 	t.Parallel()
+	url := three(t)
 	Run(t, func(t *testing.T, config client.Config) string {
 		socket := Socket(t)
-		serve(t, socket, newQueue(three()), config)
+		serve(t, socket, newQueue(url), config)
 		return socket
 	})
 }
@@ -160,7 +152,7 @@ func TestCommands(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
-			env.Vars = append(env.Vars, "URL="+lone(), "FRONT="+Socket(t), "BACK="+Socket(t))
+			env.Vars = append(env.Vars, "URL="+lone(t), "FRONT="+Socket(t), "BACK="+Socket(t))
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"listening": func(_ *testscript.TestScript, _ bool, sockets []string) {

@@ -63,7 +63,7 @@ func (q *queue) provideObjects(ctx context.Context, bucket string) (err error) {
 func (q *queue) transfer(ctx context.Context, size int, move func(context.Context) error) error {
 	const slowest = 4 << 20 // bytes a second
 	allowed := q.requestTime() + time.Duration(size/slowest)*time.Second
-	for limit := time.Now().Add(q.Lease + 4*allowed); ; {
+	for limit := time.Now().Add(q.patience() + 4*allowed); ; {
 		attempt, cancel := q.bound(ctx, allowed)
 		err := move(attempt)
 		if attempt.Err() != nil {

@@ -2,11 +2,13 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
@@ -60,7 +62,12 @@ func (o Options) withDefaults() Options {
 }
 
 // requestTime is how long to wait for one answer before asking again.
-func (o Options) requestTime() time.Duration { return max(o.Lease/12, time.Second/2) }
+func (o Options) requestTime() time.Duration {
+	return min(max(o.Lease/12, time.Second/2), 5*time.Second)
+}
+
+// patience is how long to go on asking. An election is no quicker for a short lease.
+func (o Options) patience() time.Duration { return max(o.Lease, DefaultLease) }
 
 // Check reports what is wrong or unsafe in the options, without using the network.
 func (o Options) Check() error {
@@ -121,17 +128,18 @@ func checkAddress(address string) (encrypted bool, err error) {
 // The least max_payload of a server that leaves room for maxMessage and its headers.
 const minPayload = 1 << 20
 
-func (o Options) connect(options ...nats.Option) (*nats.Conn, error) {
+func (o Options) connect(ctx context.Context, options ...nats.Option) (*nats.Conn, error) {
 	secure, err := o.check()
 	if err != nil {
 		return nil, err
 	}
+	wait := o.requestTime()
 	options = append(options,
 		nats.Name("bossworker"),
 		nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
-		nats.ReconnectWait(o.Lease/60), nats.ReconnectJitter(o.Lease/60, o.Lease/60), nats.Timeout(o.requestTime()),
+		nats.ReconnectWait(wait/5), nats.ReconnectJitter(wait/5, wait/5), nats.Timeout(wait),
 		// A server that has gone silent must be given up for another well within a lease.
-		nats.PingInterval(o.Lease/12), nats.MaxPingsOutstanding(2), nats.FlusherTimeout(o.Lease/3),
+		nats.PingInterval(wait), nats.MaxPingsOutstanding(2), nats.FlusherTimeout(4*wait),
 		// What could not be sent must fail now, and not arrive after it was given up.
 		nats.ReconnectBufSize(-1),
 	)
@@ -152,6 +160,10 @@ func (o Options) connect(options ...nats.Option) (*nats.Conn, error) {
 		}
 	}
 	conn, err := nats.Connect(o.URL, options...)
+	// The timeout is made for finding another server quickly, and a slow one is no reason not to start.
+	for errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() == nil {
+		conn, err = nats.Connect(o.URL, options...)
+	}
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("cannot connect to NATS at %s: %w", o.URL, err)

@@ -76,6 +76,7 @@ func (q *queue) prepare(ctx context.Context, request *pb.EnqueueRequest, c *chan
 		return ids, fmt.Errorf("in a cluster a priority is from %d to %d, not %d", -maxPriority, maxPriority, priority)
 	}
 	if q.fullness.above(refusingLevel) {
+		poke(q.fullness.stale) // there may be room by the next try
 		return ids, q.errFull()
 	}
 	ctx, cancel := q.bound(ctx, puttingTime)
@@ -97,7 +98,7 @@ func (q *queue) prepare(ctx context.Context, request *pb.EnqueueRequest, c *chan
 
 // accept commits a submission.
 func (q *queue) accept(ctx context.Context, c *change, ids span.Span) error {
-	ctx, cancel := q.bound(ctx, q.Lease)
+	ctx, cancel := q.bound(ctx, q.patience())
 	defer cancel()
 	err := q.commit(ctx, c)
 	switch {

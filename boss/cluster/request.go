@@ -44,9 +44,9 @@ func passing(err error) bool {
 }
 
 // persist repeats a request that is safe to repeat, for as long as NATS is away or
-// has no leader, up to the length of a lease.
+// has no leader, within reason.
 func persist[T any](ctx context.Context, q *queue, request func(context.Context) (T, error)) (T, error) {
-	for limit := time.Now().Add(q.Lease); ; {
+	for limit := time.Now().Add(q.patience()); ; {
 		attempt, cancel := q.bound(ctx, q.requestTime())
 		answer, err := request(attempt)
 		cancel()

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,7 +29,8 @@ const (
 
 var realTime = os.Getenv(realTimeVariable) != ""
 
-// An election takes up to nine seconds, and the server has no option for that.
+// An election takes up to nine seconds, and the server has no option for that. Only
+// servers that get killed are hurried, since on a busy machine it makes for needless elections.
 var (
 	//go:linkname minElection github.com/nats-io/nats-server/v2/server.minElectionTimeout
 	minElection time.Duration
@@ -66,9 +68,8 @@ func freeAddress() string {
 
 // configure writes the files of n servers that form a cluster, or of a lone one.
 // They keep their addresses to themselves, so that a boss behind a wire stays there.
-func configure(n int, extra string) (files, addresses []string) {
-	dir, err := os.MkdirTemp(scratch, "nats")
-	check(err)
+func configure(t *testing.T, n int, extra string) (files, addresses []string) {
+	dir := t.TempDir()
 	var routes []string
 	for range n {
 		addresses, routes = append(addresses, freeAddress()), append(routes, freeAddress())
@@ -102,22 +103,26 @@ func startServer(file string) *server.Server {
 	return s
 }
 
-var embedding sync.Mutex
-
-// embed starts servers in this process, which last until the tests end.
-func embed(n int) (url string) { return embedWith(n, withPassword) }
-
-func embedWith(n int, extra string) (url string) {
-	embedding.Lock()
-	defer embedding.Unlock()
-	files, addresses := configure(n, extra)
+// embed starts servers in this process, which end with the test.
+func embed(t *testing.T, n int, extra string) (url string) {
+	files, addresses := configure(t, n, extra)
+	var servers []*server.Server
 	for _, file := range files {
-		cleanUps = append(cleanUps, startServer(file).Shutdown)
+		s := startServer(file)
+		t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
+		servers = append(servers, s)
 	}
+	until(t, "a leader", func() bool {
+		return n == 1 || slices.ContainsFunc(servers, func(s *server.Server) bool { return len(s.JetStreamClusterPeers()) == n })
+	})
 	return strings.Join(addresses, ",")
 }
 
+func lone(t *testing.T) string  { return embed(t, 1, withPassword) }
+func three(t *testing.T) string { return embed(t, 3, withPassword) }
+
 func serveUntilOrphaned(file string) {
+	hurryElections()
 	startServer(file)
 	fmt.Println()
 	_, _ = io.Copy(io.Discard, os.Stdin)
@@ -130,8 +135,8 @@ type machine struct {
 	cmd           *exec.Cmd
 }
 
-func startMachines(t *testing.T) (machines []*machine) {
-	files, addresses := configure(3, withPassword)
+func startMachines(t *testing.T, n int) (machines []*machine) {
+	files, addresses := configure(t, n, withPassword)
 	for i, file := range files {
 		m := &machine{file: file, address: addresses[i]}
 		m.start(t)

@@ -123,7 +123,7 @@ func (q *queue) stopPart(ctx context.Context, p *part, stop *pb.Stop, bosses *ro
 	}
 	var c change
 	c.update(p)
-	ctx, cancel := q.bound(ctx, q.Lease)
+	ctx, cancel := q.bound(ctx, q.patience())
 	defer cancel()
 	return q.commit(ctx, &c)
 }
@@ -191,7 +191,7 @@ func (q *queue) end(ctx context.Context, p *part, ids span.Set, cause pb.Cause) 
 	next := p.with(rest)
 	next.Holder, next.Lease = 0, 0 // a boss that was only paused must find that it has lost them
 	position := c.update(next)
-	ctx, cancel := q.bound(ctx, q.Lease)
+	ctx, cancel := q.bound(ctx, q.patience())
 	defer cancel()
 	if err := q.commit(ctx, &c); err != nil {
 		return nil, err

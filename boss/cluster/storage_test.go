@@ -22,7 +22,7 @@ func awaitEmpty(t *testing.T, options cluster.Options) {
 
 func TestStreamsAreSafe(t *testing.T) {
 	t.Parallel()
-	options := newQueue(three())
+	options := newQueue(three(t))
 	join(t, options, submitOnly)
 	js := admin(t, options.URL)
 	for kind, want := range map[string]string{"jobs": "DiscardNew", "objects": "DiscardNew", "ids": "DiscardOld"} {
@@ -33,7 +33,8 @@ func TestStreamsAreSafe(t *testing.T) {
 
 func TestAStreamThatIsNewerOrUnsafeIsRefused(t *testing.T) {
 	t.Parallel()
-	options, js := newQueue(lone()), admin(t, lone())
+	options := newQueue(lone(t))
+	js := admin(t, options.URL)
 	Must(t, join(t, options, submitOnly).daemon.Shutdown(t.Context()))
 	config := stream(t, js, options, "jobs").CachedInfo().Config
 	refused := func(text string) {
@@ -50,7 +51,7 @@ func TestAStreamThatIsNewerOrUnsafeIsRefused(t *testing.T) {
 
 func TestEverythingExpires(t *testing.T) {
 	t.Parallel()
-	options := newQueue(lone())
+	options := newQueue(lone(t))
 	options.Keep, options.Lease = time.Second, shortLease
 	front := join(t, options, submitOnly)
 	large := Part{Name: strings.Repeat("x", 2<<20), Say: strings.Repeat("y", 1<<20)}
@@ -75,7 +76,7 @@ func TestEverythingExpires(t *testing.T) {
 
 func TestAFullQueueRefusesJobsAndLosesNone(t *testing.T) {
 	t.Parallel()
-	options := newQueue(lone())
+	options := newQueue(lone(t))
 	options.Size = 16 << 20
 	front := join(t, options, submitOnly)
 	var accepted []client.JobID
@@ -96,7 +97,7 @@ func TestAFullQueueRefusesJobsAndLosesNone(t *testing.T) {
 
 func TestOnlyTheLastOutputIsKept(t *testing.T) {
 	t.Parallel()
-	options := newQueue(lone())
+	options := newQueue(lone(t))
 	options.MaxOutput = 1 << 20
 	m := join(t, options, workers(1))
 	ids := Enqueue(t, m.Pool, Act, Part{Say: strings.Repeat("x", 64<<10), Times: 64, Mutter: "end"})
@@ -111,7 +112,8 @@ func TestOnlyTheLastOutputIsKept(t *testing.T) {
 }
 
 func TestScatteredCancelsInALongSubmission(t *testing.T) {
-	options := newQueue(lone())
+	t.Parallel()
+	options := newQueue(lone(t))
 	front := join(t, options, submitOnly)
 	inputs := make([]int, 10_000)
 	for i := range inputs {

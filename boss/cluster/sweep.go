@@ -143,7 +143,7 @@ func (q *queue) sweepObjects(ctx context.Context) error {
 	if err != nil || len(subjects) == 0 {
 		return err
 	}
-	listing, cancel := q.bound(ctx, q.Lease)
+	listing, cancel := q.bound(ctx, q.patience())
 	defer cancel()
 	infos, err := o.List(listing)
 	if err != nil && !errors.Is(err, jetstream.ErrNoObjectsFound) {

@@ -122,7 +122,7 @@ func (r *roll) orphaned(ctx context.Context, spec *pb.Spec) (bool, error) {
 	}
 	owner, err := r.peer(ctx, spec.Owner)
 	// After an outage of NATS all bosses look dead until each has written again.
-	return err == nil && (owner.GetLeaseNs() == 0 || (owner.remaining() <= 0 && r.q.held.settled())), err
+	return err == nil && (owner.GetLeaseNs() == 0 || (owner.remaining() <= 0 && r.q.held.settled(time.Duration(owner.LeaseNs)))), err
 }
 
 // census returns the tallies of all bosses, living and dead.
