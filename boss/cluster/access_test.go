@@ -56,6 +56,10 @@ func TestRefusedOptions(t *testing.T) {
 		"secure connection":       func(o *cluster.Options) { o.URL = "tls://" + o.URL },
 		"room for its size":       func(o *cluster.Options) { o.Size = 1 << 40 },
 		"a queue's name":          func(o *cluster.Options) { o.Name = "a.>" },
+		"at least a second":       func(o *cluster.Options) { o.Keep = time.Second - 1 },
+		"at least 2 seconds":      func(o *cluster.Options) { o.Lease = 2*time.Second - 1 },
+		"at least 16 MiB":         func(o *cluster.Options) { o.Size = 16<<20 - 1 },
+		"is up to 64":             func(o *cluster.Options) { o.Name = strings.Repeat("n", 65) },
 		"needs a lease of 4s":     func(o *cluster.Options) { o.Lease = 3 * time.Second },
 	} {
 		options := newQueue(url)
@@ -63,8 +67,14 @@ func TestRefusedOptions(t *testing.T) {
 		_, err := client.Serve(client.Daemon{Config: client.Config{Workers: 1, Grace: time.Second}, Socket: Socket(t), Queue: options})
 		Refused(t, err, refusal)
 	}
-	_, err := Double.With(client.Options{Priority: 101}).Enqueue(t.Context(), join(t, newQueue(url), submitOnly).Pool, client.Filing{}, 1)
-	Refused(t, err, "a priority is from -100 to 100")
+	longest := newQueue(url)
+	longest.Name = strings.Repeat("n", 64)
+	m := join(t, longest, workers(1))
+	for _, sign := range []int{-1, 1} {
+		Equal(t, "at the limit", Fates(t, m.Pool, Enqueue(t, m.Pool, Double.With(client.Options{Priority: sign * 100}), 1)...), "ok/1")
+		_, err := Double.With(client.Options{Priority: sign * 101}).Enqueue(t.Context(), m.Pool, client.Filing{}, 1)
+		Refused(t, err, "a priority is from -100 to 100")
+	}
 }
 
 func works(t *testing.T, options cluster.Options) {

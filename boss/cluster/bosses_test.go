@@ -86,6 +86,7 @@ func awaitIdle(t *testing.T, bosses ...member) {
 func TestAConnectedClientsJobsOnOtherBosses(t *testing.T) {
 	t.Parallel()
 	options := newQueue(lone(t))
+	options.Lease = shortLease
 	front, a, b := join(t, options, submitOnly), join(t, options, workers(1)), join(t, options, workers(1))
 	run := func(ctx context.Context, with client.Options, parts ...Part) []client.Result[Part, string] {
 		defer awaitIdle(t, a, b)

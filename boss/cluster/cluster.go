@@ -5,10 +5,11 @@
 // replaced on the condition that nobody else has replaced it. That condition is
 // what keeps a job from starting or ending twice, whatever JetStream delivers.
 //
-// Each part has a ticket in a work queue. A boss that draws one keeps as many of
-// the part's jobs as it can start, and puts the rest back as a new part (take.go).
-// It writes marks into its part, and moves jobs from there into results
-// (record.go). If it falls silent, JetStream hands the ticket to another (lease.go).
+// Each part has a ticket in a work queue, or is about to get one (loose.go). A boss
+// that draws a ticket keeps as many of the part's jobs as it can start, and puts the
+// rest back as a new part (take.go). It writes marks into its part, and moves jobs
+// from there into results (record.go). If it falls silent, JetStream hands the
+// ticket to another (lease.go).
 package cluster
 
 import (
@@ -60,7 +61,9 @@ type queue struct {
 	notices   notices
 	followers followers
 	chunks    chunkCache
-	leftovers leftovers
+	rush      rush
+	loose     pile       // parts to admit
+	leftovers pile       // of submissions that may have ended, and have a key or objects
 	recording *recording // belongs to the caller of Record
 }
 
@@ -74,6 +77,8 @@ func open(settings []byte, holder boss.Holder) (boss.Queue, error) {
 	host, _ := os.Hostname() // it is only shown
 	q.member = &pb.Member{Host: []byte(host), Pid: int32(os.Getpid()), StartedNs: time.Now().UnixNano()}
 	q.held.length, q.demand.changed.L, q.fullness.stale = q.Lease, &q.demand.mu, make(chan struct{}, 1)
+	q.loose = pile{q: q, gathering: admittingDelay, deal: q.admitOwn}
+	q.leftovers = pile{q: q, gathering: tidyingDelay, deal: q.tidy}
 	q.ctx, q.stop = context.WithCancel(context.Background())
 	if err := q.setUp(); err != nil {
 		q.disconnect()
@@ -139,14 +144,19 @@ func (q *queue) Join(workers int, grace time.Duration) error {
 		return fmt.Errorf("cannot write to the queue %q in NATS: %w", q.Name, err)
 	}
 	q.running.Go(q.renewLease)
+	q.running.Go(q.watchLoose)
 	return nil
 }
 
 // Close gives up the lease, so that nobody has to wait for its end.
 func (q *queue) Close() error {
-	ctx, cancel := context.WithTimeout(q.ctx, q.requestTime())
-	defer cancel()
 	q.Want(boss.Demand{})
+	ctx, cancel := context.WithTimeout(q.ctx, q.requestTime())
+	q.loose.flush(ctx)
+	q.leftovers.flush(ctx)
+	cancel()
+	ctx, cancel = context.WithTimeout(q.ctx, q.requestTime())
+	defer cancel()
 	left := q.held.leave()
 	if err := q.beat(ctx); err != nil {
 		q.holder.Log(slog.LevelWarn, "cannot sign off, so the other bosses will wait for the lease to end", err.Error())

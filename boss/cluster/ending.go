@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -138,7 +139,9 @@ func (q *queue) whole(ctx context.Context, e *ending) (*ending, error) {
 		m, err = q.last(ctx, q.stream, e.subject)
 	} else {
 		m = &message{Subject: e.subject, Sequence: e.seq}
-		m.Data, err = q.getObject(ctx, e.Object)
+		if m.Data, err = q.getObject(ctx, e.Object, e.subject, e.seq); errors.Is(err, errConflict) {
+			return nil, nil
+		}
 	}
 	if m == nil || err != nil {
 		return nil, err

@@ -3,11 +3,18 @@ package cluster
 import (
 	"fmt"
 	"os"
+	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/bossworker/bossworker/boss"
+)
+
+// The tests that have the servers lend them to those inside the package.
+var (
+	NewQueue func(*testing.T) Options
+	Until    func(t *testing.T, what string, holds func() bool)
 )
 
 // LongLease outlasts any test.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 
@@ -45,18 +46,30 @@ func (q *queue) Find(ctx context.Context, request *pb.FindRequest, send func(*pb
 		defer q.followers.remove(w)
 		return f.follow(ctx, w, ids, true)
 	}
-	err = q.walk(ctx, ids, walking{endings: !request.Unfinished}, func(jobs []found) error {
-		for _, job := range jobs {
-			if err := f.add(ctx, job); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
+	if err := f.list(ctx, ids); err != nil {
 		return err
 	}
 	return f.flush()
+}
+
+// list adds jobs as they are now.
+func (f *finder) list(ctx context.Context, ids span.Set) error {
+	ids = slices.Clone(ids)
+	f.added = ids.Remove
+	for {
+		err := f.q.walk(ctx, ids, walking{endings: !f.Unfinished}, func(jobs []found) error {
+			for _, job := range jobs {
+				if err := f.add(ctx, job); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		// While the reader took its time, jobs may have ended and their inputs moved.
+		if !errors.Is(err, errConflict) {
+			return err
+		}
+	}
 }
 
 // choose returns the ids that a request selects, among which some may be unknown.

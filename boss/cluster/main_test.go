@@ -34,6 +34,7 @@ func TestMain(m *testing.M) {
 	check(os.Setenv("GORACE", "atexit_sleep_ms=0"))
 	// The tests mostly wait for leases and elections, so more than one a CPU can run.
 	check(flag.Set("test.parallel", "6"))
+	cluster.NewQueue, cluster.Until = func(t *testing.T) cluster.Options { return newQueue(lone(t)) }, until
 	testscript.Main(m, map[string]func(){"bossworker": func() { os.Exit(cli.Main()) }})
 }
 

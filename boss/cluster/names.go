@@ -14,7 +14,7 @@ import (
 // The kinds of record in the stream. A subject is the queue's prefix, a kind, and:
 const (
 	ticketKind = "ticket" // TASK.PRIORITY; the body is the subject of a part
-	partKind   = "part"   // BLOCK.RANDOM.FROM-TO, as they were at first; pb.Part
+	partKind   = "part"   // BLOCK.RANDOM.FROM-TO, as they were at first, with "_" for RANDOM if loose; pb.Part
 	endingKind = "done"   // BLOCK.FROM-TO; pb.Ending
 	outputKind = "out"    // BLOCK.FROM-TO, for one job; pb.FindResponse with pieces
 	keyKind    = "key"    // HASH; pb.Span
@@ -63,6 +63,19 @@ func one(id uint64) span.Span { return span.Span{From: id, To: id + 1} }
 
 func (n names) newPart(ids span.Span) string {
 	return n.place(partKind, ids) + randomName() + "." + spanName(ids)
+}
+
+const looseToken = "_"
+
+func (n names) loosePart(ids span.Span) string {
+	return n.place(partKind, ids) + looseToken + "." + spanName(ids)
+}
+
+func (n names) looseParts() string { return n.prefix + partKind + ".*." + looseToken + ".*" }
+
+func isLoose(subject string) bool {
+	tokens := strings.Split(subject, ".")
+	return tokens[max(len(tokens)-2, 0)] == looseToken
 }
 
 func randomName() string { return strconv.FormatUint(rand.Uint64(), 36) }

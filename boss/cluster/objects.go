@@ -3,20 +3,16 @@ package cluster
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"strconv"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/bossworker/bossworker/internal/span"
-	pb "github.com/bossworker/bossworker/proto"
 )
 
 // The object store holds what is too large for the stream. Each name says when
@@ -24,8 +20,6 @@ import (
 const (
 	inputPrefix  = "input."  // FIRST.FROM-TO: the chunk's first job, and the submission
 	resultPrefix = "result." // RANDOM.SECONDS
-
-	chunkSize = 512 << 10
 )
 
 type objects struct {
@@ -113,114 +107,51 @@ func (q *queue) awaitIntake(ctx context.Context) error {
 	return err
 }
 
-func (q *queue) getObject(ctx context.Context, name string) (data []byte, err error) {
+// getObject reads an object that a record names. It fails with errConflict if that
+// record has been replaced or has expired, since the object may have gone with it.
+func (q *queue) getObject(ctx context.Context, name, subject string, seq uint64) (data []byte, err error) {
+	outdated := false
 	err = q.transfer(ctx, 0, func(ctx context.Context) (err error) {
-		// A replica that lags says "not found", which passes.
-		data, err = q.objects.GetBytes(ctx, name)
+		// A replica that lags says "not found" too, which passes.
+		if data, err = q.objects.GetBytes(ctx, name); err != nil {
+			m, unknown := q.last(ctx, q.stream, subject)
+			if outdated = unknown == nil && (m == nil || m.Sequence > seq); outdated {
+				return nil
+			}
+		}
 		return err
 	})
-	if err != nil {
+	if outdated {
+		return nil, errConflict
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot get %s from the object store: %w", name, err)
 	}
 	return data, nil
 }
 
-// storeInputs puts a submission's inputs into objects, and returns the jobs of each.
-func (q *queue) storeInputs(ctx context.Context, jobs *pb.Run) (chunks []*pb.Span, err error) {
-	for rest := jobs; rest != nil; {
-		n, size := 0, 0
-		for sizes := rest.Inputs.Sizes; n < len(sizes) && (n == 0 || size+int(sizes[n]) < chunkSize); n++ {
-			size += int(sizes[n]) + 1
+// describeObject returns nil if there is no such object.
+func (q *queue) describeObject(ctx context.Context, name string) (*jetstream.ObjectInfo, error) {
+	return persist(ctx, q, func(ctx context.Context) (*jetstream.ObjectInfo, error) {
+		info, err := q.objects.GetInfo(ctx, name)
+		if errors.Is(err, jetstream.ErrObjectNotFound) {
+			return nil, nil
 		}
-		ids := span.Span{From: rest.Id, To: rest.Id + uint64(n)}
-		chunk := span.Cut(rest, ids)
-		name := inputObject(span.Of(jobs), ids)
-		// The description leads to the next chunk.
-		if err := q.putObject(ctx, jetstream.ObjectMeta{Name: name, Description: strconv.FormatUint(ids.To, 10)}, encode(chunk)); err != nil {
-			return nil, err
-		}
-		if chunks = append(chunks, toWire(ids)); len(chunks) == 1 {
-			q.chunks.add(name, chunk)
-		}
-		if ids.To == span.Of(jobs).To {
-			break
-		}
-		rest = &pb.Run{Id: ids.To, Count: rest.Count - uint32(n), Inputs: &pb.Values{Sizes: rest.Inputs.Sizes[n:], Data: rest.Inputs.Data[size-n:]}}
-	}
-	return chunks, nil
+		return info, err
+	})
 }
 
-// together returns the first of a part's ids, with those whose inputs lie in the same place.
-func (p *part) together(ids span.Set) span.Set {
-	if chunk := p.chunkOf(ids[0].From); chunk.Len() > 0 {
-		return ids.Within(chunk)
+// eraseObject is the library's Delete, without the marker that would stay for ever.
+func (q *queue) eraseObject(ctx context.Context, info *jetstream.ObjectInfo) error {
+	o := q.objects
+	if err := q.purge(ctx, o.stream, o.subject("C", info.NUID)); err != nil {
+		return err
 	}
-	return ids
+	return q.purge(ctx, o.stream, o.description(info))
 }
 
-func (p *part) chunkOf(id uint64) span.Span {
-	for _, chunk := range p.Chunks {
-		if chunk.From <= id && id < chunk.To {
-			return fromWire(chunk)
-		}
-	}
-	return span.Span{}
-}
+// subject is that of an object's chunks (C) or of its description (M).
+func (o objects) subject(kind, name string) string { return "$O." + o.bucket + "." + kind + "." + name }
 
-// withInputs returns some of a part's runs, which must be together, with their inputs.
-func (q *queue) withInputs(ctx context.Context, p *part, runs []*pb.Run) ([]*pb.Run, error) {
-	if runs[0].Inputs != nil {
-		return runs, nil
-	}
-	ids := p.chunkOf(runs[0].Id)
-	if ids.Len() == 0 {
-		return nil, damaged(p.subject)
-	}
-	name := inputObject(fromWire(p.Submission), ids)
-	chunk := q.chunks.get(name)
-	if chunk == nil {
-		data, err := q.getObject(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		if chunk = new(pb.Run); proto.Unmarshal(data, chunk) != nil || !span.Valid(chunk) || span.Of(chunk) != ids || chunk.Inputs == nil {
-			return nil, damaged(name)
-		}
-		q.chunks.add(name, chunk)
-	}
-	filled := make([]*pb.Run, len(runs))
-	for i, r := range runs {
-		filled[i] = span.Cut(chunk, span.Of(r))
-		filled[i].Step, filled[i].Starts = r.Step, r.Starts
-	}
-	return filled, nil
-}
-
-// A chunkCache keeps the latest chunks of many jobs, which a boss takes bit by bit.
-type chunkCache struct {
-	mu     sync.Mutex
-	names  []string
-	chunks []*pb.Run
-}
-
-func (c *chunkCache) get(name string) *pb.Run {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if i := slices.Index(c.names, name); i >= 0 {
-		return c.chunks[i]
-	}
-	return nil
-}
-
-func (c *chunkCache) add(name string, chunk *pb.Run) {
-	const most = 32
-	if chunk.Count == 1 {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.names) == most {
-		c.names, c.chunks = slices.Delete(c.names, 0, 1), slices.Delete(c.chunks, 0, 1)
-	}
-	c.names, c.chunks = append(c.names, name), append(c.chunks, proto.CloneOf(chunk))
+func (o objects) description(info *jetstream.ObjectInfo) string {
+	return o.subject("M", base64.URLEncoding.EncodeToString([]byte(info.Name)))
 }

@@ -25,31 +25,54 @@ const (
 // Put stores a submission as one part.
 func (q *queue) Put(ctx context.Context, request *pb.EnqueueRequest) (*pb.EnqueueResponse, error) {
 	request.Spec.Owner = 0
+	small := mayBeLoose(request)
+	if small {
+		q.rush.enter()
+		defer q.rush.leave()
+	}
 	for {
-		var c change
+		var keySeq uint64
 		if key := request.Spec.Key; len(key) > 0 {
 			earlier, seq, err := q.lookUp(ctx, key)
-			if err != nil {
+			if keySeq = seq; err != nil {
 				return nil, err
 			} else if earlier != nil {
 				return &pb.EnqueueResponse{Ids: earlier, Existing: true}, nil
 			}
-			c.replace(q.key(key), seq, nil, 0)
 		}
-		ids, err := q.prepare(ctx, request, &c)
+		p, err := q.prepare(ctx, request)
 		if err != nil {
 			return nil, err
 		}
-		if len(request.Spec.Key) > 0 {
-			c.writes[0].Data = encode(toWire(ids))
-		}
-		c.unfinished = int64(ids.Len())
-		if err := q.accept(ctx, &c, ids); err == nil {
-			return &pb.EnqueueResponse{Ids: toWire(ids)}, nil
+		if err := q.accept(ctx, p, keySeq, small && q.rush.on() && q.loose.len() < mostLoose); err == nil {
+			return &pb.EnqueueResponse{Ids: p.Submission}, nil
 		} else if !errors.Is(err, errConflict) {
 			return nil, err
 		}
 	}
+}
+
+// accept stores a submission's part, and its key in the place of the given record.
+func (q *queue) accept(ctx context.Context, p *part, keySeq uint64, loose bool) (err error) {
+	ctx, cancel := q.bound(ctx, q.patience())
+	defer cancel()
+	if loose {
+		err = q.putLoose(ctx, p)
+	} else {
+		c := change{counts: counts{unfinished: int64(fromWire(p.Submission).Len())}}
+		if len(p.Spec.Key) > 0 {
+			c.replace(q.key(p.Spec.Key), keySeq, encode(p.Submission), 0)
+		}
+		q.enqueue(&c, p)
+		err = q.commit(ctx, &c)
+	}
+	switch {
+	case errors.Is(err, errInDoubt), err != nil && ctx.Err() != nil:
+		return fmt.Errorf("NATS has not confirmed the jobs, which may yet be accepted with ids from %d: %s", p.Submission.From, err.Error())
+	case errors.Is(err, errFull):
+		return fmt.Errorf("the jobs were refused: %w", err)
+	}
+	return err
 }
 
 // lookUp returns the jobs that have a key, if any still exist, and its record's number.
@@ -69,46 +92,34 @@ func (q *queue) lookUp(ctx context.Context, key []byte) (*pb.Span, uint64, error
 	return ids, m.Sequence, err
 }
 
-// prepare numbers a submission's jobs, and adds to c what makes them queued.
-func (q *queue) prepare(ctx context.Context, request *pb.EnqueueRequest, c *change) (ids span.Span, err error) {
+// prepare numbers a submission's jobs, and returns the part that is to hold them.
+func (q *queue) prepare(ctx context.Context, request *pb.EnqueueRequest) (*part, error) {
 	spec := request.Spec
 	if priority := spec.Steps[0].Priority; priority < -maxPriority || priority > maxPriority {
-		return ids, fmt.Errorf("in a cluster a priority is from %d to %d, not %d", -maxPriority, maxPriority, priority)
+		return nil, fmt.Errorf("in a cluster a priority is from %d to %d, not %d", -maxPriority, maxPriority, priority)
 	}
 	if q.fullness.above(refusingLevel) {
 		poke(q.fullness.stale) // there may be room by the next try
-		return ids, q.errFull()
+		return nil, q.errFull()
 	}
 	ctx, cancel := q.bound(ctx, puttingTime)
 	defer cancel()
-	if ids, err = q.number(ctx, len(request.Inputs.Sizes), spec.Owner != 0); err != nil {
-		return ids, err
+	ids, err := q.number(ctx, len(request.Inputs.Sizes), spec.Owner != 0)
+	if err != nil {
+		return nil, err
 	}
 	jobs := &pb.Run{Id: ids.From, Count: uint32(ids.Len()), Inputs: request.Inputs}
 	p := &part{Part: &pb.Part{Spec: spec, Submission: toWire(ids), Runs: []*pb.Run{jobs}}}
-	if len(jobs.Inputs.Data)+len(jobs.Inputs.Sizes) > maxInlineInputs {
+	if inlineSize(jobs.Inputs) > maxInlineInputs {
 		if p.Chunks, err = q.storeInputs(ctx, jobs); err != nil {
-			return ids, err
+			return nil, err
 		}
 		jobs.Inputs = nil
 	}
-	q.enqueue(c, p)
-	return ids, nil
+	return p, nil
 }
 
-// accept commits a submission.
-func (q *queue) accept(ctx context.Context, c *change, ids span.Span) error {
-	ctx, cancel := q.bound(ctx, q.patience())
-	defer cancel()
-	err := q.commit(ctx, c)
-	switch {
-	case errors.Is(err, errFull):
-		return fmt.Errorf("the jobs were refused: %w", err)
-	case err != nil && ctx.Err() != nil:
-		return fmt.Errorf("NATS has not confirmed the jobs, which may yet be accepted with ids from %d: %w", ids.From, err)
-	}
-	return err
-}
+func inlineSize(inputs *pb.Values) int { return len(inputs.Data) + len(inputs.Sizes) }
 
 // number draws ids from a counter. Those of an answer that is lost stay unused.
 func (q *queue) number(ctx context.Context, count int, owned bool) (span.Span, error) {

@@ -97,6 +97,8 @@ func (q *queue) readAll(ctx context.Context, subjects []string, visit func(*mess
 		for i, m := range found {
 			if m != nil && len(m.Data) > 0 {
 				errs[i] = visit(m)
+			} else if m != nil {
+				q.noteErased(m)
 			}
 			if errs[i] != nil {
 				return errs[i]

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -111,6 +112,9 @@ func (q *queue) Cancel(ctx context.Context, ids span.Set, cause pb.Cause) error 
 }
 
 func (q *queue) stopPart(ctx context.Context, p *part, stop *pb.Stop, bosses *roll) error {
+	if isLoose(p.subject) {
+		return cmp.Or(q.admit(ctx, doubtTime, p), errConflict) // the jobs have moved
+	}
 	remaining, err := bosses.leased(ctx, p)
 	if err != nil {
 		return err
@@ -123,9 +127,7 @@ func (q *queue) stopPart(ctx context.Context, p *part, stop *pb.Stop, bosses *ro
 	}
 	var c change
 	c.update(p)
-	ctx, cancel := q.bound(ctx, q.patience())
-	defer cancel()
-	return q.commit(ctx, &c)
+	return q.commitSoon(ctx, &c)
 }
 
 // due returns the reasons why jobs of a part must end.
@@ -191,9 +193,7 @@ func (q *queue) end(ctx context.Context, p *part, ids span.Set, cause pb.Cause) 
 	next := p.with(rest)
 	next.Holder, next.Lease = 0, 0 // a boss that was only paused must find that it has lost them
 	position := c.update(next)
-	ctx, cancel := q.bound(ctx, q.patience())
-	defer cancel()
-	if err := q.commit(ctx, &c); err != nil {
+	if err := q.commitSoon(ctx, &c); err != nil {
 		return nil, err
 	}
 	next.seq = c.first + uint64(position)

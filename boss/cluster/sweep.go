@@ -2,12 +2,10 @@ package cluster
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"log/slog"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -25,119 +23,17 @@ func (q *queue) report(event string, err error) {
 	}
 }
 
-// leftovers are submissions that may have ended, and have a key or objects.
-type leftovers struct {
-	mu      sync.Mutex
-	waiting map[span.Span]*part
-}
-
-// expireKey lets a submission's key expire with its results, if they all come at once.
-func (q *queue) expireKey(c *change, p *part, ended span.Set) bool {
-	if len(p.Spec.Key) == 0 || ended.Len() < fromWire(p.Submission).Len() {
-		return false
-	}
-	position := c.add(q.key(p.Spec.Key), encode(p.Submission), q.Keep)
-	c.writes[position].Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
-	return true
-}
-
-// tidyAfter is called when a part's last job has ended.
-func (q *queue) tidyAfter(p *part) {
-	if len(p.Chunks) == 0 && len(p.Spec.Key) == 0 {
-		return
-	}
-	l := &q.leftovers
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.waiting == nil {
-		l.waiting = map[span.Span]*part{}
-		q.later(q.tidy)
-	}
-	l.waiting[fromWire(p.Submission)] = p
-}
-
-func (q *queue) tidy() {
-	const gathering = 100 * time.Millisecond
-	_ = sleep(q.ctx, gathering)
-	q.leftovers.mu.Lock()
-	waiting := q.leftovers.waiting
-	q.leftovers.waiting = nil
-	q.leftovers.mu.Unlock()
-	for _, p := range waiting {
-		err := q.tidySubmission(q.ctx, p)
-		if err != nil && passing(err) && !errors.Is(err, errConflict) && !errors.Is(err, errDamaged) {
-			q.tidyAfter(p)
-		} else {
-			q.report("cannot tidy up", err)
-		}
-	}
-}
-
-// tidySubmission erases the inputs of a submission that has ended, and lets its
-// key expire with its results.
-func (q *queue) tidySubmission(ctx context.Context, p *part) error {
-	ids, key := fromWire(p.Submission), p.Spec.Key
-	if unfinished, err := q.exist(ctx, ids, false); unfinished || err != nil {
-		return err
-	}
-	for chunk := ids; chunk.Len() > 0 && len(p.Chunks) > 0; {
-		info, err := q.describeObject(ctx, inputObject(ids, chunk))
-		if err != nil {
-			return err
-		} else if info == nil {
-			break // the sweep finds any others
-		}
-		next, _ := strconv.ParseUint(info.Description, 10, 64)
-		if err := q.eraseObject(ctx, info); err != nil || next <= chunk.From {
-			return err
-		}
-		chunk.From = next
-	}
-	if len(key) == 0 {
-		return nil
-	}
-	m, err := q.last(ctx, q.stream, q.key(key))
-	if m == nil || string(m.Data) != string(encode(toWire(ids))) {
-		return err
-	}
-	var c change
-	c.replace(m.Subject, m.Sequence, m.Data, q.Keep)
-	return q.commit(ctx, &c)
-}
-
-// describeObject returns nil if there is no such object.
-func (q *queue) describeObject(ctx context.Context, name string) (*jetstream.ObjectInfo, error) {
-	return persist(ctx, q, func(ctx context.Context) (*jetstream.ObjectInfo, error) {
-		info, err := q.objects.GetInfo(ctx, name)
-		if errors.Is(err, jetstream.ErrObjectNotFound) {
-			return nil, nil
-		}
-		return info, err
-	})
-}
-
-// eraseObject is the library's Delete, without the marker that would stay for ever.
-func (q *queue) eraseObject(ctx context.Context, info *jetstream.ObjectInfo) error {
-	o := q.objects
-	if err := q.purge(ctx, o.stream, o.subject("C", info.NUID)); err != nil {
-		return err
-	}
-	return q.purge(ctx, o.stream, o.subject("M", base64.URLEncoding.EncodeToString([]byte(info.Name))))
-}
-
-// subject is that of an object's chunks (C) or of its description (M).
-func (o objects) subject(kind, name string) string { return "$O." + o.bucket + "." + kind + "." + name }
-
 // sweep erases the objects that have expired, and what dead bosses have left.
 func (q *queue) sweep() {
 	for sleep(q.ctx, min(q.Keep, 2*q.Lease)) == nil {
 		if q.held.current() != nil {
-			q.report("cannot tidy up", errors.Join(q.sweepObjects(q.ctx), q.sweepTallies(q.ctx)))
+			q.report("cannot tidy up", errors.Join(q.sweepObjects(q.ctx, abandoned), q.sweepTallies(q.ctx)))
 		}
 	}
 }
 
-func (q *queue) sweepObjects(ctx context.Context) error {
+// sweepObjects leaves alone what has been half done for less than age.
+func (q *queue) sweepObjects(ctx context.Context, age time.Duration) error {
 	o := q.objects
 	state, subjects, err := q.survey(ctx, o.stream, "$O."+o.bucket+".>")
 	if err != nil || len(subjects) == 0 {
@@ -156,8 +52,8 @@ func (q *queue) sweepObjects(ctx context.Context) error {
 	}
 	for _, info := range infos {
 		delete(strays, o.subject("C", info.NUID))
-		delete(strays, o.subject("M", base64.URLEncoding.EncodeToString([]byte(info.Name))))
-		spent, err := q.spent(ctx, info, state.TimeStamp, ended)
+		delete(strays, o.description(info))
+		spent, err := q.spent(ctx, info, state.TimeStamp, age, ended)
 		if spent {
 			err = q.eraseObject(ctx, info)
 		}
@@ -165,18 +61,18 @@ func (q *queue) sweepObjects(ctx context.Context) error {
 			return err
 		}
 	}
-	return q.sweepChunks(ctx, strays, state.TimeStamp)
+	return q.sweepChunks(ctx, strays, state.TimeStamp.Add(-age))
 }
 
 // spent reports whether nothing needs an object any more.
-func (q *queue) spent(ctx context.Context, info *jetstream.ObjectInfo, now time.Time, ended map[span.Span]bool) (bool, error) {
+func (q *queue) spent(ctx context.Context, info *jetstream.ObjectInfo, now time.Time, age time.Duration, ended map[span.Span]bool) (bool, error) {
 	if strings.HasPrefix(info.Name, resultPrefix) {
 		expires, err := strconv.ParseInt(info.Name[strings.LastIndex(info.Name, ".")+1:], 10, 64)
 		// Its record was written up to a lease later, and counts from then.
 		return err == nil && now.After(time.Unix(expires, 0).Add(q.Lease)), nil
 	}
 	ids := spanIn(info.Name)
-	if _, known := ended[ids]; !known && ids.Len() > 0 && now.Sub(info.ModTime) > abandoned {
+	if _, known := ended[ids]; !known && ids.Len() > 0 && now.Sub(info.ModTime) > age {
 		unfinished, err := q.exist(ctx, ids, false)
 		if err != nil {
 			return false, err
@@ -187,7 +83,7 @@ func (q *queue) spent(ctx context.Context, info *jetstream.ObjectInfo, now time.
 }
 
 // sweepChunks erases the beginnings of objects that were never finished.
-func (q *queue) sweepChunks(ctx context.Context, strays map[string]bool, now time.Time) error {
+func (q *queue) sweepChunks(ctx context.Context, strays map[string]bool, before time.Time) error {
 	for subject := range strays {
 		if strings.HasPrefix(subject, q.objects.subject("M", "")) {
 			return nil // the list was incomplete
@@ -195,7 +91,7 @@ func (q *queue) sweepChunks(ctx context.Context, strays map[string]bool, now tim
 	}
 	for subject := range strays {
 		m, err := q.last(ctx, q.objects.stream, subject)
-		if m != nil && now.Sub(m.Time) > abandoned {
+		if m != nil && m.Time.Before(before) {
 			err = q.purge(ctx, q.objects.stream, subject)
 		}
 		if err != nil {

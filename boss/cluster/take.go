@@ -58,7 +58,8 @@ func (q *queue) tryTake(l *lease, ticket jetstream.Msg, jobs, bytes uint64) (*ho
 	if remaining, err := bosses.leased(ctx, p); err != nil {
 		return nil, err
 	} else if remaining > 0 {
-		return nil, ticket.NakWithDelay(remaining)
+		// Not for the whole lease, since the holder may be giving the part back just now.
+		return nil, ticket.NakWithDelay(min(remaining, q.Lease/3))
 	}
 	if p, err = q.endDue(ctx, p, &bosses); err != nil {
 		return nil, err
@@ -115,5 +116,6 @@ func (q *queue) confirmGone(ctx context.Context, subject string) error {
 	case len(m.Data) > 0:
 		return errConflict
 	}
+	q.noteErased(m)
 	return nil
 }

@@ -143,6 +143,7 @@ func (q *queue) census(ctx context.Context) ([]peer, error) {
 
 // Summary adds up the tallies.
 func (q *queue) Summary(ctx context.Context) (*pb.Summary, error) {
+	q.loose.flush(ctx)
 	peers, err := q.census(ctx)
 	if err != nil {
 		return nil, err

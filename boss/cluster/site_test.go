@@ -1,0 +1,242 @@
+package cluster_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bossworker/bossworker/boss/cluster"
+	"github.com/bossworker/bossworker/client"
+	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // see main_test.go
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+// A site is servers and three bosses, each boss behind a wire of its own.
+type site struct {
+	t        *testing.T
+	options  cluster.Options
+	machines []*machine
+	wires    []*wire
+	js       jetstream.JetStream
+	stage    Stage
+	bosses   [3]atomic.Pointer[member]
+
+	mu       sync.Mutex
+	accepted map[client.JobID]string // to the job's name
+	doubtful map[string]bool         // jobs without a key, whose submission failed
+	loose    atomic.Int64            // records of loose parts
+}
+
+func newSite(t *testing.T, servers int) *site {
+	s := &site{t: t, machines: startMachines(t, servers), stage: NewStage(t), accepted: map[client.JobID]string{}, doubtful: map[string]bool{}}
+	var addresses []string
+	for _, m := range s.machines {
+		addresses = append(addresses, m.address)
+	}
+	s.options = newQueue(strings.Join(addresses, ","))
+	if !realTime {
+		s.options.Lease = 3 * time.Second
+	}
+	s.options.Size = 1 << 30
+	s.js = admin(t, s.options.URL)
+	_, err := s.js.Conn().Subscribe("bossworker.*.news.part.*._.*", func(*nats.Msg) { s.loose.Add(1) })
+	Must(t, err)
+	for i := range s.bosses {
+		s.wires = append(s.wires, newWire(t, s.options.URL))
+		s.startBoss(i)
+	}
+	return s
+}
+
+func (s *site) startBoss(i int) {
+	options := s.options
+	options.URL = s.wires[i].url
+	m := join(s.t, options, workers(2))
+	s.bosses[i].Store(&m)
+}
+
+// doom gives a boss the lease of the options, and returns its process.
+func (s *site) doom(i int) (pid int) {
+	m := s.bosses[i].Load()
+	m.setLease(s.t, s.js, cmp.Or(s.options.Lease, cluster.DefaultLease))
+	return m.pid
+}
+
+// load submits through every boss until it is stopped: jobs that may not repeat,
+// and idempotent ones, singly and in batches. What fails is tried again by its key.
+// Between those come rushes of jobs without one.
+func (s *site) load() (stop func()) {
+	ctx, cancel := context.WithCancel(s.t.Context())
+	var submitters sync.WaitGroup
+	for i := range s.bosses {
+		submitters.Go(func() {
+			for n := 0; ctx.Err() == nil; n++ {
+				key, task := fmt.Sprintf("once-%d-%d", i, n), Act
+				if n%3 == 2 {
+					key, task = fmt.Sprintf("again-%d-%d", i, n), Act.With(client.Options{Idempotent: true})
+				}
+				parts := make([]Part, []int{1, 1, 7, 60}[rand.IntN(4)])
+				for j := range parts {
+					parts[j] = s.stage.Part(fmt.Sprint(key, "-", j))
+				}
+				if s.submit(i, task, key, parts); n%3 == 0 {
+					s.rush(i, key)
+				}
+				for s.queued(i) > 200 && ctx.Err() == nil {
+					time.Sleep(10 * time.Millisecond)
+				}
+			}
+		})
+	}
+	stop = func() { cancel(); submitters.Wait() }
+	s.t.Cleanup(stop)
+	return stop
+}
+
+func (s *site) queued(via int) int {
+	status, _ := s.bosses[via].Load().Status(s.t.Context()) // without an answer, submit does the waiting
+	return status.Queued
+}
+
+func (s *site) submit(boss int, task client.Task[Part, string], key string, parts []Part) {
+	for ; s.t.Context().Err() == nil; time.Sleep(10 * time.Millisecond) {
+		ids, err := task.Enqueue(s.t.Context(), s.bosses[boss].Load().Pool, client.Filing{Key: key}, parts...)
+		if err != nil {
+			continue
+		}
+		for j, id := range ids {
+			s.accept(id, parts[j].Name)
+		}
+		return
+	}
+}
+
+// rush has submitters whose labels keep their calls apart.
+func (s *site) rush(boss int, key string) {
+	var submitters sync.WaitGroup
+	for label := range 4 {
+		submitters.Go(func() {
+			for n := range 10 {
+				name := fmt.Sprint(key, "-rush-", label, "-", n)
+				ids, err := Act.Enqueue(s.t.Context(), s.bosses[boss].Load().Pool, client.Filing{Label: fmt.Sprint(label)}, s.stage.Part(name))
+				if err != nil {
+					s.mu.Lock()
+					defer s.mu.Unlock()
+					s.doubtful[name] = true
+					return
+				}
+				s.accept(ids[0], name)
+			}
+		})
+	}
+	submitters.Wait()
+}
+
+func (s *site) accept(id client.JobID, name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if earlier, taken := s.accepted[id]; taken {
+		s.t.Errorf("the id %d of %s was given to %s too", id, earlier, name)
+	}
+	s.accepted[id] = name
+}
+
+// awaitProgress waits until more jobs have started, and there has been a rush.
+func (s *site) awaitProgress() {
+	logged := func() int64 {
+		info, err := os.Stat(s.stage.Part("").Log)
+		if err != nil {
+			return 0
+		}
+		return info.Size()
+	}
+	const bytesPerStart = 16
+	before, loose := logged(), s.loose.Load()
+	until(s.t, "more starts", func() bool { return logged() > before+300*bytesPerStart && s.loose.Load() > loose })
+}
+
+func (s *site) awaitBosses(via, n int) {
+	until(s.t, fmt.Sprint(n, " live bosses"), func() bool {
+		status, err := s.bosses[via].Load().Status(s.t.Context())
+		return err == nil && len(status.Bosses) == n
+	})
+}
+
+func (s *site) verify(mayCrash bool) {
+	t, pool := s.t, s.bosses[0].Load().Pool
+	var results []client.Record
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	defer cancel()
+	for record, err := range pool.Find(ctx, client.Query{Wait: true, Values: true}) {
+		Must(t, err)
+		if name := Act.Result(record).In.Name; s.doubtful[name] {
+			delete(s.doubtful, name)
+			s.accept(record.ID, name)
+		}
+		results = append(results, record)
+	}
+	ids := slices.Sorted(maps.Keys(s.accepted))
+	Equal(t, "results", len(results), fmt.Sprint(len(ids)))
+	starts := map[string]int{}
+	for _, name := range s.stage.Starts() {
+		starts[name]++
+	}
+	fates := map[client.Status]int{}
+	for _, record := range results {
+		r, name := Act.Result(record), s.accepted[record.ID]
+		fates[r.Status()]++
+		repeatable := strings.HasPrefix(name, "again")
+		switch n := starts[name]; {
+		case n > r.Attempts || (n > 1 && !repeatable):
+			t.Errorf("%s started %d times, in %d attempts", name, n, r.Attempts)
+		case r.In.Name != name || (r.Err == nil && (r.Out != name || n == 0)):
+			t.Errorf("%s started %d times, and has the result %+v", name, n, r)
+		case r.Err != nil && (repeatable || !mayCrash || !errors.Is(r.Err, client.ErrCrashed)):
+			t.Errorf("%s ended with %v", name, r.Err)
+		}
+		delete(starts, name)
+	}
+	t.Log(fates, "with", s.loose.Load(), "records of loose parts")
+	Equal(t, "starts of jobs that were never accepted", starts, "map[]")
+	status := Status(t, pool)
+	Equal(t, "counts", []any{status.Queued, status.Kept}, fmt.Sprint([]any{0, fates}))
+	Equal(t, "the stream has one result for each job", slices.Equal(s.storedResults(), ids), "true")
+}
+
+// storedResults reads the stream itself, since Find would hide a second result.
+func (s *site) storedResults() (ids []client.JobID) {
+	jobs := stream(s.t, s.js, s.options, "jobs")
+	for seq, failures := uint64(1), 0; ; {
+		m, err := jobs.GetMsg(s.t.Context(), seq, jetstream.WithGetMsgSubject("*.*.*.done.>"))
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			slices.Sort(ids)
+			return ids
+		} else if failures++; err != nil && failures < 20 { // an election
+			time.Sleep(200 * time.Millisecond)
+			continue
+		}
+		Must(s.t, err)
+		var ending pb.Ending
+		Must(s.t, proto.Unmarshal(m.Data, &ending))
+		for _, r := range ending.Runs {
+			for i := range uint64(r.Count) {
+				ids = append(ids, client.JobID(r.Id+i))
+			}
+		}
+		seq, failures = m.Sequence+1, 0
+	}
+}
