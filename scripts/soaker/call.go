@@ -99,11 +99,11 @@ func (d dice) plan(most int) *call {
 		size, payload = d.upTo(60), maxPayload
 	case 3:
 		size, payload, pause = d.upTo(60), 100<<10, 5*time.Millisecond
-		if c.steps == 1 {
-			o.Concurrency = pick(d, 0, 2)
-		}
 	case 4:
 		size, payload = d.upTo(2000), 4<<10
+	}
+	if c.steps == 1 && d.oneIn(6) {
+		o.Concurrency = 2
 	}
 	c.jobs = make([]Job, max(1, min(size, most)))
 	for i := range c.jobs {
