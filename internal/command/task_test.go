@@ -1,7 +1,6 @@
 package command
 
 import (
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -37,18 +36,5 @@ func TestAJobCarriesItsDirectoryAndEnvironment(t *testing.T) {
 	job.Argv, job.Dir = []string{"/bin/sh"}, filepath.Join(dir, "gone")
 	if _, err := task.Submit(t.Context(), pool, job).Wait(t.Context()); err == nil || !strings.Contains(err.Error(), job.Dir) {
 		t.Errorf("a missing directory is not named: %v", err)
-	}
-}
-
-func TestFamily(t *testing.T) {
-	got := family(map[int]usage{
-		10: {1, 10, 1},  // the leader
-		11: {10, 11, 2}, // its child, in a group of its own
-		12: {1, 10, 4},  // an orphan of its group
-		13: {1, 13, 8},
-		14: {15, 14, 16}, 15: {14, 14, 32}, // a loop
-	}, 10)
-	if !maps.Equal(got, map[int]int64{10: 1, 11: 2, 12: 4}) {
-		t.Errorf("got %v", got)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -49,3 +50,19 @@ func Resident(pid int) int64 {
 	_, _ = fmt.Sscan(string(text), &kib)
 	return kib << 10
 }
+
+func readProcesses() map[int]usage {
+	processes := map[int]usage{}
+	out, _ := exec.Command("/bin/ps", "-A", "-o", "pid=,ppid=,pgid=,rss=").Output()
+	for line := range strings.Lines(string(out)) {
+		var pid int
+		var u usage
+		if _, err := fmt.Sscan(line, &pid, &u.parent, &u.group, &u.resident); err == nil {
+			u.resident <<= 10
+			processes[pid] = u
+		}
+	}
+	return processes
+}
+
+func share(_ int, resident int64) int64 { return resident }
