@@ -101,6 +101,7 @@ func (o *runOptions) plan(args []string) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	o.Jobs = mostAtOnce(sources, o.Jobs)
 	items := make([]iter.Seq2[string, error], len(sources))
 	for i, s := range sources {
 		if s.path == "" {
@@ -124,6 +125,19 @@ func (o *runOptions) plan(args []string) (*plan, error) {
 		}
 		return ""
 	}}, nil
+}
+
+// mostAtOnce lowers -j to the number of inputs, if that is known, so that no worker
+// is started for nothing.
+func mostAtOnce(sources []source, jobs int) int {
+	rows := 1
+	for _, s := range sources {
+		if s.path != "" {
+			return jobs
+		}
+		rows = min(rows*max(len(s.items), 1), jobs)
+	}
+	return rows
 }
 
 // endsInStraySpace is false of the name of a file, which without its space would

@@ -154,6 +154,17 @@ func TestManyJobsShareFewWorkers(t *testing.T) {
 	}
 }
 
+func TestAShortListStartsFewWorkers(t *testing.T) {
+	t.Parallel()
+	r := launch(t, "run", "-j8", "--line-buffer", "echo $PPID; "+untilGo, ":::", "a", ":::", "1", "2")
+	worker, _ := testproc.Find(t, r.pids(2)[0])
+	if workers := testproc.Children(t, worker.Parent, ""); len(workers) != 2 {
+		t.Errorf("%d workers for 2 inputs", len(workers))
+	}
+	r.touch("go")
+	r.exit(0)
+}
+
 func TestRateSpacesStarts(t *testing.T) {
 	t.Parallel()
 	start := time.Now()

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -19,6 +20,8 @@ const (
 	linger = 500 * time.Millisecond
 	// tick is how often a silent job checks for that, and for having been killed.
 	tick = 100 * time.Millisecond
+	// quick is how long a command may keep one of the worker's processors waiting.
+	quick = 20 * time.Millisecond
 )
 
 // PoolGrace is the client.Config.Grace that lets jobs have the given Grace.
@@ -27,6 +30,9 @@ func PoolGrace(grace time.Duration) time.Duration { return grace + 5*tick }
 var (
 	nullDevice = sync.OnceValues(func() (int, error) { return unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0) })
 	buffers    = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+	severalProcessors = sync.OnceValue(func() bool { return runtime.GOMAXPROCS(0) > 1 })
+	waiting           atomic.Int32 // commands, in this worker
 )
 
 // process is a running program, which leads a process group. It is started and
@@ -67,12 +73,15 @@ func start(cmd *exec.Cmd) (_ *process, err error) {
 // wait copies the output and reaps the program, whose status is then known.
 func (p *process) wait(stdout, stderr io.Writer) error {
 	defer p.abandon()
+	waiting.Add(1)
+	defer waiting.Add(-1)
 	var (
-		reaped bool
-		silent time.Duration // since then
+		started = time.Now()
+		reaped  bool
+		silent  time.Duration // since then
 	)
 	for (p.pipes[0].Fd >= 0 || p.pipes[1].Fd >= 0) && !p.killed.Load() && (silent < linger || p.stopping.Load()) {
-		ready, err := unix.Poll(p.pipes[:], int(tick.Milliseconds()))
+		ready, err := p.poll(started)
 		switch {
 		case ready > 0:
 			silent = 0
@@ -101,6 +110,18 @@ func (p *process) wait(stdout, stderr io.Writer) error {
 		time.Sleep(tick / 20)
 	}
 	return nil
+}
+
+// poll waits up to a tick for output. While a goroutine is in a system call, Go's
+// monitor thread wakes dozens of times, which costs a quick command a twelfth of its
+// time. So a worker's only command is at first awaited in place.
+func (p *process) poll(started time.Time) (ready int, err error) {
+	if left := quick - time.Since(started); left > 0 && waiting.Load() == 1 && severalProcessors() {
+		if ready, err = pollInPlace(p.pipes[:], left); ready > 0 || err != nil {
+			return ready, err
+		}
+	}
+	return unix.Poll(p.pipes[:], int(tick.Milliseconds()))
 }
 
 func (p *process) reap(options int) (reaped bool, err error) {

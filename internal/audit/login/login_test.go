@@ -63,6 +63,19 @@ func TestEachCommandHasItsOwnReply(t *testing.T) {
 	}
 }
 
+func TestSSHGivesWayToTheAudit(t *testing.T) {
+	s, err := openLocal(t, "exec sh", 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	reply, err := s.Run(t.Context(), "ps -o nice= -p $PPID; ps -o nice= -p $$")
+	var own, ssh int
+	if _, _ = fmt.Sscan(reply.Output, &own, &ssh); err != nil || ssh < min(own+10, 19) {
+		t.Errorf("got %q, %v", reply.Output, err)
+	}
+}
+
 func TestHangsEndAtTheirTimeout(t *testing.T) {
 	if _, err := openLocal(t, "exec sleep 100", 20*time.Millisecond); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a login that hangs: got %v", err)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -118,7 +119,23 @@ func (s *Session) start(ctx context.Context, args []string) (err error) {
 		return err
 	}
 	s.pipe, s.stdout = stdout, bufio.NewReader(stdout)
-	return s.cmd.Start()
+	if err = s.cmd.Start(); err == nil {
+		giveWay(s.cmd.Process.Pid)
+	}
+	return err
+}
+
+// giveWay lowers the priority of ssh and its proxies. Dozens of handshakes fill
+// every CPU, and the one process that judges them must not wait in line to see a
+// failure or to stop the rest.
+func giveWay(group int) {
+	own, err := syscall.Getpriority(syscall.PRIO_PROCESS, 0)
+	if runtime.GOOS == "linux" {
+		own = 20 - own // the system call's own scale
+	}
+	if err == nil {
+		_ = syscall.Setpriority(syscall.PRIO_PGRP, group, own+10) // a login works without it
+	}
 }
 
 // Run runs a script of our own, which must not read its input, and returns its
