@@ -202,6 +202,18 @@ func TestARecordStaysErasedThoughAKilledServerHasKeptIt(t *testing.T) {
 	})
 }
 
+func TestScatteredCancelsLeavePartsThatFit(t *testing.T) {
+	t.Parallel()
+	q := openIdle(t, NewQueue(t))
+	request := submission(slices.Repeat([]uint32{1}, 3*mostPieces)...)
+	var odd span.Set
+	for ids := put(t, q, request); ids.Len() > 0; ids.From += 2 {
+		odd.Add(one(ids.From))
+	}
+	Must(t, q.Cancel(t.Context(), odd, pb.Cause_CAUSE_CANCEL))
+	Equal(t, "backlog", backlog(t, q), "[6144 6144 2]")
+}
+
 func TestASlowListOutlastsTheInputsOfItsJobs(t *testing.T) {
 	t.Parallel()
 	q := openIdle(t, NewQueue(t))

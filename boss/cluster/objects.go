@@ -53,25 +53,26 @@ func (q *queue) provideObjects(ctx context.Context, bucket string) (err error) {
 	return err
 }
 
-// transfer repeats the moving of an object, giving it twice the time after each try.
-func (q *queue) transfer(ctx context.Context, size int, move func(context.Context) error) error {
+// transfer repeats the moving of an object, giving it twice the time after each
+// try that ran out. Size is its size as far as that is known.
+func (q *queue) transfer(ctx context.Context, size func() int, move func(context.Context) error) error {
 	const slowest = 4 << 20 // bytes a second
-	allowed := q.requestTime() + time.Duration(size/slowest)*time.Second
-	for limit := time.Now().Add(q.patience() + 4*allowed); ; {
-		attempt, cancel := q.bound(ctx, allowed)
+	usual := func() time.Duration { return q.requestTime() + time.Duration(size()/slowest)*time.Second }
+	for began, timeouts := time.Now(), 0; ; {
+		attempt, cancel := q.bound(ctx, usual()<<timeouts)
 		err := move(attempt)
 		if attempt.Err() != nil {
-			allowed *= 2
+			timeouts++
 		}
 		cancel()
-		if err == nil || !passing(err) || time.Now().After(limit) || q.ctx.Err() != nil || sleep(ctx, retryPause) != nil {
+		if err == nil || !passing(err) || time.Since(began) > q.patience()+4*usual() || q.ctx.Err() != nil || sleep(ctx, retryPause) != nil {
 			return err
 		}
 	}
 }
 
 func (q *queue) putObject(ctx context.Context, meta jetstream.ObjectMeta, data []byte) error {
-	err := q.transfer(ctx, len(data), func(ctx context.Context) error {
+	err := q.transfer(ctx, func() int { return len(data) }, func(ctx context.Context) error {
 		_, err := q.objects.Put(ctx, meta, &pacedReader{bytes.NewReader(data), func() error { return q.awaitIntake(ctx) }, 0})
 		return err
 	})
@@ -109,11 +110,12 @@ func (q *queue) awaitIntake(ctx context.Context) error {
 
 // getObject reads an object that a record names. It fails with errConflict if that
 // record has been replaced or has expired, since the object may have gone with it.
-func (q *queue) getObject(ctx context.Context, name, subject string, seq uint64) (data []byte, err error) {
+func (q *queue) getObject(ctx context.Context, name, subject string, seq uint64) ([]byte, error) {
+	var data bytes.Buffer
 	outdated := false
-	err = q.transfer(ctx, 0, func(ctx context.Context) (err error) {
+	err := q.transfer(ctx, data.Cap, func(ctx context.Context) (err error) {
 		// A replica that lags says "not found" too, which passes.
-		if data, err = q.objects.GetBytes(ctx, name); err != nil {
+		if err = q.objects.read(ctx, name, &data); err != nil {
 			m, unknown := q.last(ctx, q.stream, subject)
 			if outdated = unknown == nil && (m == nil || m.Sequence > seq); outdated {
 				return nil
@@ -126,7 +128,25 @@ func (q *queue) getObject(ctx context.Context, name, subject string, seq uint64)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot get %s from the object store: %w", name, err)
 	}
-	return data, nil
+	return data.Bytes(), nil
+}
+
+// read is the library's GetBytes, whose buffer would grow to several times the size.
+func (o objects) read(ctx context.Context, name string, into *bytes.Buffer) error {
+	object, err := o.Get(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer object.Close()
+	info, err := object.Info()
+	if err != nil {
+		return err
+	}
+	const largest = 1 << 30 // more than an input and its result
+	into.Reset()
+	into.Grow(int(min(info.Size, largest)) + bytes.MinRead)
+	_, err = into.ReadFrom(object)
+	return err
 }
 
 // describeObject returns nil if there is no such object.

@@ -66,7 +66,9 @@ func (s *site) startBoss(i int) {
 	options := s.options
 	options.URL = s.wires[i].url
 	m := join(s.t, options, workers(2))
-	s.bosses[i].Store(&m)
+	if s.bosses[i].Store(&m); realTime {
+		s.doom(i)
+	}
 }
 
 // doom gives a boss the lease of the options, and returns its process.

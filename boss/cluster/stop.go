@@ -115,6 +115,9 @@ func (q *queue) stopPart(ctx context.Context, p *part, stop *pb.Stop, bosses *ro
 	if isLoose(p.subject) {
 		return cmp.Or(q.admit(ctx, doubtTime, p), errConflict) // the jobs have moved
 	}
+	if len(p.Runs)+len(stop.Ids) > mostPieces {
+		return cmp.Or(q.halve(ctx, p), errConflict)
+	}
 	remaining, err := bosses.leased(ctx, p)
 	if err != nil {
 		return err
@@ -127,6 +130,20 @@ func (q *queue) stopPart(ctx context.Context, p *part, stop *pb.Stop, bosses *ro
 	}
 	var c change
 	c.update(p)
+	return q.commitSoon(ctx, &c)
+}
+
+// Scattered cancels cut a part into pieces, and it must still fit in a message.
+// One that is held never has so many.
+const mostPieces = 8 * maxHolding
+
+// halve moves the later half of a part's jobs into a new one.
+func (q *queue) halve(ctx context.Context, p *part) error {
+	ids := idsOf(p.Runs)
+	front, back := divide(p.Runs, first(ids, ids.Len()/2))
+	var c change
+	q.enqueue(&c, p.with(back))
+	c.update(p.with(front))
 	return q.commitSoon(ctx, &c)
 }
 

@@ -37,6 +37,7 @@ func cluster(b *bench) (rows []row, err error) {
 			row{work: durability.name + ": tiny jobs, to the stored result; 1,000 a call", unit: "/s", ours: lone.tiny("200000", "1000", "1"), peers: asynq, must: durability.must},
 			row{work: durability.name + ": the same, one a call from 64 goroutines", unit: "/s", ours: lone.tiny("30000", "1", "64"), peers: asynq, must: durability.must},
 			row{work: durability.name + ": 1,000 a call, on three servers", unit: "/s", ours: three.tiny("200000", "1000", "1")},
+			row{work: durability.name + ": one a call from 64 goroutines, on three servers", unit: "/s", ours: three.tiny("30000", "1", "64")},
 			row{work: durability.name + ": 100 ms jobs on four bosses and three servers, of four times one boss", unit: "%", ours: three.scaling, bound: 90, rounds: 3},
 			row{work: durability.name + ": one `submit --wait`, on three servers", unit: "ms", lowerIsBetter: true, ours: func() (float64, error) {
 				return three.with(1, "2", func(d *served) (float64, error) { return d.milliseconds(`^ok$`, "submit", "--wait", "echo", "ok") })
