@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -68,8 +69,12 @@ const shortLease = 2 * time.Second
 // setLease returns when the boss has told the others.
 func (m member) setLease(t *testing.T, js jetstream.JetStream, lease time.Duration) {
 	t.Helper()
+	wait := time.Second // a request may be lost, or just slow
 	until(t, "a new lease", func() bool {
-		_, err := js.Conn().Request(cluster.LeaseSubject(m.pid), []byte(lease.String()), time.Second)
+		_, err := js.Conn().Request(cluster.LeaseSubject(m.pid), []byte(lease.String()), wait)
+		if errors.Is(err, nats.ErrTimeout) {
+			wait *= 2
+		}
 		return err == nil
 	})
 }

@@ -83,7 +83,7 @@ func TestAFullQueueRefusesJobsAndLosesNone(t *testing.T) {
 	var accepted []client.JobID
 	for err := error(nil); err == nil; {
 		var ids []client.JobID
-		ids, err = Act.Enqueue(t.Context(), front.Pool, client.Filing{Private: true}, Part{Vice: strings.Repeat("x", 32_000)})
+		ids, err = Act.With(client.Options{PerWorker: 16}).Enqueue(t.Context(), front.Pool, client.Filing{Private: true}, Part{Vice: strings.Repeat("x", 32_000)})
 		if accepted = append(accepted, ids...); err != nil {
 			Refused(t, err, "is full")
 		}
