@@ -49,7 +49,10 @@ func TestAuditEveryMailsOnlyChanges(t *testing.T) {
 	box, mailFlags := mailbox(t)
 	// Each round takes the next inventory. The stand-in for ssh lets only "good" in.
 	dir := t.TempDir()
-	if err := os.WriteFile(dir+"/ssh", []byte("#!/bin/sh\ncase $* in -G*) ;; *good*) exec sh ;; *) exit 255 ;; esac\n"), 0o700); err != nil {
+	syscall.ForkLock.RLock() // a child of another test must not inherit it open, or it cannot be run
+	err := os.WriteFile(dir+"/ssh", []byte("#!/bin/sh\ncase $* in -G*) ;; *good*) exec sh ;; *) exit 255 ;; esac\n"), 0o700)
+	syscall.ForkLock.RUnlock()
+	if err != nil {
 		t.Fatal(err)
 	}
 	rounds := "good bad bad worse - - good good"

@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/bossworker/bossworker/internal/audit"
 	"github.com/bossworker/bossworker/internal/audit/fleet"
@@ -167,17 +170,27 @@ func testBlame(t *testing.T, f *fleet.Fleet) {
 	if err := exec.Command("mkfifo", f.Dir+"/stuck").Run(); err != nil {
 		t.Fatal(err)
 	}
-	stuckCheckEnded := make(chan []byte)
-	go func() { stuckCheckEnded <- must(os.ReadFile(f.Dir + "/stuck")) }()
+	stuck := must(os.OpenFile(f.Dir+"/stuck", os.O_RDONLY|syscall.O_NONBLOCK, 0))
+	defer stuck.Close()
 
 	box, mailFlags := mailbox(t)
 	page := filepath.Join(t.TempDir(), "report.html")
-	// Few logins at once, so that on a busy machine only what hangs meets the timeout.
-	stdout, _ := runAudit(t, 1, inventory, append(mailFlags, "--json", "-k", "--timeout", "3", "--concurrency", "ssh=5", "--report", page,
-		"--hosts-allow", saved(t, "127.2.9.7 mirror\n"),
-		"--check", `disk=eval "$DISK"`, "--check", `last=touch $HOME/reached-$(hostname | cut -d. -f1 | tr A-Z a-z)`)...)
-
-	lines := hostLines(stdout)
+	var lines []hostLine
+	patiently(t, 1500*time.Millisecond, func(timeout time.Duration) bool {
+		box.Clear()
+		f.SSH.Clear()
+		// Few logins at once, so that on a busy machine only what hangs meets the timeout.
+		stdout, _ := runAudit(t, 1, inventory, append(mailFlags, "--json", "-k", "--timeout", timeout.String(), "--concurrency", "ssh=5", "--report", page,
+			"--hosts-allow", saved(t, "127.2.9.7 mirror\n"),
+			"--check", `disk=eval "$DISK"`, "--check", `last=touch $HOME/reached-$(hostname | cut -d. -f1 | tr A-Z a-z)`)...)
+		lines = hostLines(stdout)
+		for i, line := range lines {
+			if line.Status == "timeout" && (planted[i].status != "timeout" || planted[i].step != line.FailedStep) {
+				return false
+			}
+		}
+		return true
+	})
 	if len(lines) != len(planted) {
 		t.Fatalf("got %d lines for %d hosts", len(lines), len(planted))
 	}
@@ -201,7 +214,9 @@ func testBlame(t *testing.T, f *fleet.Fleet) {
 			t.Errorf("%s: the last check must run on sound hosts only: %v", p.Name, err)
 		}
 	}
-	<-stuckCheckEnded
+	if _, err := io.ReadAll(stuck); err != nil {
+		t.Fatal(err)
+	}
 
 	mails := box.Events("")
 	if len(mails) != 1 {

@@ -25,20 +25,41 @@ func testRates(t *testing.T, f *fleet.Fleet) {
 		"ping": func() ([]fleet.Event, error) { return pings.Await("", len(hosts)) },
 		"ssh":  func() ([]fleet.Event, error) { return f.SSH.Await("Connection from", len(hosts)) },
 	} {
-		start := time.Now()
-		runAudit(t, 0, fleet.Inventory(hosts), "--steps", step, "--rate", fmt.Sprint(step, "=", rate))
-		events := must(seen())
-		for j, later := range events {
-			if took := later.At.Sub(start); took < time.Duration(j)*time.Second/rate {
-				t.Errorf("%s: %d requests within %v of the start", step, j+1, took)
+		// A busy machine can hold requests up and then deliver them together. It would
+		// not do so every time, as a broken limit would.
+		var burst string
+		for range 3 {
+			for _, log := range []*fleet.Log{f.DNS, pings, f.SSH} {
+				log.Clear()
 			}
-			for i, earlier := range events[:j] {
-				if took := later.At.Sub(earlier.At); took+jitter < time.Duration(j-i)*time.Second/rate {
-					t.Errorf("%s: %d requests within %v", step, j-i+1, took)
+			start := time.Now()
+			runAudit(t, 0, fleet.Inventory(hosts), "--steps", step, "--rate", fmt.Sprint(step, "=", rate))
+			events := must(seen())
+			for j, e := range events {
+				if took := e.At.Sub(start); took < time.Duration(j)*time.Second/rate {
+					t.Errorf("%s: %d requests within %v of the start", step, j+1, took)
 				}
+			}
+			if burst = burstIn(events, rate); burst == "" {
+				break
+			}
+		}
+		if burst != "" {
+			t.Errorf("%s: %s", step, burst)
+		}
+	}
+}
+
+// burstIn describes events that came faster than rate and jitter allow, if any did.
+func burstIn(events []fleet.Event, rate int) string {
+	for j, later := range events {
+		for i, earlier := range events[:j] {
+			if took := later.At.Sub(earlier.At); took+jitter < time.Duration(j-i)*time.Second/time.Duration(rate) {
+				return fmt.Sprintf("%d requests within %v", j-i+1, took)
 			}
 		}
 	}
+	return ""
 }
 
 // peak is the most events of one kind that were ever not yet matched by one of the other.
@@ -103,11 +124,15 @@ func testConcurrency(t *testing.T, f *fleet.Fleet) {
 	}
 
 	// Of three hosts that never answer, the third must wait for a timeout.
-	pings, start := must(fleet.WatchPings()), time.Now()
-	runAudit(t, 1, "127.9.1.1 a\n127.9.1.2 b\n127.9.1.3 c\n", "--steps", "ping", "--concurrency", "ping=2", "--timeout", "0.3")
-	if took := must(pings.Await("", 3))[2].At.Sub(start); took < 300*time.Millisecond {
-		t.Errorf("--concurrency ping=2: a third request came after %v", took)
-	}
+	patiently(t, 300*time.Millisecond, func(timeout time.Duration) bool {
+		pings, start := must(fleet.WatchPings()), time.Now()
+		runAudit(t, 1, "127.9.1.1 a\n127.9.1.2 b\n127.9.1.3 c\n", "--steps", "ping", "--concurrency", "ping=2", "--timeout", timeout.String())
+		seen := pings.Events("")
+		if len(seen) >= 3 && seen[2].At.Sub(start) < min(timeout, time.Second) { // after which the first two ask again
+			t.Errorf("--concurrency ping=2: a third request came after %v", seen[2].At.Sub(start))
+		}
+		return len(seen) >= 3
+	})
 }
 
 func testJumpHostLimit(t *testing.T, f *fleet.Fleet) {

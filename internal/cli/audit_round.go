@@ -132,7 +132,7 @@ func (a *auditCommand) visit(s *runs.Session, visits []audit.Visit) (alert.Alert
 }
 
 func describeHost(v audit.Verdict, job *runs.Job) {
-	job.Input, job.Status = v.Host.Name, v.Status
+	job.Input, job.Status = v.Label(), v.Status
 	var failedStep *string
 	if step, failed := v.FailedStep(); failed {
 		failedStep, job.Error = &step.Name, step.Name+": "+step.Summary()

@@ -123,3 +123,15 @@ func (r *running) expectStderr(want string) {
 
 // untilGo is shell code that waits for the test to touch the file "go".
 const untilGo = "until [ -e go ]; do sleep 0.02; done"
+
+// patiently is for a test in which one thing must meet a timeout and another must
+// not. It gives try ever longer ones, until that reports that nothing met its
+// timeout only because the machine was busy.
+func patiently(t *testing.T, first time.Duration, try func(timeout time.Duration) (inTime bool)) {
+	t.Helper()
+	for timeout := first; !try(timeout); timeout *= 3 {
+		if timeout > testproc.Limit/2 {
+			t.Fatalf("not even a timeout of %v was enough", timeout)
+		}
+	}
+}

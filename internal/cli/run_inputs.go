@@ -71,6 +71,8 @@ type plan struct {
 	// doubt says why the latest row may be no input at all, or not the one that was
 	// meant. Its job then fails without running, so that nothing is guessed or dropped.
 	doubt func(row []string) string
+	// listed is true of one list on the command line, which is small enough to read whole.
+	listed bool
 }
 
 // plan parses the command and opens its inputs.
@@ -117,14 +119,15 @@ func (o *runOptions) plan(args []string) (*plan, error) {
 		}
 		items[i] = o.items(lines)
 	}
-	return &plan{command, input.Product(items...), func(row []string) string {
+	doubt := func(row []string) string {
 		for i, item := range row {
 			if sources[i].path != "" && !o.nul && command.Uses(i) && endsInStraySpace(item) {
 				return "the input ends in a space; --trim drops it, and --verbatim keeps it"
 			}
 		}
 		return ""
-	}}, nil
+	}
+	return &plan{command: command, rows: input.Product(items...), doubt: doubt, listed: len(sources) == 1 && sources[0].path == ""}, nil
 }
 
 // mostAtOnce lowers -j to the number of inputs, if that is known, so that no worker

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"math"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -64,7 +65,7 @@ func (o *runOptions) run(args []string) (err error) {
 	r.outputs.tag, r.outputs.live, r.outputs.ordered = o.tag, o.lineBuffer, o.KeepOrder
 	defer r.outputs.spool.Close()
 
-	outcome := runs.Do(session, runs.Spec[command.Job, command.Exit]{
+	spec := runs.Spec[command.Job, command.Exit]{
 		Title: strings.TrimSpace("bossworker run " + text.Clip(template.Join(r.command.Words), 500)),
 		Task: command.Task.With(session.Options("")).OnOutput(func(_ command.Job, output client.Output) {
 			if err := r.outputs.receive(output); err != nil {
@@ -75,7 +76,15 @@ func (o *runOptions) run(args []string) (err error) {
 		Describe: r.describe,
 		Print:    func(*runs.Job) error { return r.outputs.print(r.output) },
 		Done:     r.done,
-	})
+	}
+	if plan.listed { // so that every input has a result, however early the run stops
+		r.outputs.atOnce = math.MaxInt
+		for job := range spec.Stream { //nolint:errcheck // only a file can be bad
+			spec.List = append(spec.List, job)
+		}
+		spec.Stream = nil
+	}
+	outcome := runs.Do(session, spec)
 	if n := r.skipped.Load(); n > 0 {
 		outcome.Notes = append(outcome.Notes, text.Count(int(n), "input")+" done in an earlier run")
 	}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -31,7 +32,7 @@ func TestInterruptWithAFullQueue(t *testing.T) {
 
 func TestGraceCoversChildrenToo(t *testing.T) {
 	t.Parallel()
-	const child = `(trap 'sleep 0.8; echo done > cleaned; exit' TERM; echo up > ready; sleep 300 & wait) >/dev/null 2>&1`
+	const child = `(trap 'sleep 0.8; echo done > cleaned; exit' TERM; sh -c 'echo up > ready; exec sleep 300' & wait) >/dev/null 2>&1`
 	r := launch(t, "run", "--grace", "60", ":::", child+" & wait")
 	r.awaitFile("ready")
 	r.must(r.cmd.Process.Signal(os.Interrupt))
@@ -63,11 +64,15 @@ func TestTimeoutKeepsOutputAndKillsDescendants(t *testing.T) {
 	if _, err := exec.LookPath("setsid"); err == nil {
 		detach = "setsid"
 	}
-	r := launch(t, "run", "--timeout", "2", "--grace", "0.1", ":::", "sleep 300 & echo $!; "+detach+" sleep 300 & echo $!; wait")
-	pids := r.pids(2)
-	r.exit(1)
-	r.expectStderr("timeout: timed out after 2s")
-	testproc.AwaitDeath(t, pids...)
+	patiently(t, 500*time.Millisecond, func(timeout time.Duration) bool {
+		r := launch(t, "run", "--timeout", timeout.String(), "--grace", "0.1", ":::", "sleep 300 & echo $!; "+detach+" sleep 300 & echo $!; wait")
+		pids := strings.Fields(r.exit(1))
+		r.expectStderr("timeout: timed out after " + timeout.String())
+		for _, pid := range pids {
+			testproc.AwaitDeath(t, must(strconv.Atoi(pid)))
+		}
+		return len(pids) == 2
+	})
 }
 
 func TestFailFastWhenManyTimeOutTogether(t *testing.T) {

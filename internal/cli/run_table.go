@@ -26,27 +26,31 @@ func (o *runOptions) planTable(config template.Config, path string) (*plan, erro
 	rows := func(yield func([]string, error) bool) {
 		for ; ; read++ {
 			row, err := table.Next()
-			for err == nil && len(row) < config.Width {
-				if command.Uses(len(row)) && (o.verbatim || asideIn(append(row, ""), read == 0) == "") {
-					err = table.Errorf("has no cell for the column %s", table.Header[len(row)])
-				}
-				row = append(row, "")
+			if errors.Is(err, io.EOF) {
+				return
 			}
-			for i, cell := range row {
+			given := len(row)
+			row = append(row, make([]string, config.Width-given)...)
+			runs := o.verbatim || asideIn(row, read == 0) == ""
+			for i := 0; i < len(row) && err == nil && runs; i++ {
 				if o.trim {
-					row[i] = strings.TrimSpace(cell)
+					row[i] = strings.TrimSpace(row[i])
 				}
-				if row[i] == "" && !emptyNoted && command.Uses(i) {
+				switch {
+				case row[i] != "" || !command.Uses(i):
+				case i >= given:
+					err = table.Errorf("has no cell for the column %s", table.Header[i])
+				case !emptyNoted:
 					emptyNoted = true
 					o.notes.add("the column %s was empty on line %d", text.Line(table.Header[i]), table.Line())
 				}
 			}
-			if errors.Is(err, io.EOF) || !yield(row, err) || err != nil {
+			if !yield(row, err) || err != nil {
 				return
 			}
 		}
 	}
-	return &plan{command, rows, func(row []string) string { return asideIn(row, read == 0) }}, nil
+	return &plan{command: command, rows: rows, doubt: func(row []string) string { return asideIn(row, read == 0) }}, nil
 }
 
 func asideIn(row []string, first bool) string {

@@ -3,7 +3,9 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,7 +49,9 @@ Each gets a line with a verdict, the URL and any cause, separated by tabs:
 
 func checkURLs(flags *runs.Flags, path string) error {
 	lines, err := openLines(path, false)
-	if err != nil {
+	if err != nil && strings.Contains(path, "://") {
+		return fmt.Errorf("%w; urls reads a list, so for one use: echo URL | bossworker urls", err)
+	} else if err != nil {
 		return err
 	}
 	session, err := runs.Open(flags, runs.PoolConfig{})

@@ -26,9 +26,9 @@ type urlResult struct {
 	Attempts                      int
 }
 
-func checkList(t *testing.T, status int, list []string, flags ...string) (results []urlResult) {
+func checkList(t *testing.T, status int, list []string) (results []urlResult) {
 	t.Helper()
-	r := launch(t, append([]string{"urls", "--json", "-k"}, flags...)...)
+	r := launch(t, "urls", "--json", "-k")
 	r.send(strings.Join(list, "\n"))
 	r.must(r.stdin.Close())
 	for line := range strings.Lines(r.exit(status)) {
@@ -102,19 +102,28 @@ func TestVerdicts(t *testing.T) {
 
 func TestVerdictsArePrintedAsTheyCome(t *testing.T) {
 	t.Parallel()
+	answer := make(chan struct{}, 1)
 	site := serveHTTP(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/silent" {
-			<-r.Context().Done()
+			select {
+			case <-answer:
+			case <-r.Context().Done():
+			}
 		}
 		awkwardSite(w, r)
 	}).URL
-	r := launch(t, "urls", "--timeout", "2")
+	r := launch(t, "urls", "--timeout", "0")
 	r.send("\ufeffURL\r\n# a comment\r\n" + site + "/silent\r\n\r\n  \"" + site + "/code/404\" \r\n")
 	r.must(r.stdin.Close())
 	r.expectLine("missing\t" + site + "/code/404\tHTTP 404 Not Found")
-	r.expectLine("unknown\t" + site + "/silent\ttimed out after 2s")
+	answer <- struct{}{}
+	r.expectLine("exists\t" + site + "/silent")
 	r.exit(1)
 	r.expectStderr("2 URLs in")
+
+	r = launch(t, "urls", "--timeout", "0.05")
+	r.send(site + "/silent\n")
+	r.expectLine("unknown\t" + site + "/silent\ttimed out after 50ms")
 }
 
 func TestThirtyTwoAtOnceOnReusedConnections(t *testing.T) {
@@ -166,9 +175,16 @@ func TestRetryAfter(t *testing.T) {
 		t.Errorf("got %+v", results)
 	}
 	// A wait that does not fit the timeout takes another attempt.
-	if r := checkList(t, 0, []string{site + "/2"}, "--timeout", "2", "--attempts", "2")[0]; r.Attempts != 2 {
-		t.Errorf("got %+v", r)
-	}
+	first.Clear()
+	patiently(t, time.Second, func(timeout time.Duration) bool {
+		r := launch(t, "urls", "--json", "--timeout", timeout.String(), "--attempts", "2")
+		r.send(fmt.Sprintln(site + "/" + fmt.Sprint(timeout.Seconds())))
+		line := r.line()
+		if !strings.Contains(line, `"attempts":2`) {
+			t.Errorf("got %s", line)
+		}
+		return strings.Contains(line, `"verdict":"exists"`)
+	})
 }
 
 func TestCertificatesAreVerified(t *testing.T) {

@@ -113,7 +113,8 @@ func (t *Table) Next() ([]string, error) {
 		}
 		if width := len(t.Header); len(row) > width {
 			if !blank(row[width:]) {
-				return nil, t.Errorf("has %d cells, but the header has %d: put a cell that holds %q in double quotes", len(row), width, t.csv.Comma)
+				return nil, t.Errorf("has %d cells, but the header has %d: put a cell that holds %q in double quotes, or remove line %d if that is a title",
+					len(row), width, t.csv.Comma, t.offset)
 			}
 			row = row[:width]
 		}

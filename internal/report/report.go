@@ -7,10 +7,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -91,16 +88,6 @@ type Cell struct {
 	Note   string
 }
 
-// Check tells at the start of a run whether Save could write path at its end.
-func Check(path string) error {
-	return replace(path, nil)
-}
-
-// Save writes the page to path. A reader sees the old page or the new, whole.
-func (r *Run) Save(path string) error {
-	return replace(path, r.Write)
-}
-
 // Write writes the page. All text from the run is data for the page's script,
 // which shows it only as text nodes; encoding/json escapes every "<" in it.
 func (r *Run) Write(w io.Writer) error {
@@ -129,43 +116,4 @@ func (r *Run) Write(w io.Writer) error {
 	}
 	_, _ = out.WriteString(after)
 	return errors.Join(err, out.Flush())
-}
-
-// replace writes beside path and renames; with a nil write it only tries.
-func replace(path string, write func(io.Writer) error) (err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("cannot write the report %s: %w", path, text.WithoutPath(err))
-		}
-	}()
-	target := path
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		target = resolved
-	}
-	name, flags := target+"."+rand.Text()[:8]+".tmp", os.O_WRONLY|os.O_CREATE|os.O_EXCL
-	old, statErr := os.Stat(path)
-	if statErr == nil && !old.Mode().IsRegular() { // a device or a pipe must stay one
-		if write == nil && !old.IsDir() {
-			return nil
-		}
-		name, target, flags = path, path, os.O_WRONLY
-	}
-	mode := os.FileMode(0o666)
-	if statErr == nil {
-		mode = old.Mode().Perm()
-	}
-	f, err := os.OpenFile(name, flags, mode)
-	if err != nil {
-		return err
-	}
-	if name != target {
-		defer func() { _ = os.Remove(name) }()
-	}
-	if write == nil {
-		return f.Close()
-	}
-	if err := errors.Join(write(f), f.Close()); err != nil || name == target {
-		return err
-	}
-	return os.Rename(name, target)
 }
