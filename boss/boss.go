@@ -11,6 +11,7 @@ package boss
 import (
 	"log/slog"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,6 +33,7 @@ type boss struct {
 	connected atomic.Bool
 	ownerGone chan struct{}
 	daemon    *daemon                  // nil for the boss of a pool
+	relays    sync.WaitGroup           // of dead workers whose stderr is still being passed on
 	tasks     atomic.Pointer[taskList] // of the latest worker to start
 
 	// The rest belongs to the goroutine in run.
@@ -89,7 +91,7 @@ func serve() error {
 		process.Family{Mark: process.OwnMark()}.SweepOrphans()
 		process.Reap()
 	}
-	b.end()
+	b.end(orphaned)
 	// Sending only queues. The application kills the boss when it has heard all.
 	if err = <-served; b.connected.Load() {
 		<-b.ownerGone
@@ -105,7 +107,7 @@ func (b *boss) register(s *grpc.Server) {
 }
 
 // end tells everyone that the boss has stopped. Events go nowhere from now on.
-func (b *boss) end() {
+func (b *boss) end(orphaned <-chan struct{}) {
 	if b.daemon != nil {
 		b.daemon.lastRound()
 	}
@@ -117,6 +119,12 @@ func (b *boss) end() {
 		if err := b.daemon.close(); err != nil {
 			b.log(slog.LevelError, "closing the queue", err.Error())
 		}
+	}
+	relayed := make(chan struct{})
+	go func() { b.relays.Wait(); close(relayed) }()
+	select {
+	case <-relayed:
+	case <-orphaned:
 	}
 	b.owner.end()
 }

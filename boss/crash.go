@@ -6,8 +6,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/bossworker/bossworker/internal/clock"
 	"github.com/bossworker/bossworker/internal/process"
@@ -24,35 +22,6 @@ const (
 var crashOpenings = []string{
 	"panic: ", "fatal error: ", "runtime: ", "unexpected fault address ",
 	"SIGSEGV: ", "SIGBUS: ", "SIGABRT: ", "SIGILL: ", "SIGFPE: ", "SIGTRAP: ", "SIGSYS: ", "SIGQUIT: ",
-}
-
-// A relay passes a worker's stderr on to ours, and keeps what would explain a crash.
-type relay struct {
-	pipe *os.File
-	done chan struct{}
-
-	mu        sync.Mutex
-	lastClaim func() time.Duration // nil once the ledger may be gone
-	recent    []byte               // the end of what was written, or else a report from its lead on
-	opening   int                  // where in recent the report begins; -1 if there is none
-	writtenAt time.Duration
-	dumping   bool // the runtime has gone on to the goroutines that did not crash
-}
-
-func startRelay(pipe *os.File, lastClaim func() time.Duration) *relay {
-	r := &relay{pipe: pipe, done: make(chan struct{}), lastClaim: lastClaim, opening: -1}
-	go func() {
-		defer close(r.done)
-		defer pipe.Close()
-		for buffer := make([]byte, 16<<10); ; {
-			n, err := pipe.Read(buffer)
-			if err != nil {
-				return
-			}
-			_, _ = os.Stderr.Write(r.keep(buffer[:n]))
-		}
-	}()
-	return r
 }
 
 // keep takes in some text, and returns what to pass on.
@@ -120,16 +89,6 @@ func findOpening(text []byte) int {
 		at += len(line)
 	}
 	return -1
-}
-
-// finish returns what the dead worker wrote during its last job.
-func (r *relay) finish() []byte {
-	waitFor(r.done)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.forgetEarlierJobs()
-	r.lastClaim = nil
-	return bytes.TrimSpace(r.recent)
 }
 
 // deathOf describes a worker's end, with the lines of its report that name the cause.

@@ -109,6 +109,7 @@ func (l *link) live() (*pb.Failure, error) {
 		<-heard
 	}
 	report := relay.finish()
+	l.boss.relays.Go(func() { <-relay.drained })
 	if err != nil && !errors.Is(err, process.ErrDied) {
 		return nil, err
 	}

@@ -34,7 +34,11 @@ var (
 		fmt.Fprintln(client.Job(ctx).Stdout, "through the job's stream")
 		return n + 1, nil
 	})
+	grumble = client.Define("grumble", func(_ context.Context, n int) (int, error) { return os.Stderr.Write(make([]byte, n)) })
 )
+
+// More bytes than one pipe holds, and fewer than two.
+const grumbles = 100 << 10
 
 func init() {
 	if os.Getenv(appVariable) == "chatty" {
@@ -59,6 +63,10 @@ func runApp() {
 	switch app {
 	case "chatty":
 		fmt.Println(chatter.Map(ctx, pool, []int{1}))
+		_ = pool.Shutdown(ctx)
+	case "grumbling":
+		fmt.Println(grumble.Submit(ctx, pool, grumbles).Wait(ctx))
+		fmt.Println(pool.Shutdown(ctx))
 	case "parent":
 		fmt.Println(shell.Submit(ctx, pool, speech{Text: brood + "; echo $$; wait"}).Wait(ctx))
 	case "draining":
@@ -118,6 +126,21 @@ func TestWhatInitAndHandlersPrintReachesTheApplication(t *testing.T) {
 	must(t, cmd.Run())
 	equal(t, "stdout is whole", stdout.String() == strings.Repeat("from init\n", 3)+longLine+"through the job's stream\n[2] <nil>\n", true)
 	equal(t, "stderr is whole", stderr.String() == strings.Repeat(jsonLine, 4)+longLine, true)
+}
+
+func TestShutdownWaitsForASlowReaderOfStderr(t *testing.T) {
+	t.Parallel()
+	needLinux(t)
+	cmd, _ := app(t, "grumbling", newStage(t))
+	stderr, err := cmd.StderrPipe()
+	must(t, err)
+	line := launch(t, cmd)
+	equal(t, "result", line(), fmt.Sprintln(grumbles, nil))
+	time.Sleep(500 * time.Millisecond) // longer than a dead worker's last words are waited for
+	text, err := io.ReadAll(stderr)
+	must(t, err)
+	equal(t, "bytes on stderr", len(text), grumbles)
+	equal(t, "Shutdown", line(), "<nil>\n")
 }
 
 func TestMistakesNameTheCure(t *testing.T) {

@@ -247,7 +247,11 @@ func TestStartReturnsTheCause(t *testing.T) {
 	} {
 		s := newStage(t)
 		s.write("broken", vice)
-		_, err := tryStart(t, client.Config{Workers: 2, StartTimeout: 2 * time.Second, Setup: stageSetup{Broken: s.path("broken"), Log: s.path("log")}})
+		config := client.Config{Workers: 2, Setup: stageSetup{Broken: s.path("broken"), Log: s.path("log")}}
+		if vice == "hang" {
+			config.StartTimeout = 2 * time.Second
+		}
+		_, err := tryStart(t, config)
 		if err == nil || !strings.Contains(err.Error(), text) || errors.Is(err, errNotFound) != (vice == "sentinel") {
 			t.Errorf("%s: Start gave %v", vice, err)
 		}

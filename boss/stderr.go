@@ -1,0 +1,72 @@
+package boss
+
+import (
+	"bytes"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// The most that a pipe can be made to hold, unless the system is told otherwise.
+const largestPipe = 1 << 20
+
+// A relay passes a worker's stderr on to ours, and keeps what would explain a crash.
+type relay struct {
+	pipe    *os.File
+	drained chan struct{} // all that the worker itself wrote has been passed on
+
+	mu        sync.Mutex
+	lastClaim func() time.Duration // nil once the ledger may be gone
+	recent    []byte               // the end of what was written, or else a report from its lead on
+	opening   int                  // where in recent the report begins; -1 if there is none
+	writtenAt time.Duration
+	dumping   bool // the runtime has gone on to the goroutines that did not crash
+}
+
+func startRelay(pipe *os.File, lastClaim func() time.Duration) *relay {
+	r := &relay{pipe: pipe, drained: make(chan struct{}), lastClaim: lastClaim, opening: -1}
+	go func() {
+		defer pipe.Close()
+		buffer := make([]byte, 16<<10)
+		r.pass(buffer, pipe.Read)
+		// The worker is dead, and the rest of what it wrote is in the pipe. Something
+		// that it has left behind may go on writing, so no end of file need come.
+		_ = pipe.SetReadDeadline(time.Time{})
+		left := largestPipe
+		r.pass(buffer, func(p []byte) (n int, err error) {
+			n, err = readAtOnce(pipe, p[:min(len(p), left)])
+			left -= n
+			return n, err
+		})
+		close(r.drained)
+		r.pass(buffer, pipe.Read)
+	}()
+	return r
+}
+
+// pass relays text until read gives none.
+func (r *relay) pass(buffer []byte, read func([]byte) (int, error)) {
+	for n, _ := read(buffer); n > 0; n, _ = read(buffer) {
+		_, _ = os.Stderr.Write(r.keep(buffer[:n]))
+	}
+}
+
+func readAtOnce(pipe *os.File, p []byte) (n int, err error) {
+	raw, err := pipe.SyscallConn()
+	if err == nil {
+		_ = raw.Control(func(fd uintptr) { n, err = syscall.Read(int(fd), p) })
+	}
+	return max(n, 0), err
+}
+
+// finish returns what the dead worker wrote during its last job.
+func (r *relay) finish() []byte {
+	_ = r.pipe.SetReadDeadline(time.Now())
+	waitFor(r.drained)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.forgetEarlierJobs()
+	r.lastClaim = nil
+	return bytes.TrimSpace(r.recent)
+}
