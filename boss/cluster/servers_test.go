@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -8,10 +9,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 	_ "unsafe" // for linkname
@@ -52,18 +54,25 @@ func check(err error) {
 	}
 }
 
-var ports atomic.Int32
-
-// freeAddress avoids the ports that the system gives out, since a server that is
-// started again must find its own still free.
-func freeAddress() string {
-	for {
-		address := fmt.Sprint("127.0.0.1:", 10_000+(os.Getpid()*64+int(ports.Add(1)))%20_000)
-		if l, err := net.Listen("tcp", address); err == nil {
-			check(l.Close())
-			return address
-		}
+// reserveAddress keeps a port for a server, also while that is down. On Linux a
+// socket that is bound but does not listen keeps the system from giving the port
+// out, and lets the server in. One that listened would not, even after its closing,
+// if a child that was just being started had a copy.
+func reserveAddress(t *testing.T) string {
+	syscall.ForkLock.RLock()
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	syscall.CloseOnExec(fd)
+	syscall.ForkLock.RUnlock()
+	Must(t, errors.Join(err, syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1),
+		syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}})))
+	bound, err := syscall.Getsockname(fd)
+	Must(t, err)
+	if release := func() { _ = syscall.Close(fd) }; runtime.GOOS == "linux" {
+		t.Cleanup(release)
+	} else {
+		release()
 	}
+	return fmt.Sprint("127.0.0.1:", bound.(*syscall.SockaddrInet4).Port)
 }
 
 // configure writes the files of n servers that form a cluster, or of a lone one.
@@ -72,7 +81,7 @@ func configure(t *testing.T, n int, extra string) (files, addresses []string) {
 	dir := t.TempDir()
 	var routes []string
 	for range n {
-		addresses, routes = append(addresses, freeAddress()), append(routes, freeAddress())
+		addresses, routes = append(addresses, reserveAddress(t)), append(routes, reserveAddress(t))
 	}
 	for i := range n {
 		name := fmt.Sprint("n", i)
