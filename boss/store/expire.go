@@ -118,13 +118,14 @@ func (t *txn) expire(before time.Time) (more bool, err error) {
 // forget removes all trace of a batch. Its key goes with the last of its submission.
 func (t *txn) forget(batch span.Span) error {
 	jobs, results, output, keys := t.tx.Bucket(jobsBucket), t.tx.Bucket(resultsBucket), t.tx.Bucket(outputBucket), t.tx.Bucket(keysBucket)
-	var oldResults, oldOutput [][]byte
+	var oldResults []span.Span
+	var oldOutput [][]byte
 	for ids, value := range overlapping(results, batch) {
 		// One damaged record must not keep all later ones from expiring.
 		if r := new(pb.Run); parse(value, r) == nil {
 			t.totals.Ended[r.Outcome.Failure.GetStatus()] -= ids.Len()
 		}
-		oldResults = append(oldResults, spanKey(ids))
+		oldResults = append(oldResults, ids)
 	}
 	for _, id := range writers(t.tx, batch) {
 		for key := range pieces(output, id, 0) {
@@ -132,7 +133,8 @@ func (t *txn) forget(batch span.Span) error {
 		}
 	}
 	r, _ := readBatch(t.tx, batch)
-	if err := cmp.Or(each(oldResults, results.Delete), each(oldOutput, output.Delete), jobs.Delete(spanKey(batch))); err != nil || len(r.Spec.GetKey()) == 0 {
+	deleteResult := func(ids span.Span) error { return deleteRun(results, ids) }
+	if err := cmp.Or(each(oldResults, deleteResult), each(oldOutput, output.Delete), deleteRun(jobs, batch)); err != nil || len(r.Spec.GetKey()) == 0 {
 		return err
 	}
 	return forgetKey(keys, jobs, keyOf(r.Spec))

@@ -23,12 +23,17 @@ const (
 	// for its first id. In bbolt, deleted bytes would stay in free pages.
 	privateDir = "private"
 
+	// To change a page, bbolt copies and rewrites every value on it. A batch or a
+	// result of this many bytes gets pages to itself.
+	largeValue = 256 << 10
+
 	statuses = int(pb.Status_STATUS_SKIPPED) + 1
 )
 
 // The buckets. Numbers are big-endian. The key of a span is its end and then its
 // start, so that a seek finds the one that holds an id. But for the version, each
-// value is a CRC-32C and then a message.
+// value is a CRC-32C and then a message. One that is large sits alone in a bucket
+// of its key's name, under largeKey.
 var (
 	metaBucket    = []byte("meta")    // versionKey: decimal text; countsKey: Summary
 	jobsBucket    = []byte("jobs")    // a batch's span: Run, with spec and inputs. Its sequence is the last id.
@@ -42,6 +47,7 @@ var (
 
 	versionKey = []byte("version")
 	countsKey  = []byte("counts")
+	largeKey   = []byte("value")
 )
 
 var errDamaged = errors.New("a record in the state is damaged")
@@ -62,6 +68,37 @@ func keySpan(key []byte) span.Span {
 }
 
 func checksum(data []byte) uint32 { return crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)) }
+
+// putRun stores a batch or a result, whose key is new.
+func putRun(b *bbolt.Bucket, r *pb.Run) (err error) {
+	key := spanKey(span.Of(r))
+	if len(r.Inputs.GetData())+len(r.Outcome.GetOutputs().GetData()) >= largeValue {
+		if b, err = b.CreateBucket(key); err != nil {
+			return err
+		}
+		key = largeKey
+	}
+	return put(b, key, r)
+}
+
+// deleteRun undoes putRun.
+func deleteRun(b *bbolt.Bucket, ids span.Span) error {
+	key := spanKey(ids)
+	if b.Bucket(key) != nil {
+		return b.DeleteBucket(key)
+	}
+	return b.Delete(key)
+}
+
+// resolve returns a key's value, given what b itself holds for it.
+func resolve(b *bbolt.Bucket, key, value []byte) []byte {
+	if value == nil {
+		if own := b.Bucket(key); own != nil {
+			return own.Get(largeKey)
+		}
+	}
+	return value
+}
 
 func put(b *bbolt.Bucket, key []byte, m proto.Message) error {
 	value, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, 4, 64), m)
@@ -92,7 +129,7 @@ func overlapping(b *bbolt.Bucket, ids span.Span) iter.Seq2[span.Span, []byte] {
 	return func(yield func(span.Span, []byte) bool) {
 		c := b.Cursor()
 		for key, value := c.Seek(pairKey(ids.From+1, 0)); key != nil; key, value = c.Next() {
-			if s := keySpan(key); s.From >= ids.To || !yield(s, value) {
+			if s := keySpan(key); s.From >= ids.To || !yield(s, resolve(b, key, value)) {
 				return
 			}
 		}
@@ -108,7 +145,7 @@ func overlappingBackward(b *bbolt.Bucket, ids span.Span) iter.Seq2[span.Span, []
 			key, value = c.Last()
 		}
 		for ; key != nil; key, value = c.Prev() {
-			if s := keySpan(key); s.To <= ids.From || (s.From < ids.To && !yield(s, value)) {
+			if s := keySpan(key); s.To <= ids.From || (s.From < ids.To && !yield(s, resolve(b, key, value))) {
 				return
 			}
 		}
@@ -117,6 +154,6 @@ func overlappingBackward(b *bbolt.Bucket, ids span.Span) iter.Seq2[span.Span, []
 
 // readBatch returns the spec and inputs of the batch with exactly this span.
 func readBatch(tx *bbolt.Tx, batch span.Span) (*pb.Run, error) {
-	r := new(pb.Run)
-	return r, parse(tx.Bucket(jobsBucket).Get(spanKey(batch)), r)
+	r, jobs, key := new(pb.Run), tx.Bucket(jobsBucket), spanKey(batch)
+	return r, parse(resolve(jobs, key, jobs.Get(key)), r)
 }

@@ -145,6 +145,7 @@ func (s *store) check(tx *bbolt.Tx, b *bbolt.Bucket) error {
 	var previous []byte
 	read := 0
 	return b.ForEach(func(key, value []byte) error {
+		value = resolve(b, key, value)
 		if bytes.Compare(previous, key) >= 0 || (tx.Size() <= checkedSize && !intact(value) && !bytes.Equal(key, versionKey)) {
 			return errDamaged
 		}

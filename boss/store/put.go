@@ -80,7 +80,7 @@ func (t *txn) addBatch(r *pb.Run, turn uint64) error {
 	pending := &pb.Pending{Task: first.Task, Priority: first.Priority, Turn: turn, Private: r.Spec.Private, Runs: []*pb.Run{{Id: r.Id, Count: r.Count}}}
 	t.pending[batch] = pending
 	t.after = append(t.after, func() { t.line.add(pending, batch, batch) })
-	return put(t.tx.Bucket(jobsBucket), spanKey(batch), r)
+	return putRun(t.tx.Bucket(jobsBucket), r)
 }
 
 func (s *store) checkRoom(bytes int) error {

@@ -98,7 +98,7 @@ func (t *txn) end(result *pb.Run) error {
 	}
 	for _, unfinished := range within(pending, span.Of(result)) {
 		ids := span.Of(unfinished)
-		if err := put(t.tx.Bucket(resultsBucket), spanKey(ids), span.Cut(result, ids)); err != nil {
+		if err := putRun(t.tx.Bucket(resultsBucket), span.Cut(result, ids)); err != nil {
 			return err
 		}
 		t.dirty = true

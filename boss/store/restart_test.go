@@ -173,6 +173,32 @@ func TestResultsExpireWithTheirKeyAndOutput(t *testing.T) {
 	Equal(t, "the key makes new jobs", submit()[0], fmt.Sprint(ids[1499]+1))
 }
 
+var echo = client.Define("echo", func(_ context.Context, text string) (string, error) { return text, nil })
+
+func TestLargeValuesSurviveARestartAndExpire(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, 1)
+	pool := h.serve()
+	inputs := []string{"small", strings.Repeat("a", 1<<20), "between", strings.Repeat("b", 300<<10)}
+	ids := Enqueue(t, pool, echo, inputs...)
+	Fates(t, pool, ids...)
+	killBoss(t, pool)
+
+	pool = h.serve()
+	for i, record := range Find(t, pool, client.Query{Values: true}) {
+		if r := echo.Result(record); r.Err != nil || r.In != inputs[i] || r.Out != inputs[i] {
+			t.Errorf("job %d has %d bytes in and %d out: %v", i, len(r.In), len(r.Out), r.Err)
+		}
+	}
+	Equal(t, "kept", Status(t, pool).Kept, "map[ok:4]")
+	killBoss(t, pool)
+
+	h.Keep = time.Millisecond
+	pool = h.serve()
+	testproc.Until(t, "the expiry", func() bool { return len(Find(t, pool, client.Query{})) == 0 })
+	Equal(t, "kept", Status(t, pool).Kept, "map[]")
+}
+
 func TestOnlyTheLastOutputIsKept(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, 1)
