@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"flag"
 	"io"
 	"math"
 	"math/big"
 	"net/netip"
 	"net/url"
-	"os"
 	"reflect"
 	"runtime"
 	"strings"
@@ -20,13 +18,9 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 	"pgregory.net/rapid"
-)
 
-// The seed is fixed unless -rapid.seed gives another.
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	os.Exit(m.Run())
-}
+	_ "github.com/bossworker/bossworker/internal/seeded"
+)
 
 func encode[T any](v T) ([]byte, error) {
 	c, err := For[T]()

@@ -3,20 +3,14 @@ package ledger
 import (
 	"bytes"
 	"errors"
-	"flag"
-	"os"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
-)
 
-// The seed is fixed unless -rapid.seed gives another.
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	os.Exit(m.Run())
-}
+	_ "github.com/bossworker/bossworker/internal/seeded"
+)
 
 // pair returns two mappings of one ledger.
 func pair(t interface {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/pflag"
 	"pgregory.net/rapid"
+
+	_ "github.com/bossworker/bossworker/internal/seeded"
 )
 
 func parse(args string) (Flags, error) {

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "github.com/bossworker/bossworker/internal/seeded"
 )
 
 func TestSetAgreesWithAListOfIDs(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "github.com/bossworker/bossworker/internal/seeded"
 )
 
 func TestBuffersKeepTheirOwnBytes(t *testing.T) {

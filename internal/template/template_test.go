@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "github.com/bossworker/bossworker/internal/seeded"
 )
 
 func one(words ...string) Config { return Config{Words: words, Rows: 1, Width: 1} }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/rand"
 	"errors"
-	"flag"
 	"io"
 	"net"
 	"os"
@@ -16,14 +15,9 @@ import (
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
+	_ "github.com/bossworker/bossworker/internal/seeded"
 	pb "github.com/bossworker/bossworker/proto"
 )
-
-// The seed is fixed unless -rapid.seed gives another.
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	os.Exit(m.Run())
-}
 
 func TestCodecAgreesWithProtobuf(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {

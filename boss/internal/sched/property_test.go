@@ -10,13 +10,12 @@ import (
 
 	"pgregory.net/rapid"
 
+	_ "github.com/bossworker/bossworker/internal/seeded"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
-// The seed is fixed unless -rapid.seed gives another; 0 draws a fresh one.
 func TestMain(m *testing.M) {
-	_, _ = flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "1500")
-	_ = flag.Set("rapid.steps", "80")
+	_, _ = flag.Set("rapid.checks", "1500"), flag.Set("rapid.steps", "80")
 	os.Exit(m.Run())
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bossworker/bossworker/internal/audit"
 	"github.com/bossworker/bossworker/internal/audit/inventory"
+	_ "github.com/bossworker/bossworker/internal/seeded"
 )
 
 func TestFold(t *testing.T) {

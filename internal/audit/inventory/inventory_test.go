@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "github.com/bossworker/bossworker/internal/seeded"
 )
 
 func brief(hosts []Host) string {
