@@ -117,8 +117,9 @@ func (q *queue) awaitRoom(l *lane) (uint64, lane) {
 
 // draw takes a lane's tickets whenever the boss has room for them.
 func (q *queue) draw(l *lane) {
+	const mostFailures = 10
 	var consumer jetstream.Consumer
-	for {
+	for failures := 0; ; {
 		room, before := q.awaitRoom(l)
 		if room == 0 {
 			return
@@ -134,11 +135,18 @@ func (q *queue) draw(l *lane) {
 		if err == nil {
 			tickets, err = q.fetch(consumer, (room+before.yield-1)/before.yield, before.stocked)
 		}
+		if failures++; err == nil {
+			failures = 0
+		}
 		if len(tickets) > 0 {
 			q.share(l, tickets)
 			continue
 		}
-		q.demand.change(func() { l.stocked = l.heard != before.heard })
+		// A failure does not show that the lane is empty, and a new consumer may be out of
+		// reach for a moment. Lower priorities wait for it, but not for ever.
+		if err == nil || failures > mostFailures {
+			q.demand.change(func() { l.stocked = l.heard != before.heard })
+		}
 		if err != nil {
 			consumer = nil
 			_ = sleep(q.ctx, retryPause)
