@@ -43,8 +43,8 @@ func (p *Pool) connect(conn *grpc.ClientConn) {
 // Enqueue hands jobs to a daemon for good: they outlive ctx, the pool and the
 // daemon's process. It returns their ids once all are on disk; that takes a sync,
 // so pass many inputs at a time (up to 256 MiB), or call it from many goroutines.
-// After an error none was accepted, unless it came from ctx or matches
-// [ErrClosed]: a Key settles that.
+// After an error none was accepted, unless it came from ctx, matches [ErrClosed],
+// or says that a cluster has not confirmed them: a Key settles that.
 //
 // Concurrency and Rate hold across all enqueued jobs of the task's name.
 func (t Task[In, Out]) Enqueue(ctx context.Context, p *Pool, filing Filing, inputs ...In) ([]JobID, error) {
