@@ -55,3 +55,5 @@ require (
 	golang.org/x/tools v0.53.0 // indirect
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260921155816-b14227669459 // indirect
 )
+
+tool github.com/bossworker/bossworker/cmd/bossworker

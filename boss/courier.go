@@ -1,28 +1,15 @@
 package boss
 
 import (
-	"context"
 	"fmt"
 	"time"
 
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/boss/internal/sched"
 	"github.com/bossworker/bossworker/internal/span"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
-
-// A SharedQueue is one that several bosses work on. The jobs of connected clients
-// go through it too, so that they reach the others.
-type SharedQueue interface {
-	Queue
-	// Join is called once, before all else, with the number of this boss's workers
-	// and how long a revoked job may go on.
-	Join(workers int, grace time.Duration) error
-	// Attach is Put for jobs that end with this boss, and are in no list. Once it
-	// has called stored, it passes send their output as it comes, and their results.
-	// If it returns without having called stored, the jobs will not run.
-	Attach(ctx context.Context, request *pb.EnqueueRequest, stored func(span.Span), send func(*pb.FindResponse) error) error
-}
 
 // Jobs cannot be held back once they are in the queue. So a group has only as many
 // there as it expects to bring back relayBytes, within these bounds.
@@ -41,7 +28,7 @@ const (
 // A courier is the route of a guest's jobs through a shared queue.
 type courier struct {
 	*daemon
-	shared  SharedQueue
+	shared  queue.SharedQueue
 	session *session
 	groups  map[uint64]*relayed
 	behind  bool
@@ -51,7 +38,7 @@ type courier struct {
 	away    map[string]int        // jobs in the queue, by each task of their steps
 }
 
-func newCourier(d *daemon, shared SharedQueue, s *session) *courier {
+func newCourier(d *daemon, shared queue.SharedQueue, s *session) *courier {
 	return &courier{
 		daemon: d, shared: shared, session: s, groups: map[uint64]*relayed{},
 		limited: map[*relayed]struct{}{}, away: map[string]int{}, due: map[string]time.Time{},

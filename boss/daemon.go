@@ -3,7 +3,6 @@ package boss
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/process"
 	"github.com/bossworker/bossworker/internal/span"
 	"github.com/bossworker/bossworker/internal/wire"
@@ -36,7 +36,7 @@ const (
 type daemon struct {
 	boss     *boss
 	config   *pb.Daemon
-	queue    Queue
+	queue    queue.Queue
 	feed     *feed
 	listener net.Listener
 	server   *grpc.Server
@@ -54,15 +54,11 @@ type daemon struct {
 // openDaemon opens the queue first, since its lock is what keeps a second daemon out.
 func openDaemon(b *boss) (d *daemon, err error) {
 	d = &daemon{boss: b, config: b.config.Daemon, started: time.Now(), over: make(chan struct{}), guests: map[*session]struct{}{}}
-	open := openers[d.config.Queue]
-	if open == nil {
-		return nil, fmt.Errorf("this program has no queue called %q", d.config.Queue)
-	}
 	d.feed = newFeed(d)
-	if d.queue, err = open(d.config.Settings, d.feed); err != nil {
+	if d.queue, err = queue.Open(d.config.Queue, d.config.Settings, d.feed); err != nil {
 		return nil, err
 	}
-	if shared, ok := d.queue.(SharedQueue); ok {
+	if shared, ok := d.queue.(queue.SharedQueue); ok {
 		err = shared.Join(int(b.config.Workers), time.Duration(b.config.GraceNs))
 	}
 	if err == nil {

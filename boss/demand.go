@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/clock"
 	"github.com/bossworker/bossworker/internal/span"
 )
@@ -30,7 +31,7 @@ const (
 
 // An appetite is what the feed needs to work out its demand.
 type appetite struct {
-	taken, asked        Demand
+	taken, asked        queue.Demand
 	heldJobs, heldBytes int
 	quick               float64 // jobs finished lately, fading with time
 	quickAt             time.Duration
@@ -68,9 +69,9 @@ func (f *feed) settle() bool {
 	if room > 0 && f.heldJobs <= int(b.config.Workers) {
 		bytes = max(bytes, 1) // large jobs must not keep workers idle
 	}
-	var demand Demand
+	var demand queue.Demand
 	if tasks := b.tasks.Load(); tasks != nil && !b.ending && jobs > 0 && bytes > 0 {
-		demand = Demand{Jobs: f.taken.Jobs + uint64(jobs), Bytes: f.taken.Bytes + uint64(bytes), Tasks: *tasks}
+		demand = queue.Demand{Jobs: f.taken.Jobs + uint64(jobs), Bytes: f.taken.Bytes + uint64(bytes), Tasks: *tasks}
 		if len(limited) > 0 {
 			demand.Tasks = slices.DeleteFunc(slices.Clone(*tasks), func(task string) bool { return slices.Contains(limited, task) })
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/boss/internal/sched"
 	"github.com/bossworker/bossworker/internal/clock"
 	"github.com/bossworker/bossworker/internal/span"
@@ -84,7 +85,7 @@ func (f *feed) hold(r *pb.Run) {
 		failure := &pb.Failure{Status: pb.Status_STATUS_CRASHED, Message: []byte("the boss stopped before it had the job's result, so the job may have run")}
 		f.end(&pb.Run{Id: r.Id, Count: r.Count, Step: r.Step, Starts: r.Starts, Outcome: &pb.Outcome{Failure: failure}})
 	case spec.DeadlineNs != 0 && open.DeadlineNs <= 0:
-		f.end(Stopped(r, pb.Cause_CAUSE_DEADLINE))
+		f.end(queue.Stopped(r, pb.Cause_CAUSE_DEADLINE))
 	case b.ending || tasks == nil || !tasks.has(spec.Steps[0].Task):
 		f.giveBack(span.Of(r))
 	default:

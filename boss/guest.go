@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/boss/internal/sched"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -25,7 +26,7 @@ func (d door) Session(stream pb.BossService_SessionServer) error {
 		s.route = d.routeFor(s)
 		d.guests[s] = struct{}{}
 		ready := &pb.Ready{Workers: b.config.Workers, TimeoutNs: d.config.TimeoutNs, MaxQueued: d.config.MaxQueued}
-		_, ready.Cluster = d.queue.(SharedQueue)
+		_, ready.Cluster = d.queue.(queue.SharedQueue)
 		s.send(0, func(m *pb.SessionResponse) { m.Ready = ready })
 	}
 	if err := d.call(stream.Context(), welcome); err != nil {
@@ -46,7 +47,7 @@ func (d door) Session(stream pb.BossService_SessionServer) error {
 // routeFor chooses the way of a guest's jobs. They end with its connection, so
 // a queue that no other boss works on has no need to know of them.
 func (d *daemon) routeFor(s *session) route {
-	if shared, ok := d.queue.(SharedQueue); ok {
+	if shared, ok := d.queue.(queue.SharedQueue); ok {
 		return newCourier(d, shared, s)
 	}
 	v := &visit{direct: newDirect(s), daemon: d, session: s, holds: map[uint64]uint64{}, owed: map[creditKey]*debt{}}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/wire"
 )
 
@@ -31,7 +32,7 @@ type recorder struct {
 
 // A record is changes, with what to do once they are durable.
 type record struct {
-	Changes
+	queue.Changes
 	then []func()
 }
 
@@ -58,7 +59,7 @@ func (r *recorder) run(d *daemon) {
 }
 
 // persist tries until it succeeds, or until the daemon stops.
-func (r *recorder) persist(d *daemon, changes *Changes) error {
+func (r *recorder) persist(d *daemon, changes *queue.Changes) error {
 	for pause := firstRecordRetry; ; pause = min(2*pause, lastRecordRetry) {
 		began := time.Now()
 		err := d.queue.Record(r.ctx, changes)

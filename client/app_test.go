@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/internal/testproc"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 // With this variable set, the test binary plays a whole application.

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/internal/testproc"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 func TestEachViceCostsOnlyItsOwnJob(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/bossworker/bossworker/boss/store"
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/internal/daemontest"
+	"github.com/bossworker/bossworker/test/daemontest"
 )
 
 // With this variable set, each test's pool is one from Dial. Its value names the

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/internal/testproc"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 func TestMain(m *testing.M) {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/internal/testproc"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 type speech struct {

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/internal/testproc"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 type node struct {

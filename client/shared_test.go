@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/internal/testproc"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 // gatedParts returns n jobs that all wait for the gate called "all".

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/internal/testproc"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 func TestTimeoutKillsAHandlerThatIgnoresIt(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/bossworker/bossworker/internal/testproc"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 var bin string

@@ -19,7 +19,7 @@ import (
 
 	"github.com/bossworker/bossworker/boss/cluster"
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // see main_test.go
+	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // see main_test.go
 )
 
 // Check reads only the text, so none of these addresses is dialled or looked up.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/bossworker/bossworker/boss/cluster"
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // see main_test.go
+	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // see main_test.go
 )
 
 // alone fails if another attempt is alive. Its first never returns by itself.

@@ -26,15 +26,15 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/bossworker/bossworker/boss"
+	durable "github.com/bossworker/bossworker/boss/internal/queue"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
 const kind = "nats"
 
-var _ boss.SharedQueue = (*queue)(nil)
+var _ durable.SharedQueue = (*queue)(nil)
 
-func init() { boss.RegisterQueue(kind, open) }
+func init() { durable.Register(kind, open) }
 
 // A queue is one boss's end of the shared queue.
 type queue struct {
@@ -43,7 +43,7 @@ type queue struct {
 	id      uint64 // of this boss, from now until it stops
 	member  *pb.Member
 	workers atomic.Uint32
-	holder  boss.Holder
+	holder  durable.Holder
 
 	conn            *nats.Conn
 	js              jetstream.JetStream
@@ -67,7 +67,7 @@ type queue struct {
 	recording *recording // belongs to the caller of Record
 }
 
-func open(settings []byte, holder boss.Holder) (boss.Queue, error) {
+func open(settings []byte, holder durable.Holder) (durable.Queue, error) {
 	q := &queue{holder: holder, id: rand.Uint64() | 1}
 	if err := json.Unmarshal(settings, &q.Options); err != nil {
 		return nil, err
@@ -150,7 +150,7 @@ func (q *queue) Join(workers int, grace time.Duration) error {
 
 // Close gives up the lease, so that nobody has to wait for its end.
 func (q *queue) Close() error {
-	q.Want(boss.Demand{})
+	q.Want(durable.Demand{})
 	ctx, cancel := context.WithTimeout(q.ctx, q.requestTime())
 	q.loose.flush(ctx)
 	q.leftovers.flush(ctx)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/bossworker/bossworker/boss"
+	durable "github.com/bossworker/bossworker/boss/internal/queue"
 )
 
 // The tests that have the servers lend them to those inside the package.
@@ -32,7 +32,7 @@ func (o Adjustable) Queue() (string, []byte) {
 func LeaseSubject(pid int) string { return fmt.Sprint("test.lease.", pid) }
 
 func init() {
-	boss.RegisterQueue("adjustable", func(settings []byte, holder boss.Holder) (boss.Queue, error) {
+	durable.Register("adjustable", func(settings []byte, holder durable.Holder) (durable.Queue, error) {
 		opened, err := open(settings, holder)
 		if err != nil {
 			return nil, err

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/boss/cluster"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // see main_test.go
+	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // see main_test.go
 )
 
 func killBosses(t *testing.T, s *site) {

@@ -16,16 +16,16 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/bossworker/bossworker/boss"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // see main_test.go
+	durable "github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
+	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // see main_test.go
 )
 
 // These tests hold the queue itself, to stop between two of its steps.
 
 // idle is a boss that wants no jobs.
-type idle struct{ boss.Holder }
+type idle struct{ durable.Holder }
 
 func (idle) Log(slog.Level, string, string) {}
 

@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/bossworker/bossworker/boss"
+	durable "github.com/bossworker/bossworker/boss/internal/queue"
 )
 
 // demand is what the boss wants, and the lanes that may have it. Whoever has its
@@ -18,7 +18,7 @@ type demand struct {
 	mu      sync.Mutex
 	changed sync.Cond
 
-	wanted         boss.Demand
+	wanted         durable.Demand
 	tasks          map[string]bool // the wanted ones, by their tokens
 	jobs, bytes    uint64          // handed over, or about to be
 	lanes          map[laneKey]*lane
@@ -45,11 +45,11 @@ func (d *demand) change(fn func()) {
 }
 
 // Want replaces the boss's demand.
-func (q *queue) Want(wanted boss.Demand) {
+func (q *queue) Want(wanted durable.Demand) {
 	d := &q.demand
 	d.change(func() {
 		if len(wanted.Tasks) == 0 {
-			wanted = boss.Demand{Tasks: d.wanted.Tasks}
+			wanted = durable.Demand{Tasks: d.wanted.Tasks}
 		} else if !slices.Equal(wanted.Tasks, d.wanted.Tasks) {
 			d.tasks = map[string]bool{}
 			for _, task := range wanted.Tasks {

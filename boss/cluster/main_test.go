@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,8 +19,8 @@ import (
 
 	"github.com/bossworker/bossworker/boss/cluster"
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/internal/cli"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // its helpers are these tests' vocabulary
+	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // its helpers are these tests' vocabulary
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 const user, password = "boss", "secret"
@@ -36,7 +37,7 @@ func TestMain(m *testing.M) {
 	// The tests mostly wait for leases and elections, so more than one a CPU can run.
 	check(flag.Set("test.parallel", "6"))
 	cluster.NewQueue, cluster.Until = func(t *testing.T) cluster.Options { return newQueue(lone(t)) }, until
-	testscript.Main(m, map[string]func(){"bossworker": func() { os.Exit(cli.Main()) }})
+	m.Run()
 }
 
 // newQueue returns the options of a queue that no other test uses.
@@ -155,10 +156,11 @@ func TestDaemonsClients(t *testing.T) {
 
 func TestCommands(t *testing.T) {
 	t.Parallel()
+	path := filepath.Dir(testproc.Binary(t)) + string(filepath.ListSeparator) + os.Getenv("PATH")
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
-			env.Vars = append(env.Vars, "URL="+lone(t), "FRONT="+Socket(t), "BACK="+Socket(t))
+			env.Vars = append(env.Vars, "PATH="+path, "URL="+lone(t), "FRONT="+Socket(t), "BACK="+Socket(t))
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"listening": func(_ *testscript.TestScript, _ bool, sockets []string) {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/bossworker/bossworker/boss"
+	durable "github.com/bossworker/bossworker/boss/internal/queue"
 )
 
 // What the zero values of Options stand for.
@@ -56,8 +56,8 @@ func (o Options) Queue() (name string, settings []byte) {
 }
 
 func (o Options) withDefaults() Options {
-	o.Name, o.Keep, o.Lease = cmp.Or(o.Name, DefaultName), cmp.Or(o.Keep, boss.DefaultKeep), cmp.Or(o.Lease, DefaultLease)
-	o.MaxOutput = cmp.Or(o.MaxOutput, boss.DefaultMaxOutput)
+	o.Name, o.Keep, o.Lease = cmp.Or(o.Name, DefaultName), cmp.Or(o.Keep, durable.DefaultKeep), cmp.Or(o.Lease, DefaultLease)
+	o.MaxOutput = cmp.Or(o.MaxOutput, durable.DefaultMaxOutput)
 	return o
 }
 

@@ -6,9 +6,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	_ "github.com/bossworker/bossworker/internal/seeded"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
+	_ "github.com/bossworker/bossworker/test/seeded"
 )
 
 // Marking and dividing runs must come to the same as doing it job by job.

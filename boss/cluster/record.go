@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/bossworker/bossworker/boss"
+	durable "github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -14,12 +14,12 @@ import (
 // A recording is what is still to be written of one call's changes. The boss
 // repeats a call that fails, and output must not be written twice.
 type recording struct {
-	changes *boss.Changes
-	left    map[*holding]*boss.Changes
+	changes *durable.Changes
+	left    map[*holding]*durable.Changes
 }
 
 // Record writes each holding's changes, together or not at all.
-func (q *queue) Record(ctx context.Context, changes *boss.Changes) error {
+func (q *queue) Record(ctx context.Context, changes *durable.Changes) error {
 	if q.recording == nil || q.recording.changes != changes {
 		q.recording = &recording{changes, q.held.sort(changes)}
 	}
@@ -43,14 +43,14 @@ func (q *queue) Record(ctx context.Context, changes *boss.Changes) error {
 }
 
 // sort divides changes among the holdings. Those of revoked jobs are dropped.
-func (s *held) sort(changes *boss.Changes) map[*holding]*boss.Changes {
+func (s *held) sort(changes *durable.Changes) map[*holding]*durable.Changes {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	sorted := map[*holding]*boss.Changes{}
-	of := func(id uint64) *boss.Changes {
+	sorted := map[*holding]*durable.Changes{}
+	of := func(id uint64) *durable.Changes {
 		h := s.byJob[id]
 		if sorted[h] == nil {
-			sorted[h] = new(boss.Changes)
+			sorted[h] = new(durable.Changes)
 		}
 		return sorted[h]
 	}
@@ -75,7 +75,7 @@ func (s *held) sort(changes *boss.Changes) map[*holding]*boss.Changes {
 	return sorted
 }
 
-func (q *queue) record(ctx context.Context, h *holding, changes *boss.Changes) error {
+func (q *queue) record(ctx context.Context, h *holding, changes *durable.Changes) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(h.lease.ctx, cancel)()
@@ -92,7 +92,7 @@ func (q *queue) record(ctx context.Context, h *holding, changes *boss.Changes) e
 	}
 }
 
-func (q *queue) tryRecord(ctx context.Context, h *holding, changes *boss.Changes) error {
+func (q *queue) tryRecord(ctx context.Context, h *holding, changes *durable.Changes) error {
 	var c change
 	p := h.part.with(h.part.Runs)
 	p.Runs = marked(p.Runs, changes.Marks)
@@ -172,7 +172,7 @@ func marked(runs, marks []*pb.Run) []*pb.Run {
 
 // outcomes returns the first results of a part's jobs, and the jobs that go back.
 // One that goes back and should have been stopped gets a result instead.
-func (q *queue) outcomes(p *part, changes *boss.Changes) (results []*pb.Run, returned span.Set) {
+func (q *queue) outcomes(p *part, changes *durable.Changes) (results []*pb.Run, returned span.Set) {
 	open := idsOf(p.Runs)
 	for _, r := range changes.Results {
 		for _, ids := range open.Within(span.Of(r)) {
@@ -186,7 +186,7 @@ func (q *queue) outcomes(p *part, changes *boss.Changes) (results []*pb.Run, ret
 	for _, stop := range slices.Concat(p.Stops, q.notices.about(returned)) {
 		stopped, _ := divide(p.Runs, common(returned, span.FromWire(stop.Ids)))
 		for _, r := range stopped {
-			results = append(results, boss.Stopped(r, stop.Cause))
+			results = append(results, durable.Stopped(r, stop.Cause))
 			returned.Remove(span.Of(r))
 		}
 	}

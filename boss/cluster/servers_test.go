@@ -20,7 +20,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // see main_test.go
+	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // see main_test.go
 )
 
 const (

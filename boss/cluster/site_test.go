@@ -21,8 +21,8 @@ import (
 
 	"github.com/bossworker/bossworker/boss/cluster"
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // see main_test.go
 	pb "github.com/bossworker/bossworker/proto"
+	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // see main_test.go
 )
 
 // A site is servers and three bosses, each boss behind a wire of its own.

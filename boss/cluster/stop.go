@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/bossworker/bossworker/boss"
+	durable "github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -201,7 +201,7 @@ func (q *queue) end(ctx context.Context, p *part, ids span.Set, cause pb.Cause) 
 	}
 	results := make([]*pb.Run, len(stopped))
 	for i, r := range stopped {
-		results[i] = withInputsOf(boss.Stopped(r, cause), stopped[i:i+1], p.Spec)
+		results[i] = withInputsOf(durable.Stopped(r, cause), stopped[i:i+1], p.Spec)
 	}
 	var c change
 	if err := q.addResults(ctx, &c, p, results, nil); err != nil {

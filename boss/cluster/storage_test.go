@@ -11,7 +11,7 @@ import (
 
 	"github.com/bossworker/bossworker/boss/cluster"
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // see main_test.go
+	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // see main_test.go
 )
 
 func awaitEmpty(t *testing.T, options cluster.Options) {

@@ -17,8 +17,8 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // these tests are written in its words
-	"github.com/bossworker/bossworker/internal/testproc"
+	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // these tests are written in its words
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 var sample = flag.String("sample", "", "write a state in the current format to this directory, for a later version's tests")

@@ -6,7 +6,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/bossworker/bossworker/boss"
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -69,7 +69,7 @@ func (s *store) hand(batch, run *pb.Run) {
 		failure := &pb.Failure{Status: pb.Status_STATUS_FAILED, Message: []byte("the job's input cannot be read: " + err.Error())}
 		run.Inputs, run.Outcome = nil, &pb.Outcome{Failure: failure}
 		// If this fails too, the next daemon tries again.
-		s.closed.Go(func() { _ = s.Record(context.Background(), &boss.Changes{Results: []*pb.Run{run}}) })
+		s.closed.Go(func() { _ = s.Record(context.Background(), &queue.Changes{Results: []*pb.Run{run}}) })
 		return
 	}
 	run.Spec = batch.Spec

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // these tests are written in its words
-	"github.com/bossworker/bossworker/internal/testproc"
+	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // these tests are written in its words
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 var (

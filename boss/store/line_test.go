@@ -7,9 +7,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	_ "github.com/bossworker/bossworker/internal/seeded"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
+	_ "github.com/bossworker/bossworker/test/seeded"
 )
 
 func TestLineServesEveryJobOnceByPriorityAndTurn(t *testing.T) {

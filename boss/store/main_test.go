@@ -9,7 +9,7 @@ import (
 
 	"github.com/bossworker/bossworker/boss/store"
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // these tests are written in its words
+	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // these tests are written in its words
 )
 
 // With this variable set, the test binary is a daemon until its stdin ends.

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bossworker/bossworker/boss"
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
-func (s *store) Record(ctx context.Context, changes *boss.Changes) error {
+func (s *store) Record(ctx context.Context, changes *queue.Changes) error {
 	return s.change(ctx, s.joint, func(t *txn) error {
 		return cmp.Or(each(changes.Marks, t.mark), each(changes.Output, t.addOutput), each(changes.Results, t.end), each(changes.Returned, t.requeue))
 	})
@@ -131,7 +131,7 @@ func (t *txn) requeue(ids span.Span) error {
 // stop ends those of a batch's jobs that are in ids, none of which is running.
 func (t *txn) stop(pending *pb.Pending, ids span.Set, cause pb.Cause) error {
 	return each(ids, func(s span.Span) error {
-		return each(within(pending, s), func(marked *pb.Run) error { return t.end(boss.Stopped(marked, cause)) })
+		return each(within(pending, s), func(marked *pb.Run) error { return t.end(queue.Stopped(marked, cause)) })
 	})
 }
 

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/internal/daemontest" //nolint:revive // these tests are written in its words
-	"github.com/bossworker/bossworker/internal/testproc"
+	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // these tests are written in its words
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 func killBoss(t *testing.T, pool *client.Pool) {

@@ -21,7 +21,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/bossworker/bossworker/boss"
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -52,7 +52,7 @@ func (o Options) Queue() (string, []byte) {
 }
 
 func init() {
-	boss.RegisterQueue(name, func(encoded []byte, holder boss.Holder) (boss.Queue, error) {
+	queue.Register(name, func(encoded []byte, holder queue.Holder) (queue.Queue, error) {
 		var s settings
 		if err := json.Unmarshal(encoded, &s); err != nil {
 			return nil, err
@@ -65,7 +65,7 @@ func init() {
 type store struct {
 	Options
 	db       *bbolt.DB
-	holder   boss.Holder
+	holder   queue.Holder
 	readings atomic.Uint64
 
 	joint, lone chan *request // to the writer, which merges only the first kind
@@ -75,23 +75,23 @@ type store struct {
 
 	// mu guards what the writer shares.
 	mu       sync.Mutex
-	demand   boss.Demand
+	demand   queue.Demand
 	counts   *pb.Summary // as on disk, where Queued means unfinished
 	running  span.Set
 	watchers map[*watcher]struct{}
 
 	// The rest belongs to the writer.
 	line   line
-	handed boss.Demand // how much so far
+	handed queue.Demand // how much so far
 	held   span.Set
 	doomed map[pb.Cause]span.Set // held, and cancelled
 }
 
-func open(o Options, holder boss.Holder) (*store, error) {
+func open(o Options, holder queue.Holder) (*store, error) {
 	if o.Dir == "" || o.Keep < 0 || o.MaxOutput < 0 {
 		return nil, errors.New("the store needs a directory, and neither Keep nor MaxOutput may be negative")
 	}
-	o.Keep, o.MaxOutput = cmp.Or(o.Keep, boss.DefaultKeep), cmp.Or(o.MaxOutput, boss.DefaultMaxOutput)
+	o.Keep, o.MaxOutput = cmp.Or(o.Keep, queue.DefaultKeep), cmp.Or(o.MaxOutput, queue.DefaultMaxOutput)
 	s := &store{
 		Options: o, holder: holder, counts: &pb.Summary{Ended: make([]uint64, statuses)},
 		joint: make(chan *request), lone: make(chan *request), wake: make(chan struct{}, 1), closing: make(chan struct{}),
@@ -105,7 +105,7 @@ func open(o Options, holder boss.Holder) (*store, error) {
 	return s, nil
 }
 
-func (s *store) Want(d boss.Demand) {
+func (s *store) Want(d queue.Demand) {
 	s.mu.Lock()
 	s.demand = d
 	s.mu.Unlock()
@@ -135,3 +135,7 @@ func nudge(c chan<- struct{}) {
 	default:
 	}
 }
+
+// DefaultKeep is how long a result stays after its job has ended, unless
+// [Options] says otherwise.
+const DefaultKeep = queue.DefaultKeep

@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/internal/cli"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/cli"
 )
 
 func main() {

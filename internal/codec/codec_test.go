@@ -19,7 +19,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 	"pgregory.net/rapid"
 
-	_ "github.com/bossworker/bossworker/internal/seeded"
+	_ "github.com/bossworker/bossworker/test/seeded"
 )
 
 func encode[T any](v T) ([]byte, error) {

@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	_ "github.com/bossworker/bossworker/internal/seeded"
+	_ "github.com/bossworker/bossworker/test/seeded"
 )
 
 // pair returns two mappings of one ledger.

@@ -6,7 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	_ "github.com/bossworker/bossworker/internal/seeded"
+	_ "github.com/bossworker/bossworker/test/seeded"
 )
 
 func TestSetAgreesWithAListOfIDs(t *testing.T) {

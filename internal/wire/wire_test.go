@@ -15,8 +15,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
-	_ "github.com/bossworker/bossworker/internal/seeded"
 	pb "github.com/bossworker/bossworker/proto"
+	_ "github.com/bossworker/bossworker/test/seeded"
 )
 
 func TestCodecAgreesWithProtobuf(t *testing.T) {

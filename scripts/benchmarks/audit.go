@@ -5,7 +5,7 @@ import (
 	"os/exec"
 	"sync"
 
-	"github.com/bossworker/bossworker/internal/audit/fleet"
+	"github.com/bossworker/bossworker/test/fleet"
 )
 
 func init() { suites["audit"] = audit }

@@ -3,13 +3,12 @@ package main
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/internal/testproc"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 // With this variable set, the test binary is the soak itself, which needs a
@@ -38,11 +37,7 @@ func TestBriefSoak(t *testing.T) {
 			t.Parallel()
 			args := append(strings.Fields(quota), "-targets", target, "-slack", testproc.Limit.String())
 			if target == "run" {
-				program := filepath.Join(t.TempDir(), "bossworker")
-				if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, "../../cmd/bossworker").CombinedOutput(); err != nil {
-					t.Fatalf("%v: %s", err, out)
-				}
-				args = append(args, "-bossworker", program)
+				args = append(args, "-bossworker", testproc.Binary(t))
 			}
 			cmd := exec.Command(os.Args[0], args...)
 			cmd.Env = append(os.Environ(), asProgram+"=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1")

@@ -10,8 +10,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	_ "github.com/bossworker/bossworker/internal/seeded"
 	pb "github.com/bossworker/bossworker/proto"
+	_ "github.com/bossworker/bossworker/test/seeded"
 )
 
 func TestMain(m *testing.M) {

@@ -17,7 +17,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bossworker/bossworker/internal/audit/fleet"
+	"github.com/bossworker/bossworker/test/fleet"
 )
 
 // atOnce is the number of hosts that every contender works on at a time.

@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
-	_ "github.com/bossworker/bossworker/internal/command" // for the rows that submit commands
 )
 
 var (

@@ -1,0 +1,107 @@
+package alert
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/bossworker/bossworker/test/fleet"
+	"github.com/bossworker/bossworker/test/testproc"
+)
+
+func mailer(t *testing.T, password string) (*Sender, *fleet.Mailbox) {
+	t.Helper()
+	box, err := fleet.NewMailbox("127.0.0.1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(box.Close)
+	m, err := NewMail(MailSettings{
+		To: []string{"a@example.test, B <b@example.test>"}, From: "audit@example.test", Server: box.Address, Password: password,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &Sender{Mail: m}, box
+}
+
+func TestMailArrivesWithNoHeaderFromTheText(t *testing.T) {
+	sender, box := mailer(t, fleet.Password)
+	if err := sender.Tell(Alert{Kind: Failed, Subject: "é\r\nBcc: c@example.test", Body: ".\nbody\n"}); err != nil {
+		t.Fatal(err)
+	}
+	got := box.Events("")[0].Text
+	for _, want := range []string{
+		"Login: audit@example.test\n", "Rcpt: a@example.test b@example.test\n",
+		`Subject: bossworker audit: é\r\nBcc: c@example.test` + "\n", "\n\n.\nbody\n",
+	} {
+		if !strings.Contains(got, want) || strings.Contains(got, "\nBcc") {
+			t.Errorf("want %q in\n%s", want, got)
+		}
+	}
+}
+
+func TestOnlyNewsIsTold(t *testing.T) {
+	var told strings.Builder
+	sender := Sender{Command: `printf '%s:%s ' "$BOSSWORKER_ALERT" "$(cat)"`, Output: &told}
+	for i, a := range []Alert{
+		{Kind: Cleared}, {Kind: Failed, Key: "a"}, {Kind: Failed, Key: "a"}, {Kind: Failed, Key: "b"},
+		{Kind: Error, Key: "b"}, {Kind: Cleared}, {Kind: Cleared}, {Kind: Error, Key: "b"},
+	} {
+		a.Body = string(rune('0' + i))
+		if err := sender.Tell(a); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if want := "failed:1 failed:3 error:4 cleared:5 error:7 "; told.String() != want {
+		t.Errorf("got %q, want %q", told.String(), want)
+	}
+}
+
+func TestOneMeansFailingDoesNotStopTheOther(t *testing.T) {
+	sender, box := mailer(t, "")
+	sender.Command = "exit 3"
+	if err := sender.Tell(Alert{Kind: Failed}); err == nil || !strings.Contains(err.Error(), "exit status 3") || len(box.Events("")) != 1 {
+		t.Errorf("got %v and %v", err, box.Events(""))
+	}
+
+	var told strings.Builder
+	sender, _ = mailer(t, "a guess")
+	sender.Command, sender.Output = "echo told", &told
+	if err := sender.Tell(Alert{Kind: Failed}); err == nil || !strings.Contains(err.Error(), "wrong password") || told.String() != "told\n" {
+		t.Errorf("got %v and %q", err, told.String())
+	}
+}
+
+func TestACommandThatHangsLeavesNothing(t *testing.T) {
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	said, output := io.Pipe()
+	var pid int
+	read := make(chan struct{})
+	go func() {
+		_, _ = fmt.Fscanln(said, &pid)
+		close(read)
+		giveUp()
+	}()
+	if err := (&Sender{Command: "sleep 600 & echo $!; wait", Output: output}).run(ctx, Alert{}); err == nil {
+		t.Error("no error")
+	}
+	<-read
+	testproc.AwaitDeath(t, pid)
+}
+
+func TestBadSettingsNameTheirFlag(t *testing.T) {
+	to := []string{"a@example.test"}
+	for flag, settings := range map[string]MailSettings{
+		"--mail-to":   {To: []string{"a@example.test\nBcc: b@example.test"}},
+		"--mail-from": {To: to, From: "nobody"},
+		"--smtp":      {To: to, Server: "127.0.0.1:99999"},
+	} {
+		if _, err := NewMail(settings); err == nil || !strings.HasPrefix(err.Error(), flag) {
+			t.Errorf("%s: got %v", flag, err)
+		}
+	}
+}

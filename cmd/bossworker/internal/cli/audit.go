@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/alert"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/inventory"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/probe"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/input"
+)
+
+const (
+	smtpUserVariable     = "BOSSWORKER_SMTP_USER"
+	smtpPasswordVariable = "BOSSWORKER_SMTP_PASSWORD"
+)
+
+// auditCommand is one invocation of "bossworker audit".
+type auditCommand struct {
+	flags       driver.Flags
+	concurrency driver.PerStep[int]
+	every       time.Duration
+
+	inventoryPath, inventoryCommand string
+	steps, checks                   []string
+	dnsServer, hostsAllow           string
+	mail                            alert.MailSettings
+
+	plan   audit.Plan
+	alerts alert.Sender
+}
+
+func newAuditCommand() *cobra.Command {
+	a := &auditCommand{
+		flags: driver.Flags{
+			Jobs: 64, Timeout: 30 * time.Second,
+			Rate: driver.PerStep[float64]{Steps: map[string]float64{audit.DNS: 200, audit.Ping: 200, audit.SSH: 50}},
+		},
+		concurrency: driver.PerStep[int]{Steps: map[string]int{audit.SSH: 32}},
+	}
+	cmd := &cobra.Command{
+		Use:   "audit [flags] INVENTORY",
+		Short: "Check that hosts match an inventory",
+		Long: `Check that hosts match an inventory. Each host takes these steps, until one fails:
+
+  dns       its name resolves to the inventory's address
+  ping      that address answers ICMP echo
+  ssh       a login at that address works, with your ssh configuration
+  hostname  the host goes by that name
+  getent    it resolves its own name to that address
+  hosts     its /etc/hosts has only the stock lines, its own, and --hosts-allow
+  and then each --check.
+
+INVENTORY is a file, or - for stdin: CSV or TSV with name and address columns
+(and perhaps port, user, jump and skip), lines of "ADDRESS NAME", or the JSON of
+ansible-inventory --list.
+
+For mail that needs a login, set ` + smtpPasswordVariable + `, and
+` + smtpUserVariable + ` if the user is not --mail-from.`,
+		Example: `  bossworker audit hosts.csv
+  bossworker audit hosts.csv --check 'ntp=chronyc waitsync 1' --report audit.html
+  bossworker audit hosts.csv --fail-fast --mail-to ops@example.com
+  bossworker audit --inventory-command 'ansible-inventory --list' --every 10m --alert-command ./page`,
+		Args: a.takeArguments,
+		RunE: func(*cobra.Command, []string) error { return a.run() },
+	}
+	a.register(cmd)
+	return cmd
+}
+
+func (a *auditCommand) register(cmd *cobra.Command) {
+	fs := cmd.Flags()
+	a.flags.Register(fs, audit.Tasks...)
+	fs.Lookup("jobs").Usage = "audit `N` hosts at once (also -P)"
+	fs.Lookup("timeout").Usage = "give each step this `TIME`: 1.5 (seconds) or 1m30s"
+	fs.Lookup("json").Usage = "print one JSON object a line for every host"
+	fs.Var(a.concurrency.Flag(audit.Tasks...), "concurrency", "at most N hosts in a step at once, as `[STEP=]N`, for "+strings.Join(audit.Tasks, ", "))
+	fs.Var(driver.Duration(&a.every), "every", "repeat at this interval of `TIME`, reading the inventory anew")
+	fs.StringVar(&a.inventoryCommand, "inventory-command", "", "read the inventory from the output of this shell `COMMAND`")
+	fs.StringSliceVar(&a.steps, "steps", audit.BuiltIn, "take only these `STEPS`")
+	fs.StringArrayVar(&a.checks, "check", nil, "a further step, as `NAME=COMMAND`, which must exit with 0 on the host")
+	fs.StringVar(&a.dnsServer, "dns-server", "", "ask `HOST[:PORT]`, and not the system's resolver")
+	fs.StringVar(&a.plan.Login.ConfigFile, "ssh-config", "", "use this `FILE` as ssh's configuration")
+	fs.StringVar(&a.plan.Login.User, "user", "", "log in as `USER` where the inventory names none")
+	fs.BoolVar(&a.plan.Login.AcceptNewKeys, "accept-new-host-keys", false, "record the keys of unknown hosts; a changed key still fails")
+	fs.StringVar(&a.hostsAllow, "hosts-allow", "", "a hosts `FILE` of the entries that any host may have")
+	fs.StringArrayVar(&a.mail.To, "mail-to", nil, "mail the alert to this `ADDRESS`")
+	fs.StringVar(&a.mail.From, "mail-from", "", "the alert's sender `ADDRESS` (default bossworker@ this machine)")
+	fs.StringVar(&a.mail.Server, "smtp", "", "the mail server's `HOST:PORT` (default localhost:25)")
+	fs.StringVar(&a.alerts.Command, "alert-command", "", "run this shell `COMMAND` with the alert on its stdin")
+}
+
+func (a *auditCommand) takeArguments(_ *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0 && a.inventoryCommand != "":
+		return nil
+	case len(args) != 1 || a.inventoryCommand != "":
+		return errors.New("audit takes one inventory: a file, - for stdin, or --inventory-command")
+	case args[0] == "-" && a.every > 0:
+		return errors.New("--every cannot read stdin again; give a file or --inventory-command")
+	}
+	a.inventoryPath = args[0]
+	return nil
+}
+
+func (a *auditCommand) run() error {
+	if err := a.prepareAlerts(); err != nil {
+		return err
+	}
+	if err := a.preparePlan(); err != nil {
+		return a.couldNotRun(err)
+	}
+	session, err := driver.Open(&a.flags, driver.PoolConfig{Workers: audit.Workers, Setup: workerSetup{Audit: &a.plan}})
+	if err != nil {
+		return a.couldNotRun(err)
+	}
+	defer session.Close()
+	a.alerts.Output = session.Stderr()
+	return a.rounds(session)
+}
+
+func (a *auditCommand) prepareAlerts() (err error) {
+	a.alerts.Output = os.Stderr
+	a.mail.User, a.mail.Password = os.Getenv(smtpUserVariable), os.Getenv(smtpPasswordVariable)
+	// Neither ssh nor the user's commands have any need of it.
+	if err := os.Unsetenv(smtpPasswordVariable); err != nil {
+		return err
+	}
+	if len(a.mail.To) > 0 {
+		a.alerts.Mail, err = alert.NewMail(a.mail)
+	} else if a.mail.From != "" || a.mail.Server != "" {
+		err = errors.New("--mail-from and --smtp need --mail-to")
+	}
+	return err
+}
+
+func (a *auditCommand) preparePlan() (err error) {
+	a.plan.Timeout = a.flags.Timeout
+	if err := a.plan.SetSteps(a.steps, a.checks); err != nil {
+		return err
+	}
+	if err := inventory.CheckUser(a.plan.Login.User); err != nil {
+		return fmt.Errorf("--user: %w", err)
+	}
+	if info, err := os.Stat(a.inventoryPath); err == nil && a.every > 0 && info.Mode()&os.ModeNamedPipe != 0 {
+		return fmt.Errorf("--every cannot read the pipe %s again; give a file or --inventory-command", a.inventoryPath)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(a.flags.Timeout, time.Minute))
+	defer cancel()
+	if a.plan.Resolver, err = probe.NewResolver(ctx, a.dnsServer); err != nil {
+		return fmt.Errorf("--dns-server: %w", err)
+	}
+	if a.hostsAllow == "" {
+		return nil
+	}
+	file, name, err := input.Open(a.hostsAllow)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	text, err := inventory.ReadText(file, name)
+	if err != nil {
+		return err
+	}
+	if a.plan.Allowed, err = audit.ParseEntries(text); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+// Package cli is the bossworker program: its commands, flags and help.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
+)
+
+// Main runs the command that os.Args names, and returns the exit status.
+// client.Main must have been called.
+func Main() int {
+	err := newRootCommand().Execute()
+	code, show := driver.ExitCode(err)
+	if show {
+		fmt.Fprintln(os.Stderr, "bossworker:", text.Lines(strings.TrimSuffix(err.Error(), "\n")))
+	}
+	return code
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "bossworker",
+		Short: "Run many jobs at once, and get exactly one answer for each",
+		Long: `Run many jobs at once, and get exactly one answer for each.
+
+Exit status: 0 all jobs ok; 1 some were not; 2 bad usage or input, or bossworker
+itself failed; 124 the deadline passed; 128+N after signal N.`,
+		Example: `  bossworker run gzip -k {} ::: *.log
+  find . -name '*.png' -print0 | bossworker run -0 -j 8 --timeout 30 optipng
+  bossworker urls links.txt --report links.html`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		Args:          unknownCommand,
+		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+
+		SuggestionsMinimumDistance: 2,
+	}
+	root.SetFlagErrorFunc(explainFlag)
+	root.AddCommand(
+		newRunCommand(),
+		newURLsCommand(),
+		newAuditCommand(),
+		newServeCommand(),
+		newSubmitCommand(),
+		newWaitCommand(),
+		newStatusCommand(),
+		newLogsCommand(),
+		newCancelCommand(),
+	)
+	return root
+}
+
+func version() string {
+	module := "(devel)"
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		module = info.Main.Version
+	}
+	return fmt.Sprintf("%s (%s %s/%s)", module, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+func unknownCommand(root *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	return fmt.Errorf("unknown command %q; %s", args[0], advice(root, "", root.SuggestionsFor(args[0])))
+}
+
+// explainFlag adds the flag that was probably meant, or where to look.
+func explainFlag(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return err
+	}
+	var similar []string
+	if name := unknown.GetSpecifiedName(); len(name) > 1 {
+		// cobra finds near misses only among commands, so pose the flags as some.
+		flags := &cobra.Command{SuggestionsMinimumDistance: 2}
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			flags.AddCommand(&cobra.Command{
+				Use: f.Name, Hidden: f.Hidden, SuggestFor: f.Annotations[elsewhere], Run: func(*cobra.Command, []string) {},
+			})
+		})
+		similar = flags.SuggestionsFor(name)
+	}
+	return fmt.Errorf("%w; %s", err, advice(cmd, "--", similar))
+}
+
+// elsewhere is the annotation that lists what other tools call a flag.
+const elsewhere = "elsewhere"
+
+func advice(cmd *cobra.Command, prefix string, similar []string) string {
+	if len(similar) > 0 {
+		return "did you mean " + prefix + similar[0] + "?"
+	}
+	return "see " + cmd.CommandPath() + " --help"
+}
+
+// sizeFlag sets a number of bytes, such as 500M.
+func sizeFlag(size *int64, least int64, want string) func(string) error {
+	return func(s string) (err error) {
+		if *size, err = units.RAMInBytes(s); err != nil || *size < least {
+			return errors.New("want " + want)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,171 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/creack/pty"
+
+	"github.com/bossworker/bossworker/test/testproc"
+)
+
+func TestJobsStartBeforeTheInputEnds(t *testing.T) {
+	t.Parallel()
+	r := launch(t, "run", "echo")
+	for _, input := range []string{"1", "2"} {
+		r.send(input + "\n")
+		r.expectLine(input)
+	}
+	r.must(r.stdin.Close())
+	r.exit(0)
+}
+
+func TestOutputIsWholeUnlessLive(t *testing.T) {
+	t.Parallel()
+	jobs := []string{":::", "echo a1; printf a; echo x > printed; " + untilGo + "; echo 2", "until [ -e printed ]; do sleep 0.02; done; echo b"}
+
+	whole := launch(t, append([]string{"run", "-j2"}, jobs...)...)
+	whole.expectLine("b")
+	whole.touch("go")
+	if rest := whole.exit(0); rest != "a1\na2\n" {
+		t.Errorf("whole: %q", rest)
+	}
+
+	live := launch(t, append([]string{"run", "-j2", "--line-buffer"}, jobs...)...)
+	if first := live.line() + live.line(); first != "a1b" && first != "ba1" {
+		t.Errorf("live: %q", first)
+	}
+	live.touch("go")
+	live.expectLine("a2")
+	live.exit(0)
+}
+
+func TestUnderKeepOrderTheFirstUnfinishedJobIsLive(t *testing.T) {
+	t.Parallel()
+	r := launch(t, "run", "-j2", "-k", "--line-buffer", ":::",
+		"echo a; "+untilGo, "echo b1; printf b; echo x > printed; until [ -e last ]; do sleep 0.02; done; echo 2")
+	r.expectLine("a")
+	r.awaitFile("printed")
+	r.touch("go")
+	r.expectLine("b1")
+	r.touch("last")
+	r.expectLine("b2")
+	r.exit(0)
+}
+
+func TestLongLinesAreNeverMixed(t *testing.T) {
+	t.Parallel()
+	const width, lines = 1_200_000, 3
+	job := fmt.Sprintf(`for i in 1 2 3; do head -c %d /dev/zero | tr '\0' {}; echo; done`, width)
+	for _, flag := range []string{"--quiet", "--line-buffer"} {
+		r := launch(t, "run", "-j4", flag, job, ":::", "a", "b", "c", "d")
+		for range 4 * lines {
+			if line := r.line(); line != strings.Repeat(line[:1], width) {
+				t.Fatalf("%s: a line of %d bytes is not one job's", flag, len(line))
+			}
+		}
+		r.exit(0)
+	}
+}
+
+func underRaceDetector() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+func TestHugeOutputArrivesInFlatMemory(t *testing.T) {
+	t.Parallel()
+	size, limit := int64(400<<20), int64(100<<20)
+	if underRaceDetector() {
+		size, limit = 64<<20, 400<<20 // the detector multiplies both time and memory
+	} else if os.Getenv("BOSSWORKER_TEST_HUGE") != "" {
+		size = 2 << 30
+	}
+	r := launch(t, "run", "head", "-c", "{}", "/dev/zero")
+	r.send(fmt.Sprintln(size))
+	if n, err := io.CopyN(io.Discard, r.stdout, size); err != nil {
+		t.Fatalf("%d bytes arrived: %v\n%s", n, err, r.file("stderr"))
+	}
+	// The input is still open, so all the processes are still there to be weighed.
+	family := []int{r.cmd.Process.Pid}
+	for i := 0; i < len(family); i++ {
+		family = append(family, testproc.Children(t, family[i], "")...)
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", family[i]))
+		var peak int64
+		_, rest, _ := strings.Cut(string(status), "VmHWM:")
+		if _, _ = fmt.Sscan(rest, &peak); peak<<10 > limit {
+			t.Errorf("a process grew to %d MiB", peak>>10)
+		}
+	}
+	r.must(r.stdin.Close())
+	if rest := r.exit(0); rest != "" {
+		t.Errorf("%d bytes too many", len(rest))
+	}
+}
+
+func TestWideInputIsReadOnlySoFarAhead(t *testing.T) {
+	t.Parallel()
+	const atOnce = 2
+	o, wide := newOutputs(io.Discard, io.Discard, atOnce), batch{bytes: maxAhead}
+	for i := range atOnce + 1 {
+		o.expect(i, wide)
+	}
+	var released atomic.Bool
+	time.AfterFunc(20*time.Millisecond, func() { // time enough for a wrong expect to return
+		released.Store(true)
+		_ = o.release(0)
+	})
+	if o.expect(atOnce+1, wide); !released.Load() {
+		t.Error("more was read before a result had made room")
+	}
+}
+
+func TestADryRunCannotDriveATerminal(t *testing.T) {
+	t.Parallel()
+	cmd := exec.Command("bossworker", "run", "--dry-run", "rm", ":::", "\x1b[2J")
+	terminal, err := pty.Start(cmd)
+	if err != nil {
+		t.Skip("needs a pseudo-terminal:", err)
+	}
+	defer terminal.Close()
+	screen, _ := io.ReadAll(terminal)
+	if err := cmd.Wait(); err != nil || string(screen) != `rm '\x1b[2J'`+"\r\n" {
+		t.Errorf("got %q, %v", screen, err)
+	}
+}
+
+func TestProgressOnATerminal(t *testing.T) {
+	t.Parallel()
+	for _, noColor := range []string{"", "1"} {
+		cmd := exec.Command("bossworker", "run", "-j1", ":::", "true", "false", untilGo+"; echo last")
+		cmd.Dir, cmd.Env = t.TempDir(), append(cmd.Environ(), "TERM=xterm", "NO_COLOR="+noColor)
+		terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 100})
+		if err != nil {
+			t.Skip("needs a pseudo-terminal:", err)
+		}
+		watchdog := time.AfterFunc(testproc.Limit, func() { _ = cmd.Process.Kill() })
+		var screen string
+		for buffer := make([]byte, 4096); err == nil; {
+			var n int
+			n, err = terminal.Read(buffer)
+			if screen += string(buffer[:n]); strings.Contains(screen, "2/3 done, 1 failed, 1 running") {
+				_ = os.WriteFile(cmd.Dir+"/go", nil, 0o600)
+			}
+		}
+		watchdog.Stop()
+		_ = terminal.Close()
+		_ = cmd.Wait()
+		erasedFirst, colored := strings.Contains(screen, " left\x1b[K\r\x1b[Klast\r\n"), strings.Contains(screen, "\x1b[31m")
+		if !erasedFirst || colored != (noColor == "") || !strings.Contains(screen, "3 jobs in") {
+			t.Errorf("NO_COLOR=%s: %q", noColor, screen)
+		}
+	}
+}

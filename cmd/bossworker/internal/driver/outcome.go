@@ -1,0 +1,115 @@
+package driver
+
+import (
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver/report"
+)
+
+// The statuses of a job, as client.Status spells them.
+const (
+	OK        = "ok"
+	Failed    = "failed"
+	Timeout   = "timeout"
+	Crashed   = "crashed"
+	Cancelled = "cancelled"
+	Skipped   = "skipped"
+)
+
+// Job is one result as the user sees it.
+type Job struct {
+	Seq            int // from 1
+	Input          string
+	Status         string
+	Error          string
+	Attempts, Slot int
+	Start          time.Time
+	Duration       time.Duration
+	Fields         []Field       // members of its JSON object, after the shared ones
+	Detail         string        // more text for the report
+	Steps          []report.Cell // its row in the report's grid
+}
+
+// failure tells a job that went wrong from one that was stopped from outside.
+func (j *Job) failure() bool {
+	return j.Status == Failed || j.Status == Timeout || j.Status == Crashed
+}
+
+func (j *Job) end() time.Time { return j.Start.Add(j.Duration) }
+
+// ExitError ends the program with a status and no further message.
+type ExitError struct {
+	Code   int
+	Reason string
+}
+
+func (e *ExitError) Error() string {
+	if e.Reason == "" {
+		return "exit status " + strconv.Itoa(e.Code)
+	}
+	return e.Reason
+}
+
+// ErrDeadline is why a run stopped at --deadline.
+var ErrDeadline = &ExitError{Code: 124, Reason: "the deadline passed"}
+
+var errStdoutClosed = &ExitError{Code: 141, Reason: "stdout was closed"}
+
+// ExitCode returns the exit status for a command's error, and whether that
+// error has yet to be shown.
+func ExitCode(err error) (code int, show bool) {
+	if err == nil {
+		return 0, false
+	}
+	if exit, ok := errors.AsType[*ExitError](err); ok {
+		return exit.Code, false
+	}
+	return 2, true
+}
+
+// Outcome is how a run went.
+type Outcome struct {
+	Total   int
+	Counts  map[string]int // by status
+	Elapsed time.Duration
+	// Cause is the failure that ended first, if there was one.
+	Cause *Job
+	// Stopped is why the run was cut short, other than by --fail-fast:
+	// ErrDeadline, an *ExitError for a signal or a closed stdout, or a fault
+	// of the program or its input.
+	Stopped error
+	// Notes are what the command adds to the summary's last line.
+	Notes []string
+
+	noun     string
+	failFast bool
+	inputCut bool
+	failures *failures // nil if the command lists them itself
+}
+
+// Err is what the command should return, for ExitCode to read.
+func (o *Outcome) Err() error {
+	switch {
+	case o.Stopped != nil:
+		return o.Stopped
+	case o.Counts[OK] != o.Total || o.inputCut:
+		return &ExitError{Code: 1}
+	}
+	return nil
+}
+
+func (o *Outcome) add(job *Job) {
+	o.Total++
+	o.Counts[job.Status]++
+	if !job.failure() {
+		return
+	}
+	if o.Cause == nil || !job.Start.IsZero() && job.end().Before(o.Cause.end()) {
+		o.Cause = job
+	}
+	if o.failures != nil {
+		o.failures.add(job)
+	}
+}

@@ -1,0 +1,106 @@
+package driver
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+const (
+	progressDelay    = 400 * time.Millisecond // a quick run shows no bar
+	progressInterval = 150 * time.Millisecond
+)
+
+// progress is counted by a run and read by the goroutine that draws the bar.
+type progress struct {
+	read, done, failed atomic.Int64
+	total              atomic.Int64 // 0 while input is still coming
+}
+
+// frame is the state of a run at one moment.
+type frame struct {
+	total                 int // 0 while input is still coming
+	done, failed, running int
+	elapsed               time.Duration
+}
+
+// show draws a bar until stop is called. load returns how many jobs
+// the pool has running and queued.
+func (p *progress) show(c *console, ordered bool, load func() (running, queued int)) (stop func()) {
+	start := time.Now()
+	quit, gone := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(gone)
+		defer c.status("")
+		for wait := progressDelay; ; wait = progressInterval {
+			select {
+			case <-quit:
+				return
+			case <-time.After(wait):
+			}
+			read := int(p.read.Load())
+			running, queued := load()
+			f := frame{done: int(p.done.Load()), failed: int(p.failed.Load()), running: running, elapsed: time.Since(start)}
+			f.total = int(p.total.Load())
+			if ordered { // results that wait for their turn are done too
+				f.done = max(f.done, read-running-queued)
+			}
+			width, _, err := term.GetSize(syscall.Stderr)
+			if err != nil || width == 0 {
+				width = 80
+			}
+			if read > 0 { // or someone may be typing the input
+				c.status(f.render(width))
+			}
+		}
+	}()
+	return func() {
+		close(quit)
+		<-gone
+	}
+}
+
+// render returns a line narrower than width, since one that wrapped could not
+// be erased.
+func (f frame) render(width int) string {
+	line := fmt.Sprint(f.done)
+	if f.total > 0 {
+		line += fmt.Sprint("/", f.total)
+	}
+	line += fmt.Sprintf(" done, %d failed, %d running", f.failed, f.running)
+	// The rate is over the whole run. The library's covers five seconds, which
+	// says nothing about jobs that take minutes.
+	if rate := float64(f.done) / f.elapsed.Seconds(); f.done > 0 {
+		line += ", " + perTime(rate)
+		if f.total > 0 {
+			left := time.Duration(float64(f.total-f.done)/rate+0.5) * time.Second
+			line += fmt.Sprint(", ", left, " left")
+		}
+	}
+	if room := min(width-len(line)-10, 30); f.total > 0 && room >= 5 {
+		bar := progressbar.NewOptions(f.total, progressbar.OptionSetWriter(io.Discard), progressbar.OptionSetWidth(room),
+			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false))
+		_ = bar.Set(f.done)
+		_ = bar.RenderBlank()
+		return strings.Trim(bar.String(), "\r ") + " " + line
+	}
+	return line[:min(len(line), width-1)]
+}
+
+func perTime(rate float64) string {
+	switch {
+	case rate >= 10:
+		return fmt.Sprintf("%.0f/s", rate)
+	case rate >= 1:
+		return fmt.Sprintf("%.1f/s", rate)
+	case rate*60 >= 1:
+		return fmt.Sprintf("%.1f/min", rate*60)
+	}
+	return fmt.Sprintf("%.1f/h", rate*3600)
+}

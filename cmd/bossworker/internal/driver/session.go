@@ -1,0 +1,147 @@
+package driver
+
+import (
+	"context"
+	"io"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver/report"
+)
+
+const (
+	// FirstBackoff is the pause before a second attempt; it doubles from there.
+	FirstBackoff = 100 * time.Millisecond
+	// patience is how long after its jobs' grace an interrupted program may go
+	// on writing results.
+	patience = 5 * time.Second
+)
+
+// PoolConfig is what a command asks of its pool.
+type PoolConfig struct {
+	// Workers is the number of worker processes; zero chooses it from -j.
+	Workers int
+	// Grace is what a stopped handler needs to clean up; zero is the client's default.
+	Grace time.Duration
+	// Setup is client.Config's.
+	Setup any
+	// Dial, if set, gives a pool on a daemon, to which the other fields do not apply.
+	// There each job has a worker to itself, and a -j of 0 sets no limit.
+	Dial func() (*client.Pool, error)
+}
+
+// Session owns a command's pool, signals, stdout and stderr.
+type Session struct {
+	flags          *Flags
+	pool           *client.Pool
+	workers        int // 0 on a daemon
+	console        *console
+	ctx            context.Context
+	stop           context.CancelCauseFunc
+	releaseSignals func()
+}
+
+// Open starts a session, which the caller must Close.
+func Open(flags *Flags, config PoolConfig) (*Session, error) {
+	if flags.Report != "" {
+		if err := report.Check(flags.Report); err != nil {
+			return nil, err
+		}
+	}
+	s := &Session{flags: flags, workers: config.Workers}
+	if s.workers == 0 && config.Dial == nil {
+		s.workers = workersFor(flags.Jobs)
+	}
+	s.ctx, s.stop = context.WithCancelCause(context.Background())
+	s.console = newConsole(s.stop)
+
+	var err error
+	if config.Dial != nil {
+		s.pool, err = config.Dial()
+	} else {
+		s.pool, err = client.Start(client.Config{Workers: s.workers, Grace: config.Grace, Setup: config.Setup})
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.releaseSignals = catchSignals(config.Grace+patience, s.stop, func() { _ = s.pool.Close() })
+	return s, nil
+}
+
+// Close waits until stopped jobs have used their grace, and ends the pool.
+func (s *Session) Close() {
+	_ = s.pool.Shutdown(context.Background()) // every result is in; nothing is left to lose
+	s.releaseSignals()
+	s.stop(nil)
+}
+
+// Context ends at the first signal, failed write or call of Fail. Its cause is
+// the error that the command should return.
+func (s *Session) Context() context.Context { return s.ctx }
+
+// Fail stops the run for a fault of the program's own, such as a full disk.
+func (s *Session) Fail(err error) { s.stop(err) }
+
+// Stdout may be written while the progress bar shows. A failed write stops the run.
+func (s *Session) Stdout() io.Writer { return &s.console.stdout }
+
+// Stderr is like Stdout.
+func (s *Session) Stderr() io.Writer { return &s.console.stderr }
+
+// Options are the flags as options for a task, or for one step of a chain.
+func (s *Session) Options(step string) client.Options {
+	f := s.flags
+	options := client.Options{
+		Timeout: f.Timeout, Attempts: f.Attempts, Backoff: FirstBackoff, FailFast: f.FailFast,
+		Rate: f.Rate.For(step),
+	}
+	if s.workers == 0 {
+		if options.Concurrency = f.Jobs; f.FailFast && f.Jobs == 0 {
+			options.Concurrency = maxJobs // for the reason below
+		}
+		return options
+	}
+	options.PerWorker = ceilDiv(f.Jobs, s.workers)
+	// Where the number of workers is the limit, the boss can send jobs ahead,
+	// but a worker would then start one before the boss knew of a failure.
+	if f.Jobs != s.workers || f.FailFast {
+		options.Concurrency = f.Jobs
+	}
+	return options
+}
+
+// Summarize writes the closing summary, unless the run is one to keep quiet about.
+func (s *Session) Summarize(o *Outcome) { s.console.summarize(o, s.flags.Quiet) }
+
+func (c *console) summarize(o *Outcome, quiet bool) {
+	code, fault := ExitCode(o.Err())
+	if code == 0 && quiet || code == errStdoutClosed.Code || fault && o.Total == 0 {
+		return
+	}
+	c.say(o.summary(c.colors))
+}
+
+// workersFor gives a few jobs a worker each, so that they share no fate;
+// many share, so that -j 500 does not cost 500 processes.
+func workersFor(jobs int) int {
+	cpus := runtime.GOMAXPROCS(0)
+	if jobs <= max(cpus, 8) {
+		return jobs
+	}
+	return max(cpus, ceilDiv(jobs, maxPerWorker()))
+}
+
+// maxPerWorker keeps a worker's threads and descriptors in bounds. A command
+// holds six descriptors while it starts.
+func maxPerWorker() int {
+	files := syscall.Rlimit{Cur: 256}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files)
+	return max(1, int(min(files.Cur/8, 250)))
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
+// InCluster reports whether the jobs may run on other machines.
+func (s *Session) InCluster() bool { return s.pool.InCluster() }

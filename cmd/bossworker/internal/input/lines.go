@@ -1,0 +1,195 @@
+// Package input reads lists and tables as people save them, lazily.
+package input
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
+)
+
+// MaxLine is the longest line that is read, far above what a command can take.
+const MaxLine = 16 << 20
+
+// ErrNUL marks a text line that holds a NUL byte.
+var ErrNUL = errors.New("holds a NUL byte")
+
+// Open opens a file of inputs; "-" is stdin. It also returns the name by which
+// messages should call the file.
+func Open(path string) (r io.ReadCloser, name string, err error) {
+	if path == "-" {
+		return io.NopCloser(os.Stdin), "stdin", nil
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, "", fmt.Errorf("cannot read %s: %w", path, text.WithoutPath(err))
+	}
+	return f, path, nil
+}
+
+// Lines reads one item at a time, and never waits for more than that item.
+type Lines struct {
+	name    string
+	source  source
+	scanner *bufio.Scanner
+	text    bool // false for NUL-separated items, whose every byte counts
+	end     byte // what ends an item; in text, unknown until the first line has ended
+	scanned int  // how much of an unfinished item is known to hold no end
+	number  int
+	err     error
+}
+
+// NewLines reads text. A byte order mark is obeyed and dropped; without one,
+// bytes pass as they are. Lines end in LF or CRLF, or in CR if the first does.
+func NewLines(r io.Reader, name string) *Lines {
+	l := &Lines{name: name, text: true}
+	return l.start(&decoder{raw: r}, l.splitText)
+}
+
+// NewNULSeparated reads items that end in NUL bytes, as find -print0 writes.
+func NewNULSeparated(r io.Reader, name string) *Lines {
+	l := &Lines{name: name}
+	return l.start(r, l.split)
+}
+
+func (l *Lines) start(r io.Reader, split bufio.SplitFunc) *Lines {
+	l.source.r = r
+	l.scanner = bufio.NewScanner(&l.source)
+	l.scanner.Buffer(make([]byte, 64<<10), MaxLine+len("\r\n"))
+	l.scanner.Split(split)
+	return l
+}
+
+// Next returns the next line, blank or not. After false, see Err.
+func (l *Lines) Next() (string, bool) {
+	if l.err != nil {
+		return "", false
+	}
+	scanned := l.scanner.Scan()
+	if scanned && len(l.scanner.Bytes()) <= MaxLine {
+		l.number++
+		line := l.scanner.Text()
+		if !strings.Contains(line, "\x00") {
+			return line, true
+		}
+		l.err = l.errorAt(l.number, ErrNUL)
+	} else if err := l.scanner.Err(); scanned || errors.Is(err, bufio.ErrTooLong) {
+		l.err = l.errorAt(l.number+1, fmt.Errorf("is longer than %d MiB", MaxLine>>20))
+	} else if err != nil {
+		l.err = fmt.Errorf("cannot read %s: %w", l.name, text.WithoutPath(err))
+	}
+	return "", false
+}
+
+// Number is the number, from 1, of the line that Next returned last.
+func (l *Lines) Number() int { return l.number }
+
+// Err is nil if the input was read to its end.
+func (l *Lines) Err() error { return l.err }
+
+// All yields the items that are not blank, and last any error.
+func (l *Lines) All() iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for line, ok := l.Next(); ok; line, ok = l.Next() {
+			if line == "" || l.text && strings.TrimSpace(line) == "" {
+				continue
+			}
+			if !yield(line, nil) {
+				return
+			}
+		}
+		if l.err != nil {
+			yield("", l.err)
+		}
+	}
+}
+
+func (l *Lines) errorAt(number int, err error) error {
+	return fmt.Errorf("%s: line %d %w", l.name, number, err)
+}
+
+func (l *Lines) split(data []byte, atEOF bool) (int, []byte, error) {
+	if i := bytes.IndexByte(data[l.scanned:], l.end); i >= 0 {
+		i, l.scanned = i+l.scanned, 0
+		return i + 1, data[:i], nil
+	}
+	if atEOF && len(data) > 0 && !l.source.failed { // half a name is not a name
+		l.scanned = 0
+		return len(data), data, nil
+	}
+	return l.await(data)
+}
+
+// await asks for more of an item. Text with a NUL byte gets no more: Next refuses
+// it, and what find -print0 writes may never have a line end.
+func (l *Lines) await(data []byte) (int, []byte, error) {
+	if bytes.IndexByte(data[l.scanned:], 0) >= 0 {
+		l.scanned = 0
+		return len(data), data, nil
+	}
+	l.scanned = len(data)
+	return 0, nil, nil
+}
+
+func (l *Lines) splitText(data []byte, atEOF bool) (int, []byte, error) {
+	if l.end == 0 {
+		fresh := data[max(0, l.scanned-1):]
+		switch {
+		case bytes.IndexByte(fresh, '\n') >= 0: // so an earlier CR is part of a name
+			l.end = '\n'
+		case atEOF, bytes.IndexByte(bytes.TrimRight(fresh, "\r"), '\r') >= 0:
+			l.end, l.scanned = '\r', 0
+		default:
+			return l.await(data)
+		}
+	}
+	n, line, err := l.split(data, atEOF)
+	if len(line) > 0 && line[len(line)-1] == '\r' {
+		line = line[:len(bytes.TrimRight(line, "\r"))]
+	}
+	return n, line, err
+}
+
+// source notes a failed read, which a Scanner reports to its split function
+// as the end of the input.
+type source struct {
+	r      io.Reader
+	failed bool
+}
+
+func (s *source) Read(p []byte) (int, error) {
+	n, err := s.r.Read(p)
+	s.failed = err != nil && !errors.Is(err, io.EOF)
+	return n, err
+}
+
+// decoder obeys a byte order mark. BOMOverride alone would hold back a first
+// line of two bytes until a third arrived.
+type decoder struct {
+	raw     io.Reader
+	decoded io.Reader
+}
+
+func (d *decoder) Read(p []byte) (int, error) {
+	if d.decoded == nil {
+		buffered := bufio.NewReader(d.raw)
+		first, err := buffered.Peek(1)
+		if err != nil {
+			return 0, err
+		}
+		d.decoded = buffered
+		if first[0] >= 0xef {
+			d.decoded = transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
+		}
+	}
+	return d.decoded.Read(p)
+}
