@@ -21,6 +21,57 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Suspension stops or resumes all of a client's work. Stats asked for in the same
+// request come after it has taken effect.
+type Suspension int32
+
+const (
+	Suspension_SUSPENSION_UNSPECIFIED Suspension = 0
+	Suspension_SUSPENSION_SUSPEND     Suspension = 1
+	Suspension_SUSPENSION_RESUME      Suspension = 2
+)
+
+// Enum value maps for Suspension.
+var (
+	Suspension_name = map[int32]string{
+		0: "SUSPENSION_UNSPECIFIED",
+		1: "SUSPENSION_SUSPEND",
+		2: "SUSPENSION_RESUME",
+	}
+	Suspension_value = map[string]int32{
+		"SUSPENSION_UNSPECIFIED": 0,
+		"SUSPENSION_SUSPEND":     1,
+		"SUSPENSION_RESUME":      2,
+	}
+)
+
+func (x Suspension) Enum() *Suspension {
+	p := new(Suspension)
+	*p = x
+	return p
+}
+
+func (x Suspension) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Suspension) Descriptor() protoreflect.EnumDescriptor {
+	return file_bossworker_v1_boss_proto_enumTypes[0].Descriptor()
+}
+
+func (Suspension) Type() protoreflect.EnumType {
+	return &file_bossworker_v1_boss_proto_enumTypes[0]
+}
+
+func (x Suspension) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Suspension.Descriptor instead.
+func (Suspension) EnumDescriptor() ([]byte, []int) {
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{0}
+}
+
 // Config is handed to a boss as it starts, so that it can start workers before
 // its first client has connected.
 type Config struct {
@@ -32,8 +83,25 @@ type Config struct {
 	MaxMemory        int64                  `protobuf:"varint,5,opt,name=max_memory,json=maxMemory,proto3" json:"max_memory,omitempty"`
 	// The msgpack value for the workers' start hooks.
 	Setup []byte `protobuf:"bytes,6,opt,name=setup,proto3" json:"setup,omitempty"`
+	// A worker that holds more bytes than this is replaced between jobs.
+	RecycleAbove int64 `protobuf:"varint,7,opt,name=recycle_above,json=recycleAbove,proto3" json:"recycle_above,omitempty"`
+	// A worker that has had no job for this long ends, unless only min_workers are left.
+	IdleTimeoutNs int64  `protobuf:"varint,8,opt,name=idle_timeout_ns,json=idleTimeoutNs,proto3" json:"idle_timeout_ns,omitempty"`
+	MinWorkers    uint32 `protobuf:"varint,9,opt,name=min_workers,json=minWorkers,proto3" json:"min_workers,omitempty"`
+	// What a worker starts with: added variables, a directory, and a command prefix.
+	Env  [][]byte `protobuf:"bytes,10,rep,name=env,proto3" json:"env,omitempty"`
+	Dir  []byte   `protobuf:"bytes,11,opt,name=dir,proto3" json:"dir,omitempty"`
+	Wrap [][]byte `protobuf:"bytes,12,rep,name=wrap,proto3" json:"wrap,omitempty"`
+	// The bytes of memory that all jobs may hold together; 0 for the machine's.
+	MemoryBudget int64 `protobuf:"varint,13,opt,name=memory_budget,json=memoryBudget,proto3" json:"memory_budget,omitempty"`
 	// Absent for a boss that serves only the application that started it.
-	Daemon        *Daemon `protobuf:"bytes,14,opt,name=daemon,proto3" json:"daemon,omitempty"`
+	Daemon *Daemon `protobuf:"bytes,14,opt,name=daemon,proto3" json:"daemon,omitempty"`
+	// The ids of the devices that jobs may ask for.
+	Gpus []string `protobuf:"bytes,16,rep,name=gpus,proto3" json:"gpus,omitempty"`
+	// Passed to each worker's Setup unread.
+	Program []byte `protobuf:"bytes,17,opt,name=program,proto3" json:"program,omitempty"`
+	// How long a worker's stop hooks may take.
+	StopTimeoutNs int64 `protobuf:"varint,18,opt,name=stop_timeout_ns,json=stopTimeoutNs,proto3" json:"stop_timeout_ns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -110,11 +178,81 @@ func (x *Config) GetSetup() []byte {
 	return nil
 }
 
+func (x *Config) GetRecycleAbove() int64 {
+	if x != nil {
+		return x.RecycleAbove
+	}
+	return 0
+}
+
+func (x *Config) GetIdleTimeoutNs() int64 {
+	if x != nil {
+		return x.IdleTimeoutNs
+	}
+	return 0
+}
+
+func (x *Config) GetMinWorkers() uint32 {
+	if x != nil {
+		return x.MinWorkers
+	}
+	return 0
+}
+
+func (x *Config) GetEnv() [][]byte {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+func (x *Config) GetDir() []byte {
+	if x != nil {
+		return x.Dir
+	}
+	return nil
+}
+
+func (x *Config) GetWrap() [][]byte {
+	if x != nil {
+		return x.Wrap
+	}
+	return nil
+}
+
+func (x *Config) GetMemoryBudget() int64 {
+	if x != nil {
+		return x.MemoryBudget
+	}
+	return 0
+}
+
 func (x *Config) GetDaemon() *Daemon {
 	if x != nil {
 		return x.Daemon
 	}
 	return nil
+}
+
+func (x *Config) GetGpus() []string {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+func (x *Config) GetProgram() []byte {
+	if x != nil {
+		return x.Program
+	}
+	return nil
+}
+
+func (x *Config) GetStopTimeoutNs() int64 {
+	if x != nil {
+		return x.StopTimeoutNs
+	}
+	return 0
 }
 
 // Daemon makes a boss listen for clients, and plugs a queue into it.
@@ -225,7 +363,11 @@ type SessionRequest struct {
 	// The new number of workers, unless 0.
 	Resize uint32 `protobuf:"varint,5,opt,name=resize,proto3" json:"resize,omitempty"`
 	// How many Stats to send.
-	Stats uint32 `protobuf:"varint,6,opt,name=stats,proto3" json:"stats,omitempty"`
+	Stats      uint32     `protobuf:"varint,6,opt,name=stats,proto3" json:"stats,omitempty"`
+	Suspension Suspension `protobuf:"varint,7,opt,name=suspension,proto3,enum=bossworker.v1.Suspension" json:"suspension,omitempty"`
+	// Replaces all workers by ones with these settings. Each is answered by a
+	// `reloaded`, and only one may be under way.
+	Reload *Config `protobuf:"bytes,8,opt,name=reload,proto3" json:"reload,omitempty"`
 	// Other fields point into this list by position. It has this number in every
 	// stream message, so that it can be passed on without being copied.
 	Payloads      [][]byte `protobuf:"bytes,15,rep,name=payloads,proto3" json:"payloads,omitempty"`
@@ -303,6 +445,20 @@ func (x *SessionRequest) GetStats() uint32 {
 		return x.Stats
 	}
 	return 0
+}
+
+func (x *SessionRequest) GetSuspension() Suspension {
+	if x != nil {
+		return x.Suspension
+	}
+	return Suspension_SUSPENSION_UNSPECIFIED
+}
+
+func (x *SessionRequest) GetReload() *Config {
+	if x != nil {
+		return x.Reload
+	}
+	return nil
 }
 
 func (x *SessionRequest) GetPayloads() [][]byte {
@@ -386,16 +542,32 @@ func (x *Open) GetFailFast() bool {
 
 // Step is a task with its options. Zero always means "not set".
 type Step struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Task          string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
-	TimeoutNs     int64                  `protobuf:"varint,2,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
-	BackoffNs     int64                  `protobuf:"varint,3,opt,name=backoff_ns,json=backoffNs,proto3" json:"backoff_ns,omitempty"`
-	Attempts      uint32                 `protobuf:"varint,4,opt,name=attempts,proto3" json:"attempts,omitempty"`
-	Priority      int64                  `protobuf:"varint,5,opt,name=priority,proto3" json:"priority,omitempty"`
-	Concurrency   uint32                 `protobuf:"varint,6,opt,name=concurrency,proto3" json:"concurrency,omitempty"`
-	PerWorker     uint32                 `protobuf:"varint,7,opt,name=per_worker,json=perWorker,proto3" json:"per_worker,omitempty"`
-	Rate          float64                `protobuf:"fixed64,8,opt,name=rate,proto3" json:"rate,omitempty"`
-	Idempotent    bool                   `protobuf:"varint,9,opt,name=idempotent,proto3" json:"idempotent,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Task        string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	TimeoutNs   int64                  `protobuf:"varint,2,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
+	BackoffNs   int64                  `protobuf:"varint,3,opt,name=backoff_ns,json=backoffNs,proto3" json:"backoff_ns,omitempty"`
+	Attempts    uint32                 `protobuf:"varint,4,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Priority    int64                  `protobuf:"varint,5,opt,name=priority,proto3" json:"priority,omitempty"`
+	Concurrency uint32                 `protobuf:"varint,6,opt,name=concurrency,proto3" json:"concurrency,omitempty"`
+	PerWorker   uint32                 `protobuf:"varint,7,opt,name=per_worker,json=perWorker,proto3" json:"per_worker,omitempty"`
+	Rate        float64                `protobuf:"fixed64,8,opt,name=rate,proto3" json:"rate,omitempty"`
+	Idempotent  bool                   `protobuf:"varint,9,opt,name=idempotent,proto3" json:"idempotent,omitempty"`
+	// Replaces the pool's grace.
+	GraceNs int64 `protobuf:"varint,10,opt,name=grace_ns,json=graceNs,proto3" json:"grace_ns,omitempty"`
+	// Limits on the jobs of this task that have the same key.
+	ConcurrencyPerKey uint32  `protobuf:"varint,11,opt,name=concurrency_per_key,json=concurrencyPerKey,proto3" json:"concurrency_per_key,omitempty"`
+	RatePerKey        float64 `protobuf:"fixed64,12,opt,name=rate_per_key,json=ratePerKey,proto3" json:"rate_per_key,omitempty"`
+	// The jobs of a key run on one worker, one at a time and in order.
+	Sticky bool `protobuf:"varint,13,opt,name=sticky,proto3" json:"sticky,omitempty"`
+	// The longest that a job may go without output or a heartbeat.
+	StallTimeoutNs int64 `protobuf:"varint,14,opt,name=stall_timeout_ns,json=stallTimeoutNs,proto3" json:"stall_timeout_ns,omitempty"`
+	// Set by a boss that forwards a retry to a cluster: the attempts made so far.
+	EarlierAttempts uint32 `protobuf:"varint,15,opt,name=earlier_attempts,json=earlierAttempts,proto3" json:"earlier_attempts,omitempty"`
+	// Passed to the handlers unread, for a trace or a request id.
+	Carrier []byte `protobuf:"bytes,16,opt,name=carrier,proto3" json:"carrier,omitempty"`
+	// After a timeout or a cancel, the result waits until the handler has returned
+	// or its grace is over, so that what it writes meanwhile is kept.
+	AwaitStop     bool `protobuf:"varint,17,opt,name=await_stop,json=awaitStop,proto3" json:"await_stop,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -493,21 +665,167 @@ func (x *Step) GetIdempotent() bool {
 	return false
 }
 
+func (x *Step) GetGraceNs() int64 {
+	if x != nil {
+		return x.GraceNs
+	}
+	return 0
+}
+
+func (x *Step) GetConcurrencyPerKey() uint32 {
+	if x != nil {
+		return x.ConcurrencyPerKey
+	}
+	return 0
+}
+
+func (x *Step) GetRatePerKey() float64 {
+	if x != nil {
+		return x.RatePerKey
+	}
+	return 0
+}
+
+func (x *Step) GetSticky() bool {
+	if x != nil {
+		return x.Sticky
+	}
+	return false
+}
+
+func (x *Step) GetStallTimeoutNs() int64 {
+	if x != nil {
+		return x.StallTimeoutNs
+	}
+	return 0
+}
+
+func (x *Step) GetEarlierAttempts() uint32 {
+	if x != nil {
+		return x.EarlierAttempts
+	}
+	return 0
+}
+
+func (x *Step) GetCarrier() []byte {
+	if x != nil {
+		return x.Carrier
+	}
+	return nil
+}
+
+func (x *Step) GetAwaitStop() bool {
+	if x != nil {
+		return x.AwaitStop
+	}
+	return false
+}
+
+// Attributes are what consecutive jobs have of their own. Each column is empty, or
+// has an entry for each job. A job keeps them through all its steps.
+type Attributes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The keys end to end, and their sizes. An empty key is none.
+	KeySizes []uint32 `protobuf:"varint,1,rep,packed,name=key_sizes,json=keySizes,proto3" json:"key_sizes,omitempty"`
+	Keys     []byte   `protobuf:"bytes,2,opt,name=keys,proto3" json:"keys,omitempty"`
+	// What a job needs while it runs. No CPUs means one, and memory is in bytes.
+	Cpus   []uint32 `protobuf:"varint,3,rep,packed,name=cpus,proto3" json:"cpus,omitempty"`
+	Memory []int64  `protobuf:"varint,4,rep,packed,name=memory,proto3" json:"memory,omitempty"`
+	Gpus   []uint32 `protobuf:"varint,5,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`
+	// The earliest start, in nanoseconds since 1970; 0 for at once.
+	NotBeforeNs   []int64 `protobuf:"fixed64,6,rep,packed,name=not_before_ns,json=notBeforeNs,proto3" json:"not_before_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attributes) Reset() {
+	*x = Attributes{}
+	mi := &file_bossworker_v1_boss_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attributes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attributes) ProtoMessage() {}
+
+func (x *Attributes) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_boss_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attributes.ProtoReflect.Descriptor instead.
+func (*Attributes) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Attributes) GetKeySizes() []uint32 {
+	if x != nil {
+		return x.KeySizes
+	}
+	return nil
+}
+
+func (x *Attributes) GetKeys() []byte {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Attributes) GetCpus() []uint32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return nil
+}
+
+func (x *Attributes) GetMemory() []int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return nil
+}
+
+func (x *Attributes) GetGpus() []uint32 {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+func (x *Attributes) GetNotBeforeNs() []int64 {
+	if x != nil {
+		return x.NotBeforeNs
+	}
+	return nil
+}
+
 // Jobs is a run of jobs with consecutive positions in their group.
 type Jobs struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Group uint64                 `protobuf:"varint,1,opt,name=group,proto3" json:"group,omitempty"`
 	Index uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
 	// The payload is the jobs' inputs end to end, and these are their sizes.
-	Sizes         []uint32 `protobuf:"varint,3,rep,packed,name=sizes,proto3" json:"sizes,omitempty"`
-	Payload       uint32   `protobuf:"varint,4,opt,name=payload,proto3" json:"payload,omitempty"`
+	Sizes         []uint32    `protobuf:"varint,3,rep,packed,name=sizes,proto3" json:"sizes,omitempty"`
+	Payload       uint32      `protobuf:"varint,4,opt,name=payload,proto3" json:"payload,omitempty"`
+	Attributes    *Attributes `protobuf:"bytes,5,opt,name=attributes,proto3" json:"attributes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Jobs) Reset() {
 	*x = Jobs{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[5]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -519,7 +837,7 @@ func (x *Jobs) String() string {
 func (*Jobs) ProtoMessage() {}
 
 func (x *Jobs) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[5]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -532,7 +850,7 @@ func (x *Jobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Jobs.ProtoReflect.Descriptor instead.
 func (*Jobs) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{5}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Jobs) GetGroup() uint64 {
@@ -563,6 +881,13 @@ func (x *Jobs) GetPayload() uint32 {
 	return 0
 }
 
+func (x *Jobs) GetAttributes() *Attributes {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
 // Control changes a group.
 type Control struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -580,7 +905,7 @@ type Control struct {
 
 func (x *Control) Reset() {
 	*x = Control{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[6]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -592,7 +917,7 @@ func (x *Control) String() string {
 func (*Control) ProtoMessage() {}
 
 func (x *Control) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[6]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -605,7 +930,7 @@ func (x *Control) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Control.ProtoReflect.Descriptor instead.
 func (*Control) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{6}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Control) GetGroup() uint64 {
@@ -703,7 +1028,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[7]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +1040,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[7]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +1053,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{7}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Credit) GetWorker() uint64 {
@@ -761,7 +1086,11 @@ type SessionResponse struct {
 	Born []int32 `protobuf:"varint,7,rep,packed,name=born,proto3" json:"born,omitempty"`
 	Dead []int32 `protobuf:"varint,8,rep,packed,name=dead,proto3" json:"dead,omitempty"`
 	// The last message. A job without a result by now was never seen by the boss.
-	Ended         bool     `protobuf:"varint,9,opt,name=ended,proto3" json:"ended,omitempty"`
+	Ended    bool      `protobuf:"varint,9,opt,name=ended,proto3" json:"ended,omitempty"`
+	Reloaded *Reloaded `protobuf:"bytes,10,opt,name=reloaded,proto3" json:"reloaded,omitempty"`
+	// What handlers have logged, passed on unread. Only the boss's owner gets them,
+	// and should take them before the results.
+	Records       [][]byte `protobuf:"bytes,11,rep,name=records,proto3" json:"records,omitempty"`
 	Payloads      [][]byte `protobuf:"bytes,15,rep,name=payloads,proto3" json:"payloads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -769,7 +1098,7 @@ type SessionResponse struct {
 
 func (x *SessionResponse) Reset() {
 	*x = SessionResponse{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[8]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +1110,7 @@ func (x *SessionResponse) String() string {
 func (*SessionResponse) ProtoMessage() {}
 
 func (x *SessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[8]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +1123,7 @@ func (x *SessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionResponse.ProtoReflect.Descriptor instead.
 func (*SessionResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{8}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SessionResponse) GetReady() *Ready {
@@ -860,6 +1189,20 @@ func (x *SessionResponse) GetEnded() bool {
 	return false
 }
 
+func (x *SessionResponse) GetReloaded() *Reloaded {
+	if x != nil {
+		return x.Reloaded
+	}
+	return nil
+}
+
+func (x *SessionResponse) GetRecords() [][]byte {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
 func (x *SessionResponse) GetPayloads() [][]byte {
 	if x != nil {
 		return x.Payloads
@@ -883,7 +1226,7 @@ type Ready struct {
 
 func (x *Ready) Reset() {
 	*x = Ready{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[9]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -895,7 +1238,7 @@ func (x *Ready) String() string {
 func (*Ready) ProtoMessage() {}
 
 func (x *Ready) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[9]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -908,7 +1251,7 @@ func (x *Ready) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ready.ProtoReflect.Descriptor instead.
 func (*Ready) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{9}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Ready) GetFailure() *Failure {
@@ -946,6 +1289,51 @@ func (x *Ready) GetCluster() bool {
 	return false
 }
 
+// Reloaded says that only new workers get jobs from now on, or why the old ones stay.
+type Reloaded struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Failure       *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reloaded) Reset() {
+	*x = Reloaded{}
+	mi := &file_bossworker_v1_boss_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reloaded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reloaded) ProtoMessage() {}
+
+func (x *Reloaded) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_boss_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reloaded.ProtoReflect.Descriptor instead.
+func (*Reloaded) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Reloaded) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
 // Log reports an event in the life of a worker.
 type Log struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -961,7 +1349,7 @@ type Log struct {
 
 func (x *Log) Reset() {
 	*x = Log{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[10]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1361,7 @@ func (x *Log) String() string {
 func (*Log) ProtoMessage() {}
 
 func (x *Log) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[10]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1374,7 @@ func (x *Log) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Log.ProtoReflect.Descriptor instead.
 func (*Log) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{10}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Log) GetLevel() int32 {
@@ -1039,7 +1427,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[11]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1051,7 +1439,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[11]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1064,7 +1452,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{11}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Output) GetGroup() uint64 {
@@ -1125,15 +1513,21 @@ type Results struct {
 	Sizes   []uint32 `protobuf:"varint,8,rep,packed,name=sizes,proto3" json:"sizes,omitempty"`
 	Payload uint32   `protobuf:"varint,9,opt,name=payload,proto3" json:"payload,omitempty"`
 	// On the system's monotonic clock. Empty if the jobs were not running.
-	StartsNs      []int64 `protobuf:"fixed64,10,rep,packed,name=starts_ns,json=startsNs,proto3" json:"starts_ns,omitempty"`
-	DurationsNs   []int64 `protobuf:"varint,11,rep,packed,name=durations_ns,json=durationsNs,proto3" json:"durations_ns,omitempty"`
+	StartsNs    []int64 `protobuf:"fixed64,10,rep,packed,name=starts_ns,json=startsNs,proto3" json:"starts_ns,omitempty"`
+	DurationsNs []int64 `protobuf:"varint,11,rep,packed,name=durations_ns,json=durationsNs,proto3" json:"durations_ns,omitempty"`
+	// The worker that ran the jobs; 0 if none did, or if it is on another machine.
+	Pid int32 `protobuf:"varint,12,opt,name=pid,proto3" json:"pid,omitempty"`
+	// When the jobs reached the boss, on the clock of starts_ns.
+	QueuedNs int64 `protobuf:"fixed64,13,opt,name=queued_ns,json=queuedNs,proto3" json:"queued_ns,omitempty"`
+	// The attempts at this step before the last, oldest first; at most the latest 100.
+	Earlier       []*Attempt `protobuf:"bytes,14,rep,name=earlier,proto3" json:"earlier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Results) Reset() {
 	*x = Results{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[12]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1539,7 @@ func (x *Results) String() string {
 func (*Results) ProtoMessage() {}
 
 func (x *Results) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[12]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1552,7 @@ func (x *Results) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Results.ProtoReflect.Descriptor instead.
 func (*Results) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{12}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Results) GetGroup() uint64 {
@@ -1238,18 +1632,112 @@ func (x *Results) GetDurationsNs() []int64 {
 	return nil
 }
 
+func (x *Results) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Results) GetQueuedNs() int64 {
+	if x != nil {
+		return x.QueuedNs
+	}
+	return 0
+}
+
+func (x *Results) GetEarlier() []*Attempt {
+	if x != nil {
+		return x.Earlier
+	}
+	return nil
+}
+
+// Attempt describes a try that failed and was followed by another.
+type Attempt struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	StartNs       int64                  `protobuf:"fixed64,1,opt,name=start_ns,json=startNs,proto3" json:"start_ns,omitempty"`
+	DurationNs    int64                  `protobuf:"varint,2,opt,name=duration_ns,json=durationNs,proto3" json:"duration_ns,omitempty"`
+	Slot          uint32                 `protobuf:"varint,3,opt,name=slot,proto3" json:"slot,omitempty"`
+	Status        Status                 `protobuf:"varint,4,opt,name=status,proto3,enum=bossworker.v1.Status" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attempt) Reset() {
+	*x = Attempt{}
+	mi := &file_bossworker_v1_boss_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attempt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attempt) ProtoMessage() {}
+
+func (x *Attempt) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_boss_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
+func (*Attempt) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Attempt) GetStartNs() int64 {
+	if x != nil {
+		return x.StartNs
+	}
+	return 0
+}
+
+func (x *Attempt) GetDurationNs() int64 {
+	if x != nil {
+		return x.DurationNs
+	}
+	return 0
+}
+
+func (x *Attempt) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *Attempt) GetStatus() Status {
+	if x != nil {
+		return x.Status
+	}
+	return Status_STATUS_UNSPECIFIED
+}
+
 // Stats describes the pool at one moment.
 type Stats struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Queued        uint64                 `protobuf:"varint,1,opt,name=queued,proto3" json:"queued,omitempty"`
-	Workers       []*WorkerStats         `protobuf:"bytes,2,rep,name=workers,proto3" json:"workers,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Queued  uint64                 `protobuf:"varint,1,opt,name=queued,proto3" json:"queued,omitempty"`
+	Workers []*WorkerStats         `protobuf:"bytes,2,rep,name=workers,proto3" json:"workers,omitempty"`
+	// Since the boss started: the jobs that it ended, by the number of their Status
+	// (0 for ok), and the workers that died or had to be killed.
+	Ended         []uint64 `protobuf:"varint,3,rep,packed,name=ended,proto3" json:"ended,omitempty"`
+	WorkerDeaths  uint64   `protobuf:"varint,4,opt,name=worker_deaths,json=workerDeaths,proto3" json:"worker_deaths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[13]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1261,7 +1749,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[13]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1274,7 +1762,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{13}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Stats) GetQueued() uint64 {
@@ -1291,6 +1779,20 @@ func (x *Stats) GetWorkers() []*WorkerStats {
 	return nil
 }
 
+func (x *Stats) GetEnded() []uint64 {
+	if x != nil {
+		return x.Ended
+	}
+	return nil
+}
+
+func (x *Stats) GetWorkerDeaths() uint64 {
+	if x != nil {
+		return x.WorkerDeaths
+	}
+	return 0
+}
+
 // WorkerStats describes a worker that has started and is not yet being killed.
 type WorkerStats struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1303,7 +1805,7 @@ type WorkerStats struct {
 
 func (x *WorkerStats) Reset() {
 	*x = WorkerStats{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[14]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1817,7 @@ func (x *WorkerStats) String() string {
 func (*WorkerStats) ProtoMessage() {}
 
 func (x *WorkerStats) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[14]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1830,7 @@ func (x *WorkerStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStats.ProtoReflect.Descriptor instead.
 func (*WorkerStats) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{14}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WorkerStats) GetPid() int32 {
@@ -1356,7 +1858,7 @@ var File_bossworker_v1_boss_proto protoreflect.FileDescriptor
 
 const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\n" +
-	"\x18bossworker/v1/boss.proto\x12\rbossworker.v1\x1a\x1bbossworker/v1/failure.proto\"\xfa\x01\n" +
+	"\x18bossworker/v1/boss.proto\x12\rbossworker.v1\x1a\x1bbossworker/v1/failure.proto\"\x9b\x04\n" +
 	"\x06Config\x12\x18\n" +
 	"\aworkers\x18\x01 \x01(\rR\aworkers\x12-\n" +
 	"\x13max_jobs_per_worker\x18\x02 \x01(\x04R\x10maxJobsPerWorker\x12\x19\n" +
@@ -1364,8 +1866,20 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\x10start_timeout_ns\x18\x04 \x01(\x03R\x0estartTimeoutNs\x12\x1d\n" +
 	"\n" +
 	"max_memory\x18\x05 \x01(\x03R\tmaxMemory\x12\x14\n" +
-	"\x05setup\x18\x06 \x01(\fR\x05setup\x12-\n" +
-	"\x06daemon\x18\x0e \x01(\v2\x15.bossworker.v1.DaemonR\x06daemon\"\xc6\x01\n" +
+	"\x05setup\x18\x06 \x01(\fR\x05setup\x12#\n" +
+	"\rrecycle_above\x18\a \x01(\x03R\frecycleAbove\x12&\n" +
+	"\x0fidle_timeout_ns\x18\b \x01(\x03R\ridleTimeoutNs\x12\x1f\n" +
+	"\vmin_workers\x18\t \x01(\rR\n" +
+	"minWorkers\x12\x10\n" +
+	"\x03env\x18\n" +
+	" \x03(\fR\x03env\x12\x10\n" +
+	"\x03dir\x18\v \x01(\fR\x03dir\x12\x12\n" +
+	"\x04wrap\x18\f \x03(\fR\x04wrap\x12#\n" +
+	"\rmemory_budget\x18\r \x01(\x03R\fmemoryBudget\x12-\n" +
+	"\x06daemon\x18\x0e \x01(\v2\x15.bossworker.v1.DaemonR\x06daemon\x12\x12\n" +
+	"\x04gpus\x18\x10 \x03(\tR\x04gpus\x12\x18\n" +
+	"\aprogram\x18\x11 \x01(\fR\aprogram\x12&\n" +
+	"\x0fstop_timeout_ns\x18\x12 \x01(\x03R\rstopTimeoutNs\"\xc6\x01\n" +
 	"\x06Daemon\x12\x16\n" +
 	"\x06socket\x18\x01 \x01(\fR\x06socket\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1a\n" +
@@ -1376,21 +1890,25 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\n" +
 	"timeout_ns\x18\x06 \x01(\x03R\ttimeoutNs\x12\x1d\n" +
 	"\n" +
-	"max_queued\x18\a \x01(\x04R\tmaxQueued\"\x93\x02\n" +
+	"max_queued\x18\a \x01(\x04R\tmaxQueued\"\xfd\x02\n" +
 	"\x0eSessionRequest\x12)\n" +
 	"\x05opens\x18\x01 \x03(\v2\x13.bossworker.v1.OpenR\x05opens\x12'\n" +
 	"\x04jobs\x18\x02 \x03(\v2\x13.bossworker.v1.JobsR\x04jobs\x122\n" +
 	"\bcontrols\x18\x03 \x03(\v2\x16.bossworker.v1.ControlR\bcontrols\x12/\n" +
 	"\acredits\x18\x04 \x03(\v2\x15.bossworker.v1.CreditR\acredits\x12\x16\n" +
 	"\x06resize\x18\x05 \x01(\rR\x06resize\x12\x14\n" +
-	"\x05stats\x18\x06 \x01(\rR\x05stats\x12\x1a\n" +
+	"\x05stats\x18\x06 \x01(\rR\x05stats\x129\n" +
+	"\n" +
+	"suspension\x18\a \x01(\x0e2\x19.bossworker.v1.SuspensionR\n" +
+	"suspension\x12-\n" +
+	"\x06reload\x18\b \x01(\v2\x15.bossworker.v1.ConfigR\x06reload\x12\x1a\n" +
 	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"\x85\x01\n" +
 	"\x04Open\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x04R\x05group\x12)\n" +
 	"\x05steps\x18\x02 \x03(\v2\x13.bossworker.v1.StepR\x05steps\x12\x1f\n" +
 	"\vdeadline_ns\x18\x03 \x01(\x03R\n" +
 	"deadlineNs\x12\x1b\n" +
-	"\tfail_fast\x18\x04 \x01(\bR\bfailFast\"\x85\x02\n" +
+	"\tfail_fast\x18\x04 \x01(\bR\bfailFast\"\x98\x04\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x1d\n" +
 	"\n" +
@@ -1405,12 +1923,34 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\x04rate\x18\b \x01(\x01R\x04rate\x12\x1e\n" +
 	"\n" +
 	"idempotent\x18\t \x01(\bR\n" +
-	"idempotent\"b\n" +
+	"idempotent\x12\x19\n" +
+	"\bgrace_ns\x18\n" +
+	" \x01(\x03R\agraceNs\x12.\n" +
+	"\x13concurrency_per_key\x18\v \x01(\rR\x11concurrencyPerKey\x12 \n" +
+	"\frate_per_key\x18\f \x01(\x01R\n" +
+	"ratePerKey\x12\x16\n" +
+	"\x06sticky\x18\r \x01(\bR\x06sticky\x12(\n" +
+	"\x10stall_timeout_ns\x18\x0e \x01(\x03R\x0estallTimeoutNs\x12)\n" +
+	"\x10earlier_attempts\x18\x0f \x01(\rR\x0fearlierAttempts\x12\x18\n" +
+	"\acarrier\x18\x10 \x01(\fR\acarrier\x12\x1d\n" +
+	"\n" +
+	"await_stop\x18\x11 \x01(\bR\tawaitStop\"\xa1\x01\n" +
+	"\n" +
+	"Attributes\x12\x1b\n" +
+	"\tkey_sizes\x18\x01 \x03(\rR\bkeySizes\x12\x12\n" +
+	"\x04keys\x18\x02 \x01(\fR\x04keys\x12\x12\n" +
+	"\x04cpus\x18\x03 \x03(\rR\x04cpus\x12\x16\n" +
+	"\x06memory\x18\x04 \x03(\x03R\x06memory\x12\x12\n" +
+	"\x04gpus\x18\x05 \x03(\rR\x04gpus\x12\"\n" +
+	"\rnot_before_ns\x18\x06 \x03(\x10R\vnotBeforeNs\"\x9d\x01\n" +
 	"\x04Jobs\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x04R\x05group\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x14\n" +
 	"\x05sizes\x18\x03 \x03(\rR\x05sizes\x12\x18\n" +
-	"\apayload\x18\x04 \x01(\rR\apayload\"\xa8\x01\n" +
+	"\apayload\x18\x04 \x01(\rR\apayload\x129\n" +
+	"\n" +
+	"attributes\x18\x05 \x01(\v2\x19.bossworker.v1.AttributesR\n" +
+	"attributes\"\xa8\x01\n" +
 	"\aControl\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x04R\x05group\x12.\n" +
 	"\x06cancel\x18\x02 \x01(\x0e2\x14.bossworker.v1.CauseH\x00R\x06cancel\x12\x1f\n" +
@@ -1421,7 +1961,7 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\x06action\"8\n" +
 	"\x06Credit\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x16\n" +
-	"\x06number\x18\x02 \x01(\x04R\x06number\"\xe9\x02\n" +
+	"\x06number\x18\x02 \x01(\x04R\x06number\"\xb8\x03\n" +
 	"\x0fSessionResponse\x12*\n" +
 	"\x05ready\x18\x01 \x01(\v2\x14.bossworker.v1.ReadyR\x05ready\x12&\n" +
 	"\x04logs\x18\x02 \x03(\v2\x12.bossworker.v1.LogR\x04logs\x12/\n" +
@@ -1431,7 +1971,10 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\bepoch_ns\x18\x06 \x01(\x10R\aepochNs\x12\x12\n" +
 	"\x04born\x18\a \x03(\x05R\x04born\x12\x12\n" +
 	"\x04dead\x18\b \x03(\x05R\x04dead\x12\x14\n" +
-	"\x05ended\x18\t \x01(\bR\x05ended\x12\x1a\n" +
+	"\x05ended\x18\t \x01(\bR\x05ended\x123\n" +
+	"\breloaded\x18\n" +
+	" \x01(\v2\x17.bossworker.v1.ReloadedR\breloaded\x12\x18\n" +
+	"\arecords\x18\v \x03(\fR\arecords\x12\x1a\n" +
 	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"\xab\x01\n" +
 	"\x05Ready\x120\n" +
 	"\afailure\x18\x01 \x01(\v2\x16.bossworker.v1.FailureR\afailure\x12\x18\n" +
@@ -1440,7 +1983,9 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"timeout_ns\x18\x03 \x01(\x03R\ttimeoutNs\x12\x1d\n" +
 	"\n" +
 	"max_queued\x18\x04 \x01(\x04R\tmaxQueued\x12\x18\n" +
-	"\acluster\x18\x05 \x01(\bR\acluster\"o\n" +
+	"\acluster\x18\x05 \x01(\bR\acluster\"<\n" +
+	"\bReloaded\x120\n" +
+	"\afailure\x18\x01 \x01(\v2\x16.bossworker.v1.FailureR\afailure\"o\n" +
 	"\x03Log\x12\x14\n" +
 	"\x05level\x18\x01 \x01(\x11R\x05level\x12\x14\n" +
 	"\x05event\x18\x02 \x01(\tR\x05event\x12\x10\n" +
@@ -1453,7 +1998,7 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12\x16\n" +
 	"\x06stderr\x18\x04 \x01(\bR\x06stderr\x12\x18\n" +
 	"\apayload\x18\x05 \x01(\rR\apayload\x12-\n" +
-	"\x06credit\x18\x06 \x01(\v2\x15.bossworker.v1.CreditR\x06credit\"\xb1\x02\n" +
+	"\x06credit\x18\x06 \x01(\v2\x15.bossworker.v1.CreditR\x06credit\"\x92\x03\n" +
 	"\aResults\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x04R\x05group\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x14\n" +
@@ -1466,14 +2011,30 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\apayload\x18\t \x01(\rR\apayload\x12\x1b\n" +
 	"\tstarts_ns\x18\n" +
 	" \x03(\x10R\bstartsNs\x12!\n" +
-	"\fdurations_ns\x18\v \x03(\x03R\vdurationsNs\"U\n" +
+	"\fdurations_ns\x18\v \x03(\x03R\vdurationsNs\x12\x10\n" +
+	"\x03pid\x18\f \x01(\x05R\x03pid\x12\x1b\n" +
+	"\tqueued_ns\x18\r \x01(\x10R\bqueuedNs\x120\n" +
+	"\aearlier\x18\x0e \x03(\v2\x16.bossworker.v1.AttemptR\aearlier\"\x88\x01\n" +
+	"\aAttempt\x12\x19\n" +
+	"\bstart_ns\x18\x01 \x01(\x10R\astartNs\x12\x1f\n" +
+	"\vduration_ns\x18\x02 \x01(\x03R\n" +
+	"durationNs\x12\x12\n" +
+	"\x04slot\x18\x03 \x01(\rR\x04slot\x12-\n" +
+	"\x06status\x18\x04 \x01(\x0e2\x15.bossworker.v1.StatusR\x06status\"\x90\x01\n" +
 	"\x05Stats\x12\x16\n" +
 	"\x06queued\x18\x01 \x01(\x04R\x06queued\x124\n" +
-	"\aworkers\x18\x02 \x03(\v2\x1a.bossworker.v1.WorkerStatsR\aworkers\"M\n" +
+	"\aworkers\x18\x02 \x03(\v2\x1a.bossworker.v1.WorkerStatsR\aworkers\x12\x14\n" +
+	"\x05ended\x18\x03 \x03(\x04R\x05ended\x12#\n" +
+	"\rworker_deaths\x18\x04 \x01(\x04R\fworkerDeaths\"M\n" +
 	"\vWorkerStats\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x18\n" +
-	"\arunning\x18\x03 \x01(\rR\arunning2[\n" +
+	"\arunning\x18\x03 \x01(\rR\arunning*W\n" +
+	"\n" +
+	"Suspension\x12\x1a\n" +
+	"\x16SUSPENSION_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12SUSPENSION_SUSPEND\x10\x01\x12\x15\n" +
+	"\x11SUSPENSION_RESUME\x10\x022[\n" +
 	"\vBossService\x12L\n" +
 	"\aSession\x12\x1d.bossworker.v1.SessionRequest\x1a\x1e.bossworker.v1.SessionResponse(\x010\x01B(Z&github.com/bossworker/bossworker/protob\x06proto3"
 
@@ -1489,50 +2050,63 @@ func file_bossworker_v1_boss_proto_rawDescGZIP() []byte {
 	return file_bossworker_v1_boss_proto_rawDescData
 }
 
-var file_bossworker_v1_boss_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_bossworker_v1_boss_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_bossworker_v1_boss_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_bossworker_v1_boss_proto_goTypes = []any{
-	(*Config)(nil),          // 0: bossworker.v1.Config
-	(*Daemon)(nil),          // 1: bossworker.v1.Daemon
-	(*SessionRequest)(nil),  // 2: bossworker.v1.SessionRequest
-	(*Open)(nil),            // 3: bossworker.v1.Open
-	(*Step)(nil),            // 4: bossworker.v1.Step
-	(*Jobs)(nil),            // 5: bossworker.v1.Jobs
-	(*Control)(nil),         // 6: bossworker.v1.Control
-	(*Credit)(nil),          // 7: bossworker.v1.Credit
-	(*SessionResponse)(nil), // 8: bossworker.v1.SessionResponse
-	(*Ready)(nil),           // 9: bossworker.v1.Ready
-	(*Log)(nil),             // 10: bossworker.v1.Log
-	(*Output)(nil),          // 11: bossworker.v1.Output
-	(*Results)(nil),         // 12: bossworker.v1.Results
-	(*Stats)(nil),           // 13: bossworker.v1.Stats
-	(*WorkerStats)(nil),     // 14: bossworker.v1.WorkerStats
-	(Cause)(0),              // 15: bossworker.v1.Cause
-	(*Failure)(nil),         // 16: bossworker.v1.Failure
+	(Suspension)(0),         // 0: bossworker.v1.Suspension
+	(*Config)(nil),          // 1: bossworker.v1.Config
+	(*Daemon)(nil),          // 2: bossworker.v1.Daemon
+	(*SessionRequest)(nil),  // 3: bossworker.v1.SessionRequest
+	(*Open)(nil),            // 4: bossworker.v1.Open
+	(*Step)(nil),            // 5: bossworker.v1.Step
+	(*Attributes)(nil),      // 6: bossworker.v1.Attributes
+	(*Jobs)(nil),            // 7: bossworker.v1.Jobs
+	(*Control)(nil),         // 8: bossworker.v1.Control
+	(*Credit)(nil),          // 9: bossworker.v1.Credit
+	(*SessionResponse)(nil), // 10: bossworker.v1.SessionResponse
+	(*Ready)(nil),           // 11: bossworker.v1.Ready
+	(*Reloaded)(nil),        // 12: bossworker.v1.Reloaded
+	(*Log)(nil),             // 13: bossworker.v1.Log
+	(*Output)(nil),          // 14: bossworker.v1.Output
+	(*Results)(nil),         // 15: bossworker.v1.Results
+	(*Attempt)(nil),         // 16: bossworker.v1.Attempt
+	(*Stats)(nil),           // 17: bossworker.v1.Stats
+	(*WorkerStats)(nil),     // 18: bossworker.v1.WorkerStats
+	(Cause)(0),              // 19: bossworker.v1.Cause
+	(*Failure)(nil),         // 20: bossworker.v1.Failure
+	(Status)(0),             // 21: bossworker.v1.Status
 }
 var file_bossworker_v1_boss_proto_depIdxs = []int32{
-	1,  // 0: bossworker.v1.Config.daemon:type_name -> bossworker.v1.Daemon
-	3,  // 1: bossworker.v1.SessionRequest.opens:type_name -> bossworker.v1.Open
-	5,  // 2: bossworker.v1.SessionRequest.jobs:type_name -> bossworker.v1.Jobs
-	6,  // 3: bossworker.v1.SessionRequest.controls:type_name -> bossworker.v1.Control
-	7,  // 4: bossworker.v1.SessionRequest.credits:type_name -> bossworker.v1.Credit
-	4,  // 5: bossworker.v1.Open.steps:type_name -> bossworker.v1.Step
-	15, // 6: bossworker.v1.Control.cancel:type_name -> bossworker.v1.Cause
-	9,  // 7: bossworker.v1.SessionResponse.ready:type_name -> bossworker.v1.Ready
-	10, // 8: bossworker.v1.SessionResponse.logs:type_name -> bossworker.v1.Log
-	11, // 9: bossworker.v1.SessionResponse.outputs:type_name -> bossworker.v1.Output
-	12, // 10: bossworker.v1.SessionResponse.results:type_name -> bossworker.v1.Results
-	13, // 11: bossworker.v1.SessionResponse.stats:type_name -> bossworker.v1.Stats
-	16, // 12: bossworker.v1.Ready.failure:type_name -> bossworker.v1.Failure
-	7,  // 13: bossworker.v1.Output.credit:type_name -> bossworker.v1.Credit
-	16, // 14: bossworker.v1.Results.failure:type_name -> bossworker.v1.Failure
-	14, // 15: bossworker.v1.Stats.workers:type_name -> bossworker.v1.WorkerStats
-	2,  // 16: bossworker.v1.BossService.Session:input_type -> bossworker.v1.SessionRequest
-	8,  // 17: bossworker.v1.BossService.Session:output_type -> bossworker.v1.SessionResponse
-	17, // [17:18] is the sub-list for method output_type
-	16, // [16:17] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	2,  // 0: bossworker.v1.Config.daemon:type_name -> bossworker.v1.Daemon
+	4,  // 1: bossworker.v1.SessionRequest.opens:type_name -> bossworker.v1.Open
+	7,  // 2: bossworker.v1.SessionRequest.jobs:type_name -> bossworker.v1.Jobs
+	8,  // 3: bossworker.v1.SessionRequest.controls:type_name -> bossworker.v1.Control
+	9,  // 4: bossworker.v1.SessionRequest.credits:type_name -> bossworker.v1.Credit
+	0,  // 5: bossworker.v1.SessionRequest.suspension:type_name -> bossworker.v1.Suspension
+	1,  // 6: bossworker.v1.SessionRequest.reload:type_name -> bossworker.v1.Config
+	5,  // 7: bossworker.v1.Open.steps:type_name -> bossworker.v1.Step
+	6,  // 8: bossworker.v1.Jobs.attributes:type_name -> bossworker.v1.Attributes
+	19, // 9: bossworker.v1.Control.cancel:type_name -> bossworker.v1.Cause
+	11, // 10: bossworker.v1.SessionResponse.ready:type_name -> bossworker.v1.Ready
+	13, // 11: bossworker.v1.SessionResponse.logs:type_name -> bossworker.v1.Log
+	14, // 12: bossworker.v1.SessionResponse.outputs:type_name -> bossworker.v1.Output
+	15, // 13: bossworker.v1.SessionResponse.results:type_name -> bossworker.v1.Results
+	17, // 14: bossworker.v1.SessionResponse.stats:type_name -> bossworker.v1.Stats
+	12, // 15: bossworker.v1.SessionResponse.reloaded:type_name -> bossworker.v1.Reloaded
+	20, // 16: bossworker.v1.Ready.failure:type_name -> bossworker.v1.Failure
+	20, // 17: bossworker.v1.Reloaded.failure:type_name -> bossworker.v1.Failure
+	9,  // 18: bossworker.v1.Output.credit:type_name -> bossworker.v1.Credit
+	20, // 19: bossworker.v1.Results.failure:type_name -> bossworker.v1.Failure
+	16, // 20: bossworker.v1.Results.earlier:type_name -> bossworker.v1.Attempt
+	21, // 21: bossworker.v1.Attempt.status:type_name -> bossworker.v1.Status
+	18, // 22: bossworker.v1.Stats.workers:type_name -> bossworker.v1.WorkerStats
+	3,  // 23: bossworker.v1.BossService.Session:input_type -> bossworker.v1.SessionRequest
+	10, // 24: bossworker.v1.BossService.Session:output_type -> bossworker.v1.SessionResponse
+	24, // [24:25] is the sub-list for method output_type
+	23, // [23:24] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_bossworker_v1_boss_proto_init() }
@@ -1541,7 +2115,7 @@ func file_bossworker_v1_boss_proto_init() {
 		return
 	}
 	file_bossworker_v1_failure_proto_init()
-	file_bossworker_v1_boss_proto_msgTypes[6].OneofWrappers = []any{
+	file_bossworker_v1_boss_proto_msgTypes[7].OneofWrappers = []any{
 		(*Control_Cancel)(nil),
 		(*Control_CancelJob)(nil),
 		(*Control_Hold)(nil),
@@ -1552,13 +2126,14 @@ func file_bossworker_v1_boss_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bossworker_v1_boss_proto_rawDesc), len(file_bossworker_v1_boss_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   15,
+			NumEnums:      1,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_bossworker_v1_boss_proto_goTypes,
 		DependencyIndexes: file_bossworker_v1_boss_proto_depIdxs,
+		EnumInfos:         file_bossworker_v1_boss_proto_enumTypes,
 		MessageInfos:      file_bossworker_v1_boss_proto_msgTypes,
 	}.Build()
 	File_bossworker_v1_boss_proto = out.File

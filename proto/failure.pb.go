@@ -102,6 +102,10 @@ const (
 	Cause_CAUSE_NO_WORKERS Cause = 5
 	// The workers do not have the job's task.
 	Cause_CAUSE_UNKNOWN_TASK Cause = 6
+	// A job that this one waited for was not ok.
+	Cause_CAUSE_DEPENDENCY Cause = 7
+	// The job needs what this pool can never give it.
+	Cause_CAUSE_UNSATISFIABLE Cause = 8
 )
 
 // Enum value maps for Cause.
@@ -114,15 +118,19 @@ var (
 		4: "CAUSE_CLOSED",
 		5: "CAUSE_NO_WORKERS",
 		6: "CAUSE_UNKNOWN_TASK",
+		7: "CAUSE_DEPENDENCY",
+		8: "CAUSE_UNSATISFIABLE",
 	}
 	Cause_value = map[string]int32{
-		"CAUSE_UNSPECIFIED":  0,
-		"CAUSE_CANCEL":       1,
-		"CAUSE_DEADLINE":     2,
-		"CAUSE_FAIL_FAST":    3,
-		"CAUSE_CLOSED":       4,
-		"CAUSE_NO_WORKERS":   5,
-		"CAUSE_UNKNOWN_TASK": 6,
+		"CAUSE_UNSPECIFIED":   0,
+		"CAUSE_CANCEL":        1,
+		"CAUSE_DEADLINE":      2,
+		"CAUSE_FAIL_FAST":     3,
+		"CAUSE_CLOSED":        4,
+		"CAUSE_NO_WORKERS":    5,
+		"CAUSE_UNKNOWN_TASK":  6,
+		"CAUSE_DEPENDENCY":    7,
+		"CAUSE_UNSATISFIABLE": 8,
 	}
 )
 
@@ -170,7 +178,16 @@ type Failure struct {
 	// The job must not be tried again.
 	Permanent bool `protobuf:"varint,8,opt,name=permanent,proto3" json:"permanent,omitempty"`
 	// The least time before the next attempt.
-	RetryAfterNs  int64 `protobuf:"varint,9,opt,name=retry_after_ns,json=retryAfterNs,proto3" json:"retry_after_ns,omitempty"`
+	RetryAfterNs int64 `protobuf:"varint,9,opt,name=retry_after_ns,json=retryAfterNs,proto3" json:"retry_after_ns,omitempty"`
+	// That wait holds for all the task's jobs with the same key, which then start
+	// at a lower rate.
+	HoldKey bool `protobuf:"varint,10,opt,name=hold_key,json=holdKey,proto3" json:"hold_key,omitempty"`
+	// The job was killed for the memory that it held.
+	OutOfMemory bool `protobuf:"varint,11,opt,name=out_of_memory,json=outOfMemory,proto3" json:"out_of_memory,omitempty"`
+	// The job runs again, and this attempt does not count against its attempts.
+	FreeAttempt bool `protobuf:"varint,12,opt,name=free_attempt,json=freeAttempt,proto3" json:"free_attempt,omitempty"`
+	// The handler's typed errors, passed on unread.
+	Details       []byte `protobuf:"bytes,13,opt,name=details,proto3" json:"details,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -268,11 +285,39 @@ func (x *Failure) GetRetryAfterNs() int64 {
 	return 0
 }
 
+func (x *Failure) GetHoldKey() bool {
+	if x != nil {
+		return x.HoldKey
+	}
+	return false
+}
+
+func (x *Failure) GetOutOfMemory() bool {
+	if x != nil {
+		return x.OutOfMemory
+	}
+	return false
+}
+
+func (x *Failure) GetFreeAttempt() bool {
+	if x != nil {
+		return x.FreeAttempt
+	}
+	return false
+}
+
+func (x *Failure) GetDetails() []byte {
+	if x != nil {
+		return x.Details
+	}
+	return nil
+}
+
 var File_bossworker_v1_failure_proto protoreflect.FileDescriptor
 
 const file_bossworker_v1_failure_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbossworker/v1/failure.proto\x12\rbossworker.v1\"\xad\x02\n" +
+	"\x1bbossworker/v1/failure.proto\x12\rbossworker.v1\"\xa9\x03\n" +
 	"\aFailure\x12-\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x15.bossworker.v1.StatusR\x06status\x12*\n" +
 	"\x05cause\x18\x02 \x01(\x0e2\x14.bossworker.v1.CauseR\x05cause\x12\x18\n" +
@@ -282,14 +327,19 @@ const file_bossworker_v1_failure_proto_rawDesc = "" +
 	"\texit_code\x18\x06 \x01(\x05R\bexitCode\x12\x1c\n" +
 	"\tsentinels\x18\a \x03(\fR\tsentinels\x12\x1c\n" +
 	"\tpermanent\x18\b \x01(\bR\tpermanent\x12$\n" +
-	"\x0eretry_after_ns\x18\t \x01(\x03R\fretryAfterNs*\x85\x01\n" +
+	"\x0eretry_after_ns\x18\t \x01(\x03R\fretryAfterNs\x12\x19\n" +
+	"\bhold_key\x18\n" +
+	" \x01(\bR\aholdKey\x12\"\n" +
+	"\rout_of_memory\x18\v \x01(\bR\voutOfMemory\x12!\n" +
+	"\ffree_attempt\x18\f \x01(\bR\vfreeAttempt\x12\x18\n" +
+	"\adetails\x18\r \x01(\fR\adetails*\x85\x01\n" +
 	"\x06Status\x12\x16\n" +
 	"\x12STATUS_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATUS_FAILED\x10\x01\x12\x12\n" +
 	"\x0eSTATUS_TIMEOUT\x10\x02\x12\x12\n" +
 	"\x0eSTATUS_CRASHED\x10\x03\x12\x14\n" +
 	"\x10STATUS_CANCELLED\x10\x04\x12\x12\n" +
-	"\x0eSTATUS_SKIPPED\x10\x05*\x99\x01\n" +
+	"\x0eSTATUS_SKIPPED\x10\x05*\xc8\x01\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fCAUSE_CANCEL\x10\x01\x12\x12\n" +
@@ -297,7 +347,9 @@ const file_bossworker_v1_failure_proto_rawDesc = "" +
 	"\x0fCAUSE_FAIL_FAST\x10\x03\x12\x10\n" +
 	"\fCAUSE_CLOSED\x10\x04\x12\x14\n" +
 	"\x10CAUSE_NO_WORKERS\x10\x05\x12\x16\n" +
-	"\x12CAUSE_UNKNOWN_TASK\x10\x06B(Z&github.com/bossworker/bossworker/protob\x06proto3"
+	"\x12CAUSE_UNKNOWN_TASK\x10\x06\x12\x14\n" +
+	"\x10CAUSE_DEPENDENCY\x10\a\x12\x17\n" +
+	"\x13CAUSE_UNSATISFIABLE\x10\bB(Z&github.com/bossworker/bossworker/protob\x06proto3"
 
 var (
 	file_bossworker_v1_failure_proto_rawDescOnce sync.Once
