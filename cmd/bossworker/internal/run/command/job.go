@@ -12,7 +12,8 @@ import (
 // the job starts. No real argument can hold it.
 const SlotMark = "\x00"
 
-// Job is one run of a program. Its stdin is the null device.
+// Job is one run of a program. Daemons store jobs, so a field keeps its name and
+// meaning for ever, and the zero value of a new one must change nothing.
 type Job struct {
 	Argv []string
 	// Dir and Env replace the worker's directory and environment, if not empty.
@@ -20,8 +21,17 @@ type Job struct {
 	Env []string
 	// AddedEnv comes on top of the environment.
 	AddedEnv []string
+	// Umask and Limits replace what the program would inherit from the worker.
+	Umask  *int
+	Limits *Limits
+	// The program's stdin is Stdin followed by StdinFile. With neither, it is the
+	// null device.
+	Stdin     []byte
+	StdinFile *FilePart
+	// Origin is set in a job that a daemon keeps.
+	Origin *Origin
 	// Grace is the time from SIGTERM to SIGKILL when the job is stopped. The
-	// pool's own Grace must be PoolGrace of it.
+	// Grace of its task's options must be PoolGrace of it.
 	Grace time.Duration
 	// MaxMemory, if not zero, is the most bytes that the program and its
 	// descendants may hold together.
@@ -29,6 +39,12 @@ type Job struct {
 	// Refusal, if not empty, is why the job is to fail without running. It lets
 	// a job that could not be built have its result in turn, like any other.
 	Refusal string
+}
+
+// A FilePart is a range of bytes in a file.
+type FilePart struct {
+	Path           string
+	Offset, Length int64
 }
 
 // Exit is how a program ended. Only one that succeeded has Ended and no other

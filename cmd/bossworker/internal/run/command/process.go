@@ -22,14 +22,16 @@ const (
 	tick = 100 * time.Millisecond
 	// quick is how long a command may keep one of the worker's processors waiting.
 	quick = 20 * time.Millisecond
+	// readSize is the most output that is read at once.
+	readSize = 256 << 10
 )
 
-// PoolGrace is the client.Config.Grace that lets jobs have the given Grace.
+// PoolGrace is the client.Options.Grace that lets jobs have the given Grace.
 func PoolGrace(grace time.Duration) time.Duration { return grace + 5*tick }
 
 var (
 	nullDevice = sync.OnceValues(func() (int, error) { return unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0) })
-	buffers    = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+	buffers    = sync.Pool{New: func() any { return new([readSize]byte) }}
 
 	severalProcessors = sync.OnceValue(func() bool { return runtime.GOMAXPROCS(0) > 1 })
 	waiting           atomic.Int32 // commands, in this worker
@@ -38,15 +40,22 @@ var (
 // process is a running program, which leads a process group. It is started and
 // waited for with plain system calls on one goroutine, since the three
 // goroutines, files and pidfd of os/exec cost a sixth of the spawn rate.
+//
+// The program is reaped only when the job is over. Until then its pid cannot be
+// given to another process, so a signal to the group reaches no stranger.
 type process struct {
-	pid              int
-	pipes            [2]unix.PollFd // stdout and stderr; Fd is -1 once closed
-	status           syscall.WaitStatus
+	pid    int
+	pipes  [2]unix.PollFd // stdout and stderr; Fd is -1 once closed
+	stdin  *os.File       // nil for the null device
+	status syscall.WaitStatus
+
 	stopping, killed atomic.Bool
+	released         atomic.Bool // the pid may be another process's by now
 }
 
-// start takes from cmd its path, arguments, directory, environment and SysProcAttr.
-func start(cmd *exec.Cmd) (_ *process, err error) {
+// start takes from cmd its path, arguments, directory, environment and
+// SysProcAttr, and from job its umask and whether it has a stdin.
+func start(cmd *exec.Cmd, job *Job) (_ *process, err error) {
 	null, err := nullDevice()
 	if err != nil {
 		return nil, err
@@ -55,6 +64,7 @@ func start(cmd *exec.Cmd) (_ *process, err error) {
 	defer func() {
 		if err != nil {
 			p.abandon()
+			_ = p.stdin.Close() // which may be nil
 		}
 	}()
 	files := []uintptr{uintptr(null), 0, 0}
@@ -64,9 +74,20 @@ func start(cmd *exec.Cmd) (_ *process, err error) {
 			return nil, err
 		}
 		defer func() { _ = unix.Close(ends[1]) }()
-		files[i+1], p.pipes[i] = uintptr(ends[1]), unix.PollFd{Fd: int32(ends[0]), Events: unix.POLLIN}
+		files[i+1] = uintptr(ends[1])
+		p.pipes[i] = unix.PollFd{Fd: int32(ends[0]), Events: unix.POLLIN}
 	}
-	p.pid, err = syscall.ForkExec(cmd.Path, cmd.Args, &syscall.ProcAttr{Dir: cmd.Dir, Env: cmd.Environ(), Files: files, Sys: cmd.SysProcAttr})
+	if job.Stdin != nil || job.StdinFile != nil {
+		readEnd, err := p.openStdin(job)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = unix.Close(readEnd) }()
+		files[0] = uintptr(readEnd)
+	}
+	attr := &syscall.ProcAttr{Dir: cmd.Dir, Env: cmd.Environ(), Files: files, Sys: cmd.SysProcAttr}
+	defer useUmask(job.Umask)()
+	p.pid, err = syscall.ForkExec(cmd.Path, cmd.Args, attr)
 	return p, err
 }
 
@@ -77,7 +98,7 @@ func (p *process) wait(stdout, stderr io.Writer) error {
 	defer waiting.Add(-1)
 	var (
 		started = time.Now()
-		reaped  bool
+		exited  bool
 		silent  time.Duration // since then
 	)
 	for (p.pipes[0].Fd >= 0 || p.pipes[1].Fd >= 0) && !p.killed.Load() && (silent < linger || p.stopping.Load()) {
@@ -90,22 +111,19 @@ func (p *process) wait(stdout, stderr io.Writer) error {
 		case errors.Is(err, unix.EINTR):
 		case err != nil:
 			p.kill()
-			_, _ = p.reap(0)
+			_ = p.reap()
 			return os.NewSyscallError("poll", err)
-		case reaped:
+		case exited:
 			silent += tick
 		default:
-			if reaped, err = p.reap(syscall.WNOHANG); err != nil {
-				return err
-			}
+			exited = hasExited(p.pid)
 		}
 	}
-	if !reaped {
-		if _, err := p.reap(0); err != nil {
-			return err
-		}
+	if err := p.reap(); err != nil {
+		return err
 	}
-	// The leader's children are owed the rest of the grace too.
+	// The leader's children are owed the rest of the grace too. While one of them
+	// lives, the group keeps the pid.
 	for p.stopping.Load() && !p.killed.Load() && p.signal(0) == nil {
 		time.Sleep(tick / 20)
 	}
@@ -124,11 +142,11 @@ func (p *process) poll(started time.Time) (ready int, err error) {
 	return unix.Poll(p.pipes[:], int(tick.Milliseconds()))
 }
 
-func (p *process) reap(options int) (reaped bool, err error) {
+func (p *process) reap() error {
 	for {
-		pid, err := syscall.Wait4(p.pid, &p.status, options, nil)
+		_, err := syscall.Wait4(p.pid, &p.status, 0, nil)
 		if !errors.Is(err, syscall.EINTR) {
-			return pid == p.pid, os.NewSyscallError("wait", err)
+			return os.NewSyscallError("wait", err)
 		}
 	}
 }
@@ -138,11 +156,11 @@ func (p *process) copy(i int, to io.Writer) {
 	if pipe.Fd < 0 || pipe.Revents == 0 {
 		return
 	}
-	buffer := buffers.Get().(*[64 << 10]byte)
+	buffer := buffers.Get().(*[readSize]byte)
 	defer buffers.Put(buffer)
 	n, err := unix.Read(int(pipe.Fd), buffer[:])
 	if n > 0 {
-		_, _ = to.Write(buffer[:n]) // fails only once the job has been stopped
+		_, _ = to.Write(buffer[:n]) // fails only after the job has been stopped
 	} else if !errors.Is(err, unix.EINTR) {
 		_ = unix.Close(int(pipe.Fd))
 		pipe.Fd = -1
@@ -184,4 +202,9 @@ func (p *process) kill() {
 	p.killed.Store(true)
 }
 
-func (p *process) signal(sig syscall.Signal) error { return syscall.Kill(-p.pid, sig) }
+func (p *process) signal(sig syscall.Signal) error {
+	if p.released.Load() {
+		return os.ErrProcessDone
+	}
+	return syscall.Kill(-p.pid, sig)
+}

@@ -21,9 +21,12 @@ import (
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
 )
 
+// TaskName is the name of Task.
+const TaskName = "command"
+
 // Task runs a program, and fails unless it exits 0. Its output goes to the
 // job's streams as it comes.
-var Task = client.Define("command", run)
+var Task = client.Define(TaskName, run)
 
 func run(ctx context.Context, job Job) (Exit, error) {
 	if job.Refusal != "" || len(job.Argv) == 0 {
@@ -38,6 +41,7 @@ func run(ctx context.Context, job Job) (Exit, error) {
 	if err != nil {
 		return job.explain(argv, err)
 	}
+	finishFeeding := p.feed(&job)
 
 	finished := make(chan struct{})
 	defer close(finished)
@@ -52,9 +56,11 @@ func run(ctx context.Context, job Job) (Exit, error) {
 		}()
 	}
 	err = p.wait(info.Stdout, info.Stderr)
+	err = cmp.Or(err, finishFeeding())
 	if err != nil || p.status != 0 || ctx.Err() != nil {
 		p.kill() // only a command that succeeds may leave something running
 	}
+	p.released.Store(true)
 	if err != nil {
 		return Exit{}, err
 	}
@@ -77,11 +83,21 @@ func (j *Job) start(ctx context.Context, argv []string) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := start(j.command(ctx, path, argv))
-	if errors.Is(err, syscall.ENOEXEC) { // a script with no "#!" line, which execvp also gives to sh
-		return start(j.command(ctx, "/bin/sh", append([]string{"/bin/sh", path}, argv[1:]...)))
+	if limits := j.Limits.granted(); limits != nil {
+		launcher, launcherArgv := limits.launch(path, argv)
+		return start(j.command(ctx, launcher, launcherArgv), j)
+	}
+	p, err := start(j.command(ctx, path, argv), j)
+	if errors.Is(err, syscall.ENOEXEC) {
+		return start(j.command(ctx, "/bin/sh", asScript(path, argv)), j)
 	}
 	return p, err
+}
+
+// asScript returns the arguments for a script with no "#!" line, which execvp
+// also gives to sh.
+func asScript(path string, argv []string) []string {
+	return append([]string{"/bin/sh", path}, argv[1:]...)
 }
 
 func (j *Job) command(ctx context.Context, path string, argv []string) *exec.Cmd {
@@ -95,7 +111,7 @@ func (j *Job) command(ctx context.Context, path string, argv []string) *exec.Cmd
 		markers := slices.DeleteFunc(cmd.Env, func(v string) bool { return slices.Contains(inherited, v) })
 		cmd.Env = slices.Concat(j.Env, markers)
 	}
-	cmd.Env = append(cmd.Env, j.AddedEnv...)
+	cmd.Env = append(cmd.Env, j.addedEnv()...)
 	return cmd
 }
 
@@ -103,7 +119,7 @@ func (j *Job) getenv(name string) (value string) {
 	if len(j.Env) == 0 {
 		value = os.Getenv(name)
 	}
-	for _, variable := range slices.Concat(j.Env, j.AddedEnv) {
+	for _, variable := range slices.Concat(j.Env, j.addedEnv()) {
 		if v, ok := strings.CutPrefix(variable, name+"="); ok {
 			value = v
 		}

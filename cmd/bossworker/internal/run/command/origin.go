@@ -1,0 +1,69 @@
+package command
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+)
+
+// An Origin says how a job was submitted, so that it can be listed, and can run
+// again after its environment has been erased.
+type Origin struct {
+	// Line is the command as the user would type it, if that is not Argv.
+	Line string
+	// Name is the job's name in a graph.
+	Name string
+	// Passed are the names that --env gave.
+	Passed []string
+	// Digests has, for each variable that the command names, a digest of its value.
+	Digests map[string][]byte
+}
+
+var variableReference = regexp.MustCompile(`\$\{?[#!]?([A-Za-z_][A-Za-z0-9_]*)`)
+
+// setByTheShell are the variables whose inherited values a shell ignores.
+var setByTheShell = []string{"PWD", "OLDPWD", "SHLVL", "_"}
+
+// Digests returns Origin.Digests for a command's words and the names that --env gave.
+func Digests(words, passed []string) map[string][]byte {
+	digests := map[string][]byte{}
+	for _, name := range passed {
+		digests[name] = digest(name)
+	}
+	for _, word := range words {
+		for _, match := range variableReference.FindAllStringSubmatch(word, -1) {
+			if name := match[1]; !slices.Contains(setByTheShell, name) {
+				digests[name] = digest(name)
+			}
+		}
+	}
+	return digests
+}
+
+// digest is long enough to notice a change, and too short to identify a secret.
+func digest(name string) []byte {
+	value, set := os.LookupEnv(name)
+	if !set {
+		return nil
+	}
+	sum := sha256.Sum256([]byte(name + "=" + value))
+	return sum[:4]
+}
+
+// Changed returns a variable that the command names, and that has another value in
+// this process than it had at the submission; or "". In a cluster only the variables
+// that are passed on count.
+func (o *Origin) Changed(inCluster bool) string {
+	for _, name := range slices.Sorted(maps.Keys(o.Digests)) {
+		if inCluster && !slices.Contains(o.Passed, name) {
+			continue
+		}
+		if !bytes.Equal(o.Digests[name], digest(name)) {
+			return name
+		}
+	}
+	return ""
+}
