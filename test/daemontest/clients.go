@@ -24,30 +24,30 @@ func awaitOK[Out any](t *testing.T, f *client.Future[Out]) {
 	Must(t, err)
 }
 
-func closeTouchesOnlyItsOwnJobs(t *testing.T, socket string, pool *client.Pool, s Stage) {
-	leaver := Dial(t, socket)
-	stays := Act.Submit(t.Context(), pool, s.Gated("stays"))
-	s.AwaitStarts(1)
-	running := Act.Submit(t.Context(), leaver, s.Gated("running"))
-	s.AwaitStarts(2)
-	queued := Act.Submit(t.Context(), leaver, s.Part("queued"))
+func closeTouchesOnlyItsOwnJobs(t *testing.T, f *fixture) {
+	leaver := Dial(t, f.socket)
+	stays := Act.Submit(t.Context(), f.pool, f.jobs.Gated("stays"))
+	f.jobs.AwaitStarts(1)
+	running := Act.Submit(t.Context(), leaver, f.jobs.Gated("running"))
+	f.jobs.AwaitStarts(2)
+	queued := Act.Submit(t.Context(), leaver, f.jobs.Job("queued"))
 	Must(t, leaver.Close())
-	for _, f := range []*client.Future[string]{running, queued} {
-		_, err := f.Wait(t.Context())
+	for _, future := range []*client.Future[string]{running, queued} {
+		_, err := future.Wait(t.Context())
 		Equal(t, "stopped by Close", errors.Is(err, client.ErrClosed) && !errors.Is(err, client.ErrCrashed), "true")
 	}
 	// The worker that it had is free again.
-	finisher := Dial(t, socket)
-	last := Act.Submit(t.Context(), finisher, s.Part("last"))
+	finisher := Dial(t, f.socket)
+	last := Act.Submit(t.Context(), finisher, f.jobs.Job("last"))
 	Must(t, finisher.Shutdown(t.Context()))
 	awaitOK(t, last)
-	s.Open()
+	f.jobs.Open()
 	awaitOK(t, stays)
-	Equal(t, "starts", s.Starts(), "[stays running last]")
+	Equal(t, "starts", f.jobs.Starts(), "[stays running last]")
 }
 
-func endlessGuestHoldsUpNobody(t *testing.T, socket string, pool *client.Pool, _ Stage) {
-	greedy, begun := Dial(t, socket), make(chan struct{})
+func endlessClientDelaysNobody(t *testing.T, f *fixture) {
+	greedy, begun := Dial(t, f.socket), make(chan struct{})
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer greedy.Close()
@@ -62,27 +62,27 @@ func endlessGuestHoldsUpNobody(t *testing.T, socket string, pool *client.Pool, _
 		}
 	})
 	<-begun
-	awaitOK(t, Double.Submit(t.Context(), pool, 1))
-	Equal(t, "an enqueued job", Fates(t, pool, Enqueue(t, pool, Double, 1)...), "ok/1")
+	awaitOK(t, Double.Submit(t.Context(), f.pool, 1))
+	Equal(t, "an enqueued job", Outcomes(t, f.pool, Enqueue(t, f.pool, Double, 1)...), "ok/1")
 }
 
-func guestThatStopsReading(t *testing.T, socket string, pool *client.Pool, s Stage) {
+func clientThatStopsReading(t *testing.T, f *fixture) {
 	release, received := make(chan struct{}), 0
 	resume := sync.OnceFunc(func() { close(release) })
 	defer resume()
-	loud := s.Part("loud")
+	loud := f.jobs.Job("loud")
 	loud.Say, loud.Times = strings.Repeat("x", 10_000), 200
-	group := Act.OnOutput(func(_ Part, o client.Output) {
+	group := Act.OnOutput(func(_ Script, o client.Output) {
 		<-release
 		received += len(o.Data)
-	}).Group(t.Context(), Dial(t, socket))
+	}).Group(t.Context(), Dial(t, f.socket))
 	Must(t, group.Add(loud, loud, loud))
-	s.AwaitStarts(1)
-	awaitOK(t, Double.Submit(t.Context(), pool, 1))
+	f.jobs.AwaitStarts(1)
+	awaitOK(t, Double.Submit(t.Context(), f.pool, 1))
 	resume()
 	for r, ok := group.Next(); ok; r, ok = group.Next() {
 		Must(t, r.Err)
 	}
 	Equal(t, "bytes", received, "6000000")
-	testproc.Until(t, "the pool's own size", func() bool { return len(Status(t, pool).Workers) == 1 })
+	testproc.Until(t, "the pool's own size", func() bool { return len(Status(t, f.pool).Workers) == 1 })
 }
