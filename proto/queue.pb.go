@@ -21,6 +21,141 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// State is how far a job has come. A job with several reasons to wait is paused
+// rather than blocked, and blocked rather than scheduled.
+type State int32
+
+const (
+	State_STATE_UNSPECIFIED State = 0
+	// It waits for other jobs to end.
+	State_STATE_BLOCKED State = 1
+	// It waits for a time: the one that it was given, or the end of a back-off.
+	State_STATE_SCHEDULED State = 2
+	State_STATE_PAUSED    State = 3
+	// It waits only for a worker. A boss may have leased it already.
+	State_STATE_READY State = 4
+	// A live boss has leased it and recorded its start.
+	State_STATE_RUNNING State = 5
+	State_STATE_DONE    State = 6
+)
+
+// Enum value maps for State.
+var (
+	State_name = map[int32]string{
+		0: "STATE_UNSPECIFIED",
+		1: "STATE_BLOCKED",
+		2: "STATE_SCHEDULED",
+		3: "STATE_PAUSED",
+		4: "STATE_READY",
+		5: "STATE_RUNNING",
+		6: "STATE_DONE",
+	}
+	State_value = map[string]int32{
+		"STATE_UNSPECIFIED": 0,
+		"STATE_BLOCKED":     1,
+		"STATE_SCHEDULED":   2,
+		"STATE_PAUSED":      3,
+		"STATE_READY":       4,
+		"STATE_RUNNING":     5,
+		"STATE_DONE":        6,
+	}
+)
+
+func (x State) Enum() *State {
+	p := new(State)
+	*p = x
+	return p
+}
+
+func (x State) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (State) Descriptor() protoreflect.EnumDescriptor {
+	return file_bossworker_v1_queue_proto_enumTypes[0].Descriptor()
+}
+
+func (State) Type() protoreflect.EnumType {
+	return &file_bossworker_v1_queue_proto_enumTypes[0]
+}
+
+func (x State) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use State.Descriptor instead.
+func (State) EnumDescriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{0}
+}
+
+// Action is what Control does. It leaves alone the jobs to which it does not apply.
+type Action int32
+
+const (
+	Action_ACTION_UNSPECIFIED Action = 0
+	// Ends unfinished jobs, and waits for the results of those that are running.
+	Action_ACTION_CANCEL Action = 1
+	// Keeps unfinished jobs from starting. A running attempt goes on.
+	Action_ACTION_PAUSE  Action = 2
+	Action_ACTION_RESUME Action = 3
+	// Gives unfinished jobs a new priority.
+	Action_ACTION_PRIORITIZE Action = 4
+	// Runs finished jobs again, with the dependents that were skipped for them.
+	// Their results and output are deleted.
+	Action_ACTION_RETRY Action = 5
+	// Deletes the jobs that are not running. Unfinished ones are cancelled first.
+	Action_ACTION_REMOVE Action = 6
+)
+
+// Enum value maps for Action.
+var (
+	Action_name = map[int32]string{
+		0: "ACTION_UNSPECIFIED",
+		1: "ACTION_CANCEL",
+		2: "ACTION_PAUSE",
+		3: "ACTION_RESUME",
+		4: "ACTION_PRIORITIZE",
+		5: "ACTION_RETRY",
+		6: "ACTION_REMOVE",
+	}
+	Action_value = map[string]int32{
+		"ACTION_UNSPECIFIED": 0,
+		"ACTION_CANCEL":      1,
+		"ACTION_PAUSE":       2,
+		"ACTION_RESUME":      3,
+		"ACTION_PRIORITIZE":  4,
+		"ACTION_RETRY":       5,
+		"ACTION_REMOVE":      6,
+	}
+)
+
+func (x Action) Enum() *Action {
+	p := new(Action)
+	*p = x
+	return p
+}
+
+func (x Action) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Action) Descriptor() protoreflect.EnumDescriptor {
+	return file_bossworker_v1_queue_proto_enumTypes[1].Descriptor()
+}
+
+func (Action) Type() protoreflect.EnumType {
+	return &file_bossworker_v1_queue_proto_enumTypes[1]
+}
+
+func (x Action) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Action.Descriptor instead.
+func (Action) EnumDescriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{1}
+}
+
 // Span is the job ids from one up to, and not including, another.
 type Span struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -133,7 +268,7 @@ type Spec struct {
 	Steps []*Step                `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
 	// A later submission with the same key gets these jobs instead of new ones.
 	Key []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
-	// What to call the jobs in lists.
+	// What to call the jobs in lists. Jobs can be selected and counted by it.
 	Label []byte `protobuf:"bytes,3,opt,name=label,proto3" json:"label,omitempty"`
 	// The inputs are never shown, and each is erased when its job ends.
 	Private     bool  `protobuf:"varint,4,opt,name=private,proto3" json:"private,omitempty"`
@@ -144,7 +279,11 @@ type Spec struct {
 	FailFast bool `protobuf:"varint,7,opt,name=fail_fast,json=failFast,proto3" json:"fail_fast,omitempty"`
 	// In a cluster: the boss whose connected client waits for these jobs, and with
 	// which they end; 0 for jobs that outlive their submitter.
-	Owner         uint64 `protobuf:"fixed64,8,opt,name=owner,proto3" json:"owner,omitempty"`
+	Owner uint64 `protobuf:"fixed64,8,opt,name=owner,proto3" json:"owner,omitempty"`
+	// The jobs were given a secret, so a retry must give one too. The queue sets it.
+	HasSecret bool `protobuf:"varint,9,opt,name=has_secret,json=hasSecret,proto3" json:"has_secret,omitempty"`
+	// The queue's limit on each job's output does not apply.
+	WholeOutput   bool `protobuf:"varint,10,opt,name=whole_output,json=wholeOutput,proto3" json:"whole_output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -235,6 +374,20 @@ func (x *Spec) GetOwner() uint64 {
 	return 0
 }
 
+func (x *Spec) GetHasSecret() bool {
+	if x != nil {
+		return x.HasSecret
+	}
+	return false
+}
+
+func (x *Spec) GetWholeOutput() bool {
+	if x != nil {
+		return x.WholeOutput
+	}
+	return false
+}
+
 // Run is jobs with consecutive ids that have fared alike so far. Each use says
 // which fields beyond the first two it fills in.
 type Run struct {
@@ -247,10 +400,23 @@ type Run struct {
 	// started it. With an outcome, how often they did.
 	Step   uint32 `protobuf:"varint,5,opt,name=step,proto3" json:"step,omitempty"`
 	Starts uint32 `protobuf:"varint,6,opt,name=starts,proto3" json:"starts,omitempty"`
-	// The jobs are marked, and a live boss holds them.
+	// The jobs are leased, and were marked under that lease.
 	Running bool `protobuf:"varint,7,opt,name=running,proto3" json:"running,omitempty"`
 	// Absent until the jobs have ended.
-	Outcome       *Outcome `protobuf:"bytes,8,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	Outcome    *Outcome    `protobuf:"bytes,8,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	Attributes *Attributes `protobuf:"bytes,9,opt,name=attributes,proto3" json:"attributes,omitempty"`
+	// How often the jobs have been retried on request. Marks and results name it.
+	Generation uint32 `protobuf:"varint,10,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Absent for jobs that have only ever waited for a worker.
+	Schedule *Schedule `protobuf:"bytes,11,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// A live boss holds the jobs.
+	Leased bool `protobuf:"varint,12,opt,name=leased,proto3" json:"leased,omitempty"`
+	// When running jobs were last marked.
+	StartedNs int64 `protobuf:"fixed64,13,opt,name=started_ns,json=startedNs,proto3" json:"started_ns,omitempty"`
+	// Only in the answers of Find: the state, and for ready jobs, why no live boss
+	// can run them, if so.
+	State         State  `protobuf:"varint,14,opt,name=state,proto3,enum=bossworker.v1.State" json:"state,omitempty"`
+	Obstacle      []byte `protobuf:"bytes,15,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -341,6 +507,196 @@ func (x *Run) GetOutcome() *Outcome {
 	return nil
 }
 
+func (x *Run) GetAttributes() *Attributes {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+func (x *Run) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Run) GetSchedule() *Schedule {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
+func (x *Run) GetLeased() bool {
+	if x != nil {
+		return x.Leased
+	}
+	return false
+}
+
+func (x *Run) GetStartedNs() int64 {
+	if x != nil {
+		return x.StartedNs
+	}
+	return 0
+}
+
+func (x *Run) GetState() State {
+	if x != nil {
+		return x.State
+	}
+	return State_STATE_UNSPECIFIED
+}
+
+func (x *Run) GetObstacle() []byte {
+	if x != nil {
+		return x.Obstacle
+	}
+	return nil
+}
+
+// Schedule is what decides when the jobs of a run may start. Its spans are sorted.
+type Schedule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The jobs do not start before this time. It is cleared once it has passed.
+	DueNs  int64 `protobuf:"fixed64,1,opt,name=due_ns,json=dueNs,proto3" json:"due_ns,omitempty"`
+	Paused bool  `protobuf:"varint,2,opt,name=paused,proto3" json:"paused,omitempty"`
+	// Replaces the priority of every step.
+	Priority *int64 `protobuf:"zigzag64,3,opt,name=priority,proto3,oneof" json:"priority,omitempty"`
+	// The dependencies: jobs that must be ok, and jobs that must only have ended.
+	After    []*Span `protobuf:"bytes,4,rep,name=after,proto3" json:"after,omitempty"`
+	AfterEnd []*Span `protobuf:"bytes,5,rep,name=after_end,json=afterEnd,proto3" json:"after_end,omitempty"`
+	// The dependencies that are not yet known to be met.
+	Awaited []*Span `protobuf:"bytes,6,rep,name=awaited,proto3" json:"awaited,omitempty"`
+	// Leased jobs were cancelled for this reason, and end when the lease does.
+	Cancel Cause `protobuf:"varint,7,opt,name=cancel,proto3,enum=bossworker.v1.Cause" json:"cancel,omitempty"`
+	// As of the last back-off: the step at which the jobs go on, their starts of
+	// it, how many of those count against its attempts, and how the last one failed.
+	FirstStep      uint32   `protobuf:"varint,8,opt,name=first_step,json=firstStep,proto3" json:"first_step,omitempty"`
+	DeferredStarts uint32   `protobuf:"varint,9,opt,name=deferred_starts,json=deferredStarts,proto3" json:"deferred_starts,omitempty"`
+	Charged        uint32   `protobuf:"varint,10,opt,name=charged,proto3" json:"charged,omitempty"`
+	LastFailure    *Failure `protobuf:"bytes,11,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
+	// The backend's own number for the secret of unfinished jobs, if it needs one.
+	Secret        uint64 `protobuf:"varint,12,opt,name=secret,proto3" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Schedule) Reset() {
+	*x = Schedule{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Schedule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Schedule) ProtoMessage() {}
+
+func (x *Schedule) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
+func (*Schedule) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Schedule) GetDueNs() int64 {
+	if x != nil {
+		return x.DueNs
+	}
+	return 0
+}
+
+func (x *Schedule) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+func (x *Schedule) GetPriority() int64 {
+	if x != nil && x.Priority != nil {
+		return *x.Priority
+	}
+	return 0
+}
+
+func (x *Schedule) GetAfter() []*Span {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *Schedule) GetAfterEnd() []*Span {
+	if x != nil {
+		return x.AfterEnd
+	}
+	return nil
+}
+
+func (x *Schedule) GetAwaited() []*Span {
+	if x != nil {
+		return x.Awaited
+	}
+	return nil
+}
+
+func (x *Schedule) GetCancel() Cause {
+	if x != nil {
+		return x.Cancel
+	}
+	return Cause_CAUSE_UNSPECIFIED
+}
+
+func (x *Schedule) GetFirstStep() uint32 {
+	if x != nil {
+		return x.FirstStep
+	}
+	return 0
+}
+
+func (x *Schedule) GetDeferredStarts() uint32 {
+	if x != nil {
+		return x.DeferredStarts
+	}
+	return 0
+}
+
+func (x *Schedule) GetCharged() uint32 {
+	if x != nil {
+		return x.Charged
+	}
+	return 0
+}
+
+func (x *Schedule) GetLastFailure() *Failure {
+	if x != nil {
+		return x.LastFailure
+	}
+	return nil
+}
+
+func (x *Schedule) GetSecret() uint64 {
+	if x != nil {
+		return x.Secret
+	}
+	return 0
+}
+
 // Outcome is how the jobs of a run ended.
 type Outcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -349,16 +705,21 @@ type Outcome struct {
 	// Absent if they have none.
 	Outputs *Values `protobuf:"bytes,2,opt,name=outputs,proto3" json:"outputs,omitempty"`
 	// Both empty if the jobs were not running.
-	StartsNs      []int64 `protobuf:"fixed64,3,rep,packed,name=starts_ns,json=startsNs,proto3" json:"starts_ns,omitempty"`
-	DurationsNs   []int64 `protobuf:"varint,4,rep,packed,name=durations_ns,json=durationsNs,proto3" json:"durations_ns,omitempty"`
-	Slot          uint32  `protobuf:"varint,5,opt,name=slot,proto3" json:"slot,omitempty"`
+	StartsNs    []int64 `protobuf:"fixed64,3,rep,packed,name=starts_ns,json=startsNs,proto3" json:"starts_ns,omitempty"`
+	DurationsNs []int64 `protobuf:"varint,4,rep,packed,name=durations_ns,json=durationsNs,proto3" json:"durations_ns,omitempty"`
+	Slot        uint32  `protobuf:"varint,5,opt,name=slot,proto3" json:"slot,omitempty"`
+	// Each empty if it was not measured. Memory is in bytes.
+	CpuNs         []int64    `protobuf:"varint,6,rep,packed,name=cpu_ns,json=cpuNs,proto3" json:"cpu_ns,omitempty"`
+	PeakMemory    []int64    `protobuf:"varint,7,rep,packed,name=peak_memory,json=peakMemory,proto3" json:"peak_memory,omitempty"`
+	Pid           int32      `protobuf:"varint,8,opt,name=pid,proto3" json:"pid,omitempty"`
+	Earlier       []*Attempt `protobuf:"bytes,9,rep,name=earlier,proto3" json:"earlier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[4]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +731,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[4]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +744,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{4}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Outcome) GetFailure() *Failure {
@@ -421,12 +782,41 @@ func (x *Outcome) GetSlot() uint32 {
 	return 0
 }
 
+func (x *Outcome) GetCpuNs() []int64 {
+	if x != nil {
+		return x.CpuNs
+	}
+	return nil
+}
+
+func (x *Outcome) GetPeakMemory() []int64 {
+	if x != nil {
+		return x.PeakMemory
+	}
+	return nil
+}
+
+func (x *Outcome) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Outcome) GetEarlier() []*Attempt {
+	if x != nil {
+		return x.Earlier
+	}
+	return nil
+}
+
 // Piece is some of what a job wrote.
 type Piece struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// How many bytes the job had written before, over all attempts and both streams.
-	// The queue sets it. A gap shows where output was dropped.
+	// The queue sets it. A gap shows where output was dropped. If that was at the
+	// end, an empty piece follows the gap.
 	Offset        uint64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
 	Attempt       uint32 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	Stderr        bool   `protobuf:"varint,4,opt,name=stderr,proto3" json:"stderr,omitempty"`
@@ -437,7 +827,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[5]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -449,7 +839,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[5]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -462,7 +852,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{5}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Piece) GetId() uint64 {
@@ -505,20 +895,22 @@ type Pending struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Task     string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
 	Priority int64                  `protobuf:"zigzag64,2,opt,name=priority,proto3" json:"priority,omitempty"`
-	// The first job's place in the turns that submitters take.
+	// The first job's virtual time, by which submitters take turns.
 	Turn uint64 `protobuf:"varint,3,opt,name=turn,proto3" json:"turn,omitempty"`
-	// The jobs with their marks, in order.
+	// The jobs with their marks and schedules, in order.
 	Runs []*Run `protobuf:"bytes,4,rep,name=runs,proto3" json:"runs,omitempty"`
-	// How far the turns at this priority had come when the record was written.
-	Clock         uint64 `protobuf:"varint,5,opt,name=clock,proto3" json:"clock,omitempty"`
-	Private       bool   `protobuf:"varint,6,opt,name=private,proto3" json:"private,omitempty"`
+	// The virtual time of this priority when the record was written.
+	Clock   uint64 `protobuf:"varint,5,opt,name=clock,proto3" json:"clock,omitempty"`
+	Private bool   `protobuf:"varint,6,opt,name=private,proto3" json:"private,omitempty"`
+	// The label under which the jobs are counted; empty if they are not.
+	Label         []byte `protobuf:"bytes,7,opt,name=label,proto3" json:"label,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Pending) Reset() {
 	*x = Pending{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[6]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -530,7 +922,7 @@ func (x *Pending) String() string {
 func (*Pending) ProtoMessage() {}
 
 func (x *Pending) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[6]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -543,7 +935,7 @@ func (x *Pending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pending.ProtoReflect.Descriptor instead.
 func (*Pending) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{6}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Pending) GetTask() string {
@@ -588,20 +980,40 @@ func (x *Pending) GetPrivate() bool {
 	return false
 }
 
+func (x *Pending) GetLabel() []byte {
+	if x != nil {
+		return x.Label
+	}
+	return nil
+}
+
 // EnqueueRequest is one submission.
 type EnqueueRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Spec   *Spec                  `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
 	Inputs *Values                `protobuf:"bytes,2,opt,name=inputs,proto3" json:"inputs,omitempty"`
 	// A random number that names the client. Clients take turns.
-	Source        uint64 `protobuf:"fixed64,3,opt,name=source,proto3" json:"source,omitempty"`
+	Source     uint64      `protobuf:"fixed64,3,opt,name=source,proto3" json:"source,omitempty"`
+	Attributes *Attributes `protobuf:"bytes,4,opt,name=attributes,proto3" json:"attributes,omitempty"`
+	// Further jobs, with specs of their own. Ids are consecutive across all, and the
+	// first spec's key is that of the whole request.
+	More []*Section `protobuf:"bytes,5,rep,name=more,proto3" json:"more,omitempty"`
+	// Every job of the request waits for these earlier jobs, and for this time.
+	After       []*Span `protobuf:"bytes,6,rep,name=after,proto3" json:"after,omitempty"`
+	AfterEnd    []*Span `protobuf:"bytes,7,rep,name=after_end,json=afterEnd,proto3" json:"after_end,omitempty"`
+	NotBeforeNs int64   `protobuf:"fixed64,8,opt,name=not_before_ns,json=notBeforeNs,proto3" json:"not_before_ns,omitempty"`
+	// Dependencies within the request, in the order of their jobs, at most one each.
+	Dependencies []*Dependencies `protobuf:"bytes,9,rep,name=dependencies,proto3" json:"dependencies,omitempty"`
+	// A msgpack map, whose entries are added to each input when its job starts. The
+	// inputs must be maps too. It is never shown, and is erased once the jobs have ended.
+	Secret        []byte `protobuf:"bytes,10,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EnqueueRequest) Reset() {
 	*x = EnqueueRequest{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[7]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -613,7 +1025,7 @@ func (x *EnqueueRequest) String() string {
 func (*EnqueueRequest) ProtoMessage() {}
 
 func (x *EnqueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[7]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -626,7 +1038,7 @@ func (x *EnqueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueRequest.ProtoReflect.Descriptor instead.
 func (*EnqueueRequest) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{7}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *EnqueueRequest) GetSpec() *Spec {
@@ -650,6 +1062,178 @@ func (x *EnqueueRequest) GetSource() uint64 {
 	return 0
 }
 
+func (x *EnqueueRequest) GetAttributes() *Attributes {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+func (x *EnqueueRequest) GetMore() []*Section {
+	if x != nil {
+		return x.More
+	}
+	return nil
+}
+
+func (x *EnqueueRequest) GetAfter() []*Span {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *EnqueueRequest) GetAfterEnd() []*Span {
+	if x != nil {
+		return x.AfterEnd
+	}
+	return nil
+}
+
+func (x *EnqueueRequest) GetNotBeforeNs() int64 {
+	if x != nil {
+		return x.NotBeforeNs
+	}
+	return 0
+}
+
+func (x *EnqueueRequest) GetDependencies() []*Dependencies {
+	if x != nil {
+		return x.Dependencies
+	}
+	return nil
+}
+
+func (x *EnqueueRequest) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+// Section is consecutive jobs of a submission that share a spec.
+type Section struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Spec          *Spec                  `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
+	Inputs        *Values                `protobuf:"bytes,2,opt,name=inputs,proto3" json:"inputs,omitempty"`
+	Attributes    *Attributes            `protobuf:"bytes,3,opt,name=attributes,proto3" json:"attributes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Section) Reset() {
+	*x = Section{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Section) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Section) ProtoMessage() {}
+
+func (x *Section) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Section.ProtoReflect.Descriptor instead.
+func (*Section) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Section) GetSpec() *Spec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *Section) GetInputs() *Values {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
+func (x *Section) GetAttributes() *Attributes {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+// Dependencies makes a job wait for earlier ones of the same request. Jobs are
+// named by their positions in the request, from 0.
+type Dependencies struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	After         []uint32               `protobuf:"varint,2,rep,packed,name=after,proto3" json:"after,omitempty"`
+	AfterEnd      []uint32               `protobuf:"varint,3,rep,packed,name=after_end,json=afterEnd,proto3" json:"after_end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Dependencies) Reset() {
+	*x = Dependencies{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Dependencies) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Dependencies) ProtoMessage() {}
+
+func (x *Dependencies) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Dependencies.ProtoReflect.Descriptor instead.
+func (*Dependencies) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Dependencies) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Dependencies) GetAfter() []uint32 {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *Dependencies) GetAfterEnd() []uint32 {
+	if x != nil {
+		return x.AfterEnd
+	}
+	return nil
+}
+
 // EnqueueResponse names the jobs.
 type EnqueueResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -662,7 +1246,7 @@ type EnqueueResponse struct {
 
 func (x *EnqueueResponse) Reset() {
 	*x = EnqueueResponse{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[8]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -674,7 +1258,7 @@ func (x *EnqueueResponse) String() string {
 func (*EnqueueResponse) ProtoMessage() {}
 
 func (x *EnqueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[8]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -687,7 +1271,7 @@ func (x *EnqueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueResponse.ProtoReflect.Descriptor instead.
 func (*EnqueueResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{8}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EnqueueResponse) GetIds() *Span {
@@ -721,14 +1305,16 @@ type FindRequest struct {
 	// Sends what each job wrote, all in a row just before the job.
 	Output bool `protobuf:"varint,6,opt,name=output,proto3" json:"output,omitempty"`
 	// With wait and output: sends what jobs write as it comes instead.
-	Live          bool `protobuf:"varint,7,opt,name=live,proto3" json:"live,omitempty"`
+	Live bool `protobuf:"varint,7,opt,name=live,proto3" json:"live,omitempty"`
+	// It applies before newest, and to the jobs as they are when the request arrives.
+	Filter        *Filter `protobuf:"bytes,8,opt,name=filter,proto3" json:"filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FindRequest) Reset() {
 	*x = FindRequest{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[9]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -740,7 +1326,7 @@ func (x *FindRequest) String() string {
 func (*FindRequest) ProtoMessage() {}
 
 func (x *FindRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[9]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -753,7 +1339,7 @@ func (x *FindRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
 func (*FindRequest) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{9}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FindRequest) GetIds() []*Span {
@@ -805,6 +1391,76 @@ func (x *FindRequest) GetLive() bool {
 	return false
 }
 
+func (x *FindRequest) GetFilter() *Filter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+// Filter keeps the jobs that have one of the labels, and one of the states or
+// statuses. With no labels any label will do, and with neither of the others any state.
+type Filter struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Labels [][]byte               `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty"`
+	States []State                `protobuf:"varint,2,rep,packed,name=states,proto3,enum=bossworker.v1.State" json:"states,omitempty"`
+	// Of jobs that have ended; STATUS_UNSPECIFIED stands for ok.
+	Statuses      []Status `protobuf:"varint,3,rep,packed,name=statuses,proto3,enum=bossworker.v1.Status" json:"statuses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Filter) Reset() {
+	*x = Filter{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Filter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Filter) ProtoMessage() {}
+
+func (x *Filter) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Filter.ProtoReflect.Descriptor instead.
+func (*Filter) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Filter) GetLabels() [][]byte {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Filter) GetStates() []State {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *Filter) GetStatuses() []Status {
+	if x != nil {
+		return x.Statuses
+	}
+	return nil
+}
+
 // FindResponse is some of the answer. Its pieces come before its runs.
 type FindResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -816,7 +1472,7 @@ type FindResponse struct {
 
 func (x *FindResponse) Reset() {
 	*x = FindResponse{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[10]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -828,7 +1484,7 @@ func (x *FindResponse) String() string {
 func (*FindResponse) ProtoMessage() {}
 
 func (x *FindResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[10]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -841,7 +1497,7 @@ func (x *FindResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
 func (*FindResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{10}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FindResponse) GetPieces() []*Piece {
@@ -858,6 +1514,404 @@ func (x *FindResponse) GetRuns() []*Run {
 	return nil
 }
 
+// ControlRequest selects jobs, and says what to do with them. With no ids, no
+// filter and not all, it selects none. An unknown id is an error, and nothing changes.
+type ControlRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Ids      []*Span                `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	Filter   *Filter                `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
+	All      bool                   `protobuf:"varint,3,opt,name=all,proto3" json:"all,omitempty"`
+	Action   Action                 `protobuf:"varint,4,opt,name=action,proto3,enum=bossworker.v1.Action" json:"action,omitempty"`
+	Priority int64                  `protobuf:"zigzag64,5,opt,name=priority,proto3" json:"priority,omitempty"`
+	// For a retry: the new secret of the jobs that had one.
+	Secret []byte `protobuf:"bytes,6,opt,name=secret,proto3" json:"secret,omitempty"`
+	// Only says which jobs would change.
+	DryRun        bool `protobuf:"varint,7,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ControlRequest) Reset() {
+	*x = ControlRequest{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ControlRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ControlRequest) ProtoMessage() {}
+
+func (x *ControlRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ControlRequest.ProtoReflect.Descriptor instead.
+func (*ControlRequest) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ControlRequest) GetIds() []*Span {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *ControlRequest) GetFilter() *Filter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *ControlRequest) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+func (x *ControlRequest) GetAction() Action {
+	if x != nil {
+		return x.Action
+	}
+	return Action_ACTION_UNSPECIFIED
+}
+
+func (x *ControlRequest) GetPriority() int64 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *ControlRequest) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+func (x *ControlRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+// ControlResponse says what became of the selected jobs.
+type ControlResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Changed []*Span                `protobuf:"bytes,1,rep,name=changed,proto3" json:"changed,omitempty"`
+	// The selected jobs to which the action did not apply.
+	Unchanged     []*Span `protobuf:"bytes,2,rep,name=unchanged,proto3" json:"unchanged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ControlResponse) Reset() {
+	*x = ControlResponse{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ControlResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ControlResponse) ProtoMessage() {}
+
+func (x *ControlResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ControlResponse.ProtoReflect.Descriptor instead.
+func (*ControlResponse) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ControlResponse) GetChanged() []*Span {
+	if x != nil {
+		return x.Changed
+	}
+	return nil
+}
+
+func (x *ControlResponse) GetUnchanged() []*Span {
+	if x != nil {
+		return x.Unchanged
+	}
+	return nil
+}
+
+// SetPausedRequest pauses or resumes the whole queue. That outlasts a restart, and
+// is independent of the pauses of single jobs.
+type SetPausedRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Paused        bool                   `protobuf:"varint,1,opt,name=paused,proto3" json:"paused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetPausedRequest) Reset() {
+	*x = SetPausedRequest{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetPausedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetPausedRequest) ProtoMessage() {}
+
+func (x *SetPausedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetPausedRequest.ProtoReflect.Descriptor instead.
+func (*SetPausedRequest) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *SetPausedRequest) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+// SetPausedResponse has nothing to add.
+type SetPausedResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetPausedResponse) Reset() {
+	*x = SetPausedResponse{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetPausedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetPausedResponse) ProtoMessage() {}
+
+func (x *SetPausedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetPausedResponse.ProtoReflect.Descriptor instead.
+func (*SetPausedResponse) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{18}
+}
+
+// ResizeRequest gives the new number of workers. Running jobs finish.
+type ResizeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Workers       uint32                 `protobuf:"varint,1,opt,name=workers,proto3" json:"workers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResizeRequest) Reset() {
+	*x = ResizeRequest{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResizeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResizeRequest) ProtoMessage() {}
+
+func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResizeRequest.ProtoReflect.Descriptor instead.
+func (*ResizeRequest) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ResizeRequest) GetWorkers() uint32 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+// ResizeResponse has nothing to add.
+type ResizeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResizeResponse) Reset() {
+	*x = ResizeResponse{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResizeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResizeResponse) ProtoMessage() {}
+
+func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResizeResponse.ProtoReflect.Descriptor instead.
+func (*ResizeResponse) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{20}
+}
+
+// StopRequest asks a daemon to drain and exit.
+type StopRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How long running jobs may go on; 0 for the daemon's own setting.
+	DrainNs       int64 `protobuf:"varint,1,opt,name=drain_ns,json=drainNs,proto3" json:"drain_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopRequest) Reset() {
+	*x = StopRequest{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopRequest) ProtoMessage() {}
+
+func (x *StopRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
+func (*StopRequest) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *StopRequest) GetDrainNs() int64 {
+	if x != nil {
+		return x.DrainNs
+	}
+	return 0
+}
+
+// StopResponse says that the daemon has begun to stop.
+type StopResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopResponse) Reset() {
+	*x = StopResponse{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopResponse) ProtoMessage() {}
+
+func (x *StopResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
+func (*StopResponse) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{22}
+}
+
 // CancelRequest names jobs to end. Those that have ended are left as they are.
 type CancelRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -868,7 +1922,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[11]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -880,7 +1934,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[11]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -893,7 +1947,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{11}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CancelRequest) GetIds() []*Span {
@@ -912,7 +1966,7 @@ type CancelResponse struct {
 
 func (x *CancelResponse) Reset() {
 	*x = CancelResponse{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[12]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -924,7 +1978,7 @@ func (x *CancelResponse) String() string {
 func (*CancelResponse) ProtoMessage() {}
 
 func (x *CancelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[12]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -937,7 +1991,7 @@ func (x *CancelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelResponse.ProtoReflect.Descriptor instead.
 func (*CancelResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{12}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{24}
 }
 
 // StatusRequest asks for the daemon's state.
@@ -949,7 +2003,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[13]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +2015,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[13]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +2028,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{13}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{25}
 }
 
 // StatusResponse describes a daemon at one moment.
@@ -1002,7 +2056,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[14]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1014,7 +2068,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[14]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1027,7 +2081,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{14}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *StatusResponse) GetQueue() *Summary {
@@ -1109,20 +2163,29 @@ func (x *StatusResponse) GetHeld() []uint64 {
 
 // Summary counts the jobs in a queue.
 type Summary struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Queued  uint64                 `protobuf:"varint,1,opt,name=queued,proto3" json:"queued,omitempty"`
-	Running uint64                 `protobuf:"varint,2,opt,name=running,proto3" json:"running,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All unfinished jobs that are not running, whatever they wait for.
+	Queued  uint64 `protobuf:"varint,1,opt,name=queued,proto3" json:"queued,omitempty"`
+	Running uint64 `protobuf:"varint,2,opt,name=running,proto3" json:"running,omitempty"`
 	// The results still kept, by the number of their Status (0 for ok).
 	Ended []uint64 `protobuf:"varint,3,rep,packed,name=ended,proto3" json:"ended,omitempty"`
 	// The live bosses, if the queue is one that bosses share.
-	Bosses        []*Member `protobuf:"bytes,4,rep,name=bosses,proto3" json:"bosses,omitempty"`
+	Bosses []*Member `protobuf:"bytes,4,rep,name=bosses,proto3" json:"bosses,omitempty"`
+	// Those of the queued jobs that are not ready.
+	Blocked   uint64 `protobuf:"varint,5,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	Scheduled uint64 `protobuf:"varint,6,opt,name=scheduled,proto3" json:"scheduled,omitempty"`
+	Paused    uint64 `protobuf:"varint,7,opt,name=paused,proto3" json:"paused,omitempty"`
+	// No enqueued job starts until the queue is resumed.
+	QueuePaused bool `protobuf:"varint,8,opt,name=queue_paused,json=queuePaused,proto3" json:"queue_paused,omitempty"`
+	// Up to 20 labels, the one with the latest submission first.
+	Labels        []*Progress `protobuf:"bytes,9,rep,name=labels,proto3" json:"labels,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Summary) Reset() {
 	*x = Summary{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[15]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1134,7 +2197,7 @@ func (x *Summary) String() string {
 func (*Summary) ProtoMessage() {}
 
 func (x *Summary) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[15]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1147,7 +2210,7 @@ func (x *Summary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Summary.ProtoReflect.Descriptor instead.
 func (*Summary) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{15}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Summary) GetQueued() uint64 {
@@ -1178,6 +2241,182 @@ func (x *Summary) GetBosses() []*Member {
 	return nil
 }
 
+func (x *Summary) GetBlocked() uint64 {
+	if x != nil {
+		return x.Blocked
+	}
+	return 0
+}
+
+func (x *Summary) GetScheduled() uint64 {
+	if x != nil {
+		return x.Scheduled
+	}
+	return 0
+}
+
+func (x *Summary) GetPaused() uint64 {
+	if x != nil {
+		return x.Paused
+	}
+	return 0
+}
+
+func (x *Summary) GetQueuePaused() bool {
+	if x != nil {
+		return x.QueuePaused
+	}
+	return false
+}
+
+func (x *Summary) GetLabels() []*Progress {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+// Progress counts the jobs that have a label.
+type Progress struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Label      []byte                 `protobuf:"bytes,1,opt,name=label,proto3" json:"label,omitempty"`
+	Unfinished uint64                 `protobuf:"varint,2,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
+	// By the number of their Status (0 for ok).
+	Ended []uint64 `protobuf:"varint,3,rep,packed,name=ended,proto3" json:"ended,omitempty"`
+	// The highest id that was submitted with the label.
+	LastId        uint64 `protobuf:"varint,4,opt,name=last_id,json=lastId,proto3" json:"last_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Progress) Reset() {
+	*x = Progress{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Progress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Progress) ProtoMessage() {}
+
+func (x *Progress) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Progress.ProtoReflect.Descriptor instead.
+func (*Progress) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Progress) GetLabel() []byte {
+	if x != nil {
+		return x.Label
+	}
+	return nil
+}
+
+func (x *Progress) GetUnfinished() uint64 {
+	if x != nil {
+		return x.Unfinished
+	}
+	return 0
+}
+
+func (x *Progress) GetEnded() []uint64 {
+	if x != nil {
+		return x.Ended
+	}
+	return nil
+}
+
+func (x *Progress) GetLastId() uint64 {
+	if x != nil {
+		return x.LastId
+	}
+	return 0
+}
+
+// Abilities are what a boss could ever give a job.
+type Abilities struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Tasks []string               `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	Cpus  uint32                 `protobuf:"varint,2,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	// In bytes; 0 for no limit.
+	Memory        int64  `protobuf:"varint,3,opt,name=memory,proto3" json:"memory,omitempty"`
+	Gpus          uint32 `protobuf:"varint,4,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Abilities) Reset() {
+	*x = Abilities{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Abilities) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Abilities) ProtoMessage() {}
+
+func (x *Abilities) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Abilities.ProtoReflect.Descriptor instead.
+func (*Abilities) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *Abilities) GetTasks() []string {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *Abilities) GetCpus() uint32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *Abilities) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *Abilities) GetGpus() uint32 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
 // Member describes one of the bosses that share a queue.
 type Member struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1185,15 +2424,16 @@ type Member struct {
 	Pid     int32                  `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
 	Workers uint32                 `protobuf:"varint,3,opt,name=workers,proto3" json:"workers,omitempty"`
 	// The jobs that it has marked, and that have no result.
-	Running       uint64 `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
-	StartedNs     int64  `protobuf:"fixed64,5,opt,name=started_ns,json=startedNs,proto3" json:"started_ns,omitempty"`
+	Running       uint64     `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
+	StartedNs     int64      `protobuf:"fixed64,5,opt,name=started_ns,json=startedNs,proto3" json:"started_ns,omitempty"`
+	Abilities     *Abilities `protobuf:"bytes,6,opt,name=abilities,proto3" json:"abilities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[16]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +2445,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[16]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1218,7 +2458,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{16}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Member) GetHost() []byte {
@@ -1256,6 +2496,13 @@ func (x *Member) GetStartedNs() int64 {
 	return 0
 }
 
+func (x *Member) GetAbilities() *Abilities {
+	if x != nil {
+		return x.Abilities
+	}
+	return nil
+}
+
 var File_bossworker_v1_queue_proto protoreflect.FileDescriptor
 
 const file_bossworker_v1_queue_proto_rawDesc = "" +
@@ -1266,7 +2513,7 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\x02to\x18\x02 \x01(\x04R\x02to\"2\n" +
 	"\x06Values\x12\x14\n" +
 	"\x05sizes\x18\x01 \x03(\rR\x05sizes\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xea\x01\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xac\x02\n" +
 	"\x04Spec\x12)\n" +
 	"\x05steps\x18\x01 \x03(\v2\x13.bossworker.v1.StepR\x05steps\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
@@ -1276,7 +2523,11 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\vdeadline_ns\x18\x06 \x01(\x10R\n" +
 	"deadlineNs\x12\x1b\n" +
 	"\tfail_fast\x18\a \x01(\bR\bfailFast\x12\x14\n" +
-	"\x05owner\x18\b \x01(\x06R\x05owner\"\xfb\x01\n" +
+	"\x05owner\x18\b \x01(\x06R\x05owner\x12\x1d\n" +
+	"\n" +
+	"has_secret\x18\t \x01(\bR\thasSecret\x12!\n" +
+	"\fwhole_output\x18\n" +
+	" \x01(\bR\vwholeOutput\"\x8a\x04\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12'\n" +
@@ -1285,33 +2536,88 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\x04step\x18\x05 \x01(\rR\x04step\x12\x16\n" +
 	"\x06starts\x18\x06 \x01(\rR\x06starts\x12\x18\n" +
 	"\arunning\x18\a \x01(\bR\arunning\x120\n" +
-	"\aoutcome\x18\b \x01(\v2\x16.bossworker.v1.OutcomeR\aoutcome\"\xc0\x01\n" +
+	"\aoutcome\x18\b \x01(\v2\x16.bossworker.v1.OutcomeR\aoutcome\x129\n" +
+	"\n" +
+	"attributes\x18\t \x01(\v2\x19.bossworker.v1.AttributesR\n" +
+	"attributes\x12\x1e\n" +
+	"\n" +
+	"generation\x18\n" +
+	" \x01(\rR\n" +
+	"generation\x123\n" +
+	"\bschedule\x18\v \x01(\v2\x17.bossworker.v1.ScheduleR\bschedule\x12\x16\n" +
+	"\x06leased\x18\f \x01(\bR\x06leased\x12\x1d\n" +
+	"\n" +
+	"started_ns\x18\r \x01(\x10R\tstartedNs\x12*\n" +
+	"\x05state\x18\x0e \x01(\x0e2\x14.bossworker.v1.StateR\x05state\x12\x1a\n" +
+	"\bobstacle\x18\x0f \x01(\fR\bobstacle\"\xd6\x03\n" +
+	"\bSchedule\x12\x15\n" +
+	"\x06due_ns\x18\x01 \x01(\x10R\x05dueNs\x12\x16\n" +
+	"\x06paused\x18\x02 \x01(\bR\x06paused\x12\x1f\n" +
+	"\bpriority\x18\x03 \x01(\x12H\x00R\bpriority\x88\x01\x01\x12)\n" +
+	"\x05after\x18\x04 \x03(\v2\x13.bossworker.v1.SpanR\x05after\x120\n" +
+	"\tafter_end\x18\x05 \x03(\v2\x13.bossworker.v1.SpanR\bafterEnd\x12-\n" +
+	"\aawaited\x18\x06 \x03(\v2\x13.bossworker.v1.SpanR\aawaited\x12,\n" +
+	"\x06cancel\x18\a \x01(\x0e2\x14.bossworker.v1.CauseR\x06cancel\x12\x1d\n" +
+	"\n" +
+	"first_step\x18\b \x01(\rR\tfirstStep\x12'\n" +
+	"\x0fdeferred_starts\x18\t \x01(\rR\x0edeferredStarts\x12\x18\n" +
+	"\acharged\x18\n" +
+	" \x01(\rR\acharged\x129\n" +
+	"\flast_failure\x18\v \x01(\v2\x16.bossworker.v1.FailureR\vlastFailure\x12\x16\n" +
+	"\x06secret\x18\f \x01(\x04R\x06secretB\v\n" +
+	"\t_priority\"\xbc\x02\n" +
 	"\aOutcome\x120\n" +
 	"\afailure\x18\x01 \x01(\v2\x16.bossworker.v1.FailureR\afailure\x12/\n" +
 	"\aoutputs\x18\x02 \x01(\v2\x15.bossworker.v1.ValuesR\aoutputs\x12\x1b\n" +
 	"\tstarts_ns\x18\x03 \x03(\x10R\bstartsNs\x12!\n" +
 	"\fdurations_ns\x18\x04 \x03(\x03R\vdurationsNs\x12\x12\n" +
-	"\x04slot\x18\x05 \x01(\rR\x04slot\"u\n" +
+	"\x04slot\x18\x05 \x01(\rR\x04slot\x12\x15\n" +
+	"\x06cpu_ns\x18\x06 \x03(\x03R\x05cpuNs\x12\x1f\n" +
+	"\vpeak_memory\x18\a \x03(\x03R\n" +
+	"peakMemory\x12\x10\n" +
+	"\x03pid\x18\b \x01(\x05R\x03pid\x120\n" +
+	"\aearlier\x18\t \x03(\v2\x16.bossworker.v1.AttemptR\aearlier\"u\n" +
 	"\x05Piece\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12\x16\n" +
 	"\x06stderr\x18\x04 \x01(\bR\x06stderr\x12\x12\n" +
-	"\x04data\x18\x05 \x01(\fR\x04data\"\xa5\x01\n" +
+	"\x04data\x18\x05 \x01(\fR\x04data\"\xbb\x01\n" +
 	"\aPending\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\x12R\bpriority\x12\x12\n" +
 	"\x04turn\x18\x03 \x01(\x04R\x04turn\x12&\n" +
 	"\x04runs\x18\x04 \x03(\v2\x12.bossworker.v1.RunR\x04runs\x12\x14\n" +
 	"\x05clock\x18\x05 \x01(\x04R\x05clock\x12\x18\n" +
-	"\aprivate\x18\x06 \x01(\bR\aprivate\"\x80\x01\n" +
+	"\aprivate\x18\x06 \x01(\bR\aprivate\x12\x14\n" +
+	"\x05label\x18\a \x01(\fR\x05label\"\xc1\x03\n" +
 	"\x0eEnqueueRequest\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.bossworker.v1.SpecR\x04spec\x12-\n" +
 	"\x06inputs\x18\x02 \x01(\v2\x15.bossworker.v1.ValuesR\x06inputs\x12\x16\n" +
-	"\x06source\x18\x03 \x01(\x06R\x06source\"T\n" +
+	"\x06source\x18\x03 \x01(\x06R\x06source\x129\n" +
+	"\n" +
+	"attributes\x18\x04 \x01(\v2\x19.bossworker.v1.AttributesR\n" +
+	"attributes\x12*\n" +
+	"\x04more\x18\x05 \x03(\v2\x16.bossworker.v1.SectionR\x04more\x12)\n" +
+	"\x05after\x18\x06 \x03(\v2\x13.bossworker.v1.SpanR\x05after\x120\n" +
+	"\tafter_end\x18\a \x03(\v2\x13.bossworker.v1.SpanR\bafterEnd\x12\"\n" +
+	"\rnot_before_ns\x18\b \x01(\x10R\vnotBeforeNs\x12?\n" +
+	"\fdependencies\x18\t \x03(\v2\x1b.bossworker.v1.DependenciesR\fdependencies\x12\x16\n" +
+	"\x06secret\x18\n" +
+	" \x01(\fR\x06secret\"\x9c\x01\n" +
+	"\aSection\x12'\n" +
+	"\x04spec\x18\x01 \x01(\v2\x13.bossworker.v1.SpecR\x04spec\x12-\n" +
+	"\x06inputs\x18\x02 \x01(\v2\x15.bossworker.v1.ValuesR\x06inputs\x129\n" +
+	"\n" +
+	"attributes\x18\x03 \x01(\v2\x19.bossworker.v1.AttributesR\n" +
+	"attributes\"S\n" +
+	"\fDependencies\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x14\n" +
+	"\x05after\x18\x02 \x03(\rR\x05after\x12\x1b\n" +
+	"\tafter_end\x18\x03 \x03(\rR\bafterEnd\"T\n" +
 	"\x0fEnqueueResponse\x12%\n" +
 	"\x03ids\x18\x01 \x01(\v2\x13.bossworker.v1.SpanR\x03ids\x12\x1a\n" +
-	"\bexisting\x18\x02 \x01(\bR\bexisting\"\xc4\x01\n" +
+	"\bexisting\x18\x02 \x01(\bR\bexisting\"\xf3\x01\n" +
 	"\vFindRequest\x12%\n" +
 	"\x03ids\x18\x01 \x03(\v2\x13.bossworker.v1.SpanR\x03ids\x12\x1e\n" +
 	"\n" +
@@ -1321,10 +2627,35 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\x04wait\x18\x04 \x01(\bR\x04wait\x12\x16\n" +
 	"\x06values\x18\x05 \x01(\bR\x06values\x12\x16\n" +
 	"\x06output\x18\x06 \x01(\bR\x06output\x12\x12\n" +
-	"\x04live\x18\a \x01(\bR\x04live\"d\n" +
+	"\x04live\x18\a \x01(\bR\x04live\x12-\n" +
+	"\x06filter\x18\b \x01(\v2\x15.bossworker.v1.FilterR\x06filter\"\x81\x01\n" +
+	"\x06Filter\x12\x16\n" +
+	"\x06labels\x18\x01 \x03(\fR\x06labels\x12,\n" +
+	"\x06states\x18\x02 \x03(\x0e2\x14.bossworker.v1.StateR\x06states\x121\n" +
+	"\bstatuses\x18\x03 \x03(\x0e2\x15.bossworker.v1.StatusR\bstatuses\"d\n" +
 	"\fFindResponse\x12,\n" +
 	"\x06pieces\x18\x01 \x03(\v2\x14.bossworker.v1.PieceR\x06pieces\x12&\n" +
-	"\x04runs\x18\x02 \x03(\v2\x12.bossworker.v1.RunR\x04runs\"6\n" +
+	"\x04runs\x18\x02 \x03(\v2\x12.bossworker.v1.RunR\x04runs\"\xf4\x01\n" +
+	"\x0eControlRequest\x12%\n" +
+	"\x03ids\x18\x01 \x03(\v2\x13.bossworker.v1.SpanR\x03ids\x12-\n" +
+	"\x06filter\x18\x02 \x01(\v2\x15.bossworker.v1.FilterR\x06filter\x12\x10\n" +
+	"\x03all\x18\x03 \x01(\bR\x03all\x12-\n" +
+	"\x06action\x18\x04 \x01(\x0e2\x15.bossworker.v1.ActionR\x06action\x12\x1a\n" +
+	"\bpriority\x18\x05 \x01(\x12R\bpriority\x12\x16\n" +
+	"\x06secret\x18\x06 \x01(\fR\x06secret\x12\x17\n" +
+	"\adry_run\x18\a \x01(\bR\x06dryRun\"s\n" +
+	"\x0fControlResponse\x12-\n" +
+	"\achanged\x18\x01 \x03(\v2\x13.bossworker.v1.SpanR\achanged\x121\n" +
+	"\tunchanged\x18\x02 \x03(\v2\x13.bossworker.v1.SpanR\tunchanged\"*\n" +
+	"\x10SetPausedRequest\x12\x16\n" +
+	"\x06paused\x18\x01 \x01(\bR\x06paused\"\x13\n" +
+	"\x11SetPausedResponse\")\n" +
+	"\rResizeRequest\x12\x18\n" +
+	"\aworkers\x18\x01 \x01(\rR\aworkers\"\x10\n" +
+	"\x0eResizeResponse\"(\n" +
+	"\vStopRequest\x12\x19\n" +
+	"\bdrain_ns\x18\x01 \x01(\x03R\adrainNs\"\x0e\n" +
+	"\fStopResponse\"6\n" +
 	"\rCancelRequest\x12%\n" +
 	"\x03ids\x18\x01 \x03(\v2\x13.bossworker.v1.SpanR\x03ids\"\x10\n" +
 	"\x0eCancelResponse\"\x0f\n" +
@@ -1342,23 +2673,62 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\x03pid\x18\t \x01(\x05R\x03pid\x12\x18\n" +
 	"\atrouble\x18\n" +
 	" \x01(\fR\atrouble\x12\x12\n" +
-	"\x04held\x18\v \x03(\x04R\x04held\"\x80\x01\n" +
+	"\x04held\x18\v \x03(\x04R\x04held\"\xa4\x02\n" +
 	"\aSummary\x12\x16\n" +
 	"\x06queued\x18\x01 \x01(\x04R\x06queued\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\x04R\arunning\x12\x14\n" +
 	"\x05ended\x18\x03 \x03(\x04R\x05ended\x12-\n" +
-	"\x06bosses\x18\x04 \x03(\v2\x15.bossworker.v1.MemberR\x06bosses\"\x81\x01\n" +
+	"\x06bosses\x18\x04 \x03(\v2\x15.bossworker.v1.MemberR\x06bosses\x12\x18\n" +
+	"\ablocked\x18\x05 \x01(\x04R\ablocked\x12\x1c\n" +
+	"\tscheduled\x18\x06 \x01(\x04R\tscheduled\x12\x16\n" +
+	"\x06paused\x18\a \x01(\x04R\x06paused\x12!\n" +
+	"\fqueue_paused\x18\b \x01(\bR\vqueuePaused\x12/\n" +
+	"\x06labels\x18\t \x03(\v2\x17.bossworker.v1.ProgressR\x06labels\"o\n" +
+	"\bProgress\x12\x14\n" +
+	"\x05label\x18\x01 \x01(\fR\x05label\x12\x1e\n" +
+	"\n" +
+	"unfinished\x18\x02 \x01(\x04R\n" +
+	"unfinished\x12\x14\n" +
+	"\x05ended\x18\x03 \x03(\x04R\x05ended\x12\x17\n" +
+	"\alast_id\x18\x04 \x01(\x04R\x06lastId\"a\n" +
+	"\tAbilities\x12\x14\n" +
+	"\x05tasks\x18\x01 \x03(\tR\x05tasks\x12\x12\n" +
+	"\x04cpus\x18\x02 \x01(\rR\x04cpus\x12\x16\n" +
+	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12\x12\n" +
+	"\x04gpus\x18\x04 \x01(\rR\x04gpus\"\xb9\x01\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\fR\x04host\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x18\n" +
 	"\aworkers\x18\x03 \x01(\rR\aworkers\x12\x18\n" +
 	"\arunning\x18\x04 \x01(\x04R\arunning\x12\x1d\n" +
 	"\n" +
-	"started_ns\x18\x05 \x01(\x10R\tstartedNs2\xa9\x02\n" +
+	"started_ns\x18\x05 \x01(\x10R\tstartedNs\x126\n" +
+	"\tabilities\x18\x06 \x01(\v2\x18.bossworker.v1.AbilitiesR\tabilities*\x8c\x01\n" +
+	"\x05State\x12\x15\n" +
+	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rSTATE_BLOCKED\x10\x01\x12\x13\n" +
+	"\x0fSTATE_SCHEDULED\x10\x02\x12\x10\n" +
+	"\fSTATE_PAUSED\x10\x03\x12\x0f\n" +
+	"\vSTATE_READY\x10\x04\x12\x11\n" +
+	"\rSTATE_RUNNING\x10\x05\x12\x0e\n" +
+	"\n" +
+	"STATE_DONE\x10\x06*\x94\x01\n" +
+	"\x06Action\x12\x16\n" +
+	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rACTION_CANCEL\x10\x01\x12\x10\n" +
+	"\fACTION_PAUSE\x10\x02\x12\x11\n" +
+	"\rACTION_RESUME\x10\x03\x12\x15\n" +
+	"\x11ACTION_PRIORITIZE\x10\x04\x12\x10\n" +
+	"\fACTION_RETRY\x10\x05\x12\x11\n" +
+	"\rACTION_REMOVE\x10\x062\xcb\x04\n" +
 	"\fQueueService\x12H\n" +
 	"\aEnqueue\x12\x1d.bossworker.v1.EnqueueRequest\x1a\x1e.bossworker.v1.EnqueueResponse\x12A\n" +
-	"\x04Find\x12\x1a.bossworker.v1.FindRequest\x1a\x1b.bossworker.v1.FindResponse0\x01\x12E\n" +
-	"\x06Cancel\x12\x1c.bossworker.v1.CancelRequest\x1a\x1d.bossworker.v1.CancelResponse\x12E\n" +
+	"\x04Find\x12\x1a.bossworker.v1.FindRequest\x1a\x1b.bossworker.v1.FindResponse0\x01\x12H\n" +
+	"\aControl\x12\x1d.bossworker.v1.ControlRequest\x1a\x1e.bossworker.v1.ControlResponse\x12E\n" +
+	"\x06Cancel\x12\x1c.bossworker.v1.CancelRequest\x1a\x1d.bossworker.v1.CancelResponse\x12N\n" +
+	"\tSetPaused\x12\x1f.bossworker.v1.SetPausedRequest\x1a .bossworker.v1.SetPausedResponse\x12E\n" +
+	"\x06Resize\x12\x1c.bossworker.v1.ResizeRequest\x1a\x1d.bossworker.v1.ResizeResponse\x12?\n" +
+	"\x04Stop\x12\x1a.bossworker.v1.StopRequest\x1a\x1b.bossworker.v1.StopResponse\x12E\n" +
 	"\x06Status\x12\x1c.bossworker.v1.StatusRequest\x1a\x1d.bossworker.v1.StatusResponseB(Z&github.com/bossworker/bossworker/protob\x06proto3"
 
 var (
@@ -1373,60 +2743,116 @@ func file_bossworker_v1_queue_proto_rawDescGZIP() []byte {
 	return file_bossworker_v1_queue_proto_rawDescData
 }
 
-var file_bossworker_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_bossworker_v1_queue_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_bossworker_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_bossworker_v1_queue_proto_goTypes = []any{
-	(*Span)(nil),            // 0: bossworker.v1.Span
-	(*Values)(nil),          // 1: bossworker.v1.Values
-	(*Spec)(nil),            // 2: bossworker.v1.Spec
-	(*Run)(nil),             // 3: bossworker.v1.Run
-	(*Outcome)(nil),         // 4: bossworker.v1.Outcome
-	(*Piece)(nil),           // 5: bossworker.v1.Piece
-	(*Pending)(nil),         // 6: bossworker.v1.Pending
-	(*EnqueueRequest)(nil),  // 7: bossworker.v1.EnqueueRequest
-	(*EnqueueResponse)(nil), // 8: bossworker.v1.EnqueueResponse
-	(*FindRequest)(nil),     // 9: bossworker.v1.FindRequest
-	(*FindResponse)(nil),    // 10: bossworker.v1.FindResponse
-	(*CancelRequest)(nil),   // 11: bossworker.v1.CancelRequest
-	(*CancelResponse)(nil),  // 12: bossworker.v1.CancelResponse
-	(*StatusRequest)(nil),   // 13: bossworker.v1.StatusRequest
-	(*StatusResponse)(nil),  // 14: bossworker.v1.StatusResponse
-	(*Summary)(nil),         // 15: bossworker.v1.Summary
-	(*Member)(nil),          // 16: bossworker.v1.Member
-	(*Step)(nil),            // 17: bossworker.v1.Step
-	(*Failure)(nil),         // 18: bossworker.v1.Failure
-	(*Stats)(nil),           // 19: bossworker.v1.Stats
+	(State)(0),                // 0: bossworker.v1.State
+	(Action)(0),               // 1: bossworker.v1.Action
+	(*Span)(nil),              // 2: bossworker.v1.Span
+	(*Values)(nil),            // 3: bossworker.v1.Values
+	(*Spec)(nil),              // 4: bossworker.v1.Spec
+	(*Run)(nil),               // 5: bossworker.v1.Run
+	(*Schedule)(nil),          // 6: bossworker.v1.Schedule
+	(*Outcome)(nil),           // 7: bossworker.v1.Outcome
+	(*Piece)(nil),             // 8: bossworker.v1.Piece
+	(*Pending)(nil),           // 9: bossworker.v1.Pending
+	(*EnqueueRequest)(nil),    // 10: bossworker.v1.EnqueueRequest
+	(*Section)(nil),           // 11: bossworker.v1.Section
+	(*Dependencies)(nil),      // 12: bossworker.v1.Dependencies
+	(*EnqueueResponse)(nil),   // 13: bossworker.v1.EnqueueResponse
+	(*FindRequest)(nil),       // 14: bossworker.v1.FindRequest
+	(*Filter)(nil),            // 15: bossworker.v1.Filter
+	(*FindResponse)(nil),      // 16: bossworker.v1.FindResponse
+	(*ControlRequest)(nil),    // 17: bossworker.v1.ControlRequest
+	(*ControlResponse)(nil),   // 18: bossworker.v1.ControlResponse
+	(*SetPausedRequest)(nil),  // 19: bossworker.v1.SetPausedRequest
+	(*SetPausedResponse)(nil), // 20: bossworker.v1.SetPausedResponse
+	(*ResizeRequest)(nil),     // 21: bossworker.v1.ResizeRequest
+	(*ResizeResponse)(nil),    // 22: bossworker.v1.ResizeResponse
+	(*StopRequest)(nil),       // 23: bossworker.v1.StopRequest
+	(*StopResponse)(nil),      // 24: bossworker.v1.StopResponse
+	(*CancelRequest)(nil),     // 25: bossworker.v1.CancelRequest
+	(*CancelResponse)(nil),    // 26: bossworker.v1.CancelResponse
+	(*StatusRequest)(nil),     // 27: bossworker.v1.StatusRequest
+	(*StatusResponse)(nil),    // 28: bossworker.v1.StatusResponse
+	(*Summary)(nil),           // 29: bossworker.v1.Summary
+	(*Progress)(nil),          // 30: bossworker.v1.Progress
+	(*Abilities)(nil),         // 31: bossworker.v1.Abilities
+	(*Member)(nil),            // 32: bossworker.v1.Member
+	(*Step)(nil),              // 33: bossworker.v1.Step
+	(*Attributes)(nil),        // 34: bossworker.v1.Attributes
+	(Cause)(0),                // 35: bossworker.v1.Cause
+	(*Failure)(nil),           // 36: bossworker.v1.Failure
+	(*Attempt)(nil),           // 37: bossworker.v1.Attempt
+	(Status)(0),               // 38: bossworker.v1.Status
+	(*Stats)(nil),             // 39: bossworker.v1.Stats
 }
 var file_bossworker_v1_queue_proto_depIdxs = []int32{
-	17, // 0: bossworker.v1.Spec.steps:type_name -> bossworker.v1.Step
-	2,  // 1: bossworker.v1.Run.spec:type_name -> bossworker.v1.Spec
-	1,  // 2: bossworker.v1.Run.inputs:type_name -> bossworker.v1.Values
-	4,  // 3: bossworker.v1.Run.outcome:type_name -> bossworker.v1.Outcome
-	18, // 4: bossworker.v1.Outcome.failure:type_name -> bossworker.v1.Failure
-	1,  // 5: bossworker.v1.Outcome.outputs:type_name -> bossworker.v1.Values
-	3,  // 6: bossworker.v1.Pending.runs:type_name -> bossworker.v1.Run
-	2,  // 7: bossworker.v1.EnqueueRequest.spec:type_name -> bossworker.v1.Spec
-	1,  // 8: bossworker.v1.EnqueueRequest.inputs:type_name -> bossworker.v1.Values
-	0,  // 9: bossworker.v1.EnqueueResponse.ids:type_name -> bossworker.v1.Span
-	0,  // 10: bossworker.v1.FindRequest.ids:type_name -> bossworker.v1.Span
-	5,  // 11: bossworker.v1.FindResponse.pieces:type_name -> bossworker.v1.Piece
-	3,  // 12: bossworker.v1.FindResponse.runs:type_name -> bossworker.v1.Run
-	0,  // 13: bossworker.v1.CancelRequest.ids:type_name -> bossworker.v1.Span
-	15, // 14: bossworker.v1.StatusResponse.queue:type_name -> bossworker.v1.Summary
-	19, // 15: bossworker.v1.StatusResponse.pool:type_name -> bossworker.v1.Stats
-	16, // 16: bossworker.v1.Summary.bosses:type_name -> bossworker.v1.Member
-	7,  // 17: bossworker.v1.QueueService.Enqueue:input_type -> bossworker.v1.EnqueueRequest
-	9,  // 18: bossworker.v1.QueueService.Find:input_type -> bossworker.v1.FindRequest
-	11, // 19: bossworker.v1.QueueService.Cancel:input_type -> bossworker.v1.CancelRequest
-	13, // 20: bossworker.v1.QueueService.Status:input_type -> bossworker.v1.StatusRequest
-	8,  // 21: bossworker.v1.QueueService.Enqueue:output_type -> bossworker.v1.EnqueueResponse
-	10, // 22: bossworker.v1.QueueService.Find:output_type -> bossworker.v1.FindResponse
-	12, // 23: bossworker.v1.QueueService.Cancel:output_type -> bossworker.v1.CancelResponse
-	14, // 24: bossworker.v1.QueueService.Status:output_type -> bossworker.v1.StatusResponse
-	21, // [21:25] is the sub-list for method output_type
-	17, // [17:21] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	33, // 0: bossworker.v1.Spec.steps:type_name -> bossworker.v1.Step
+	4,  // 1: bossworker.v1.Run.spec:type_name -> bossworker.v1.Spec
+	3,  // 2: bossworker.v1.Run.inputs:type_name -> bossworker.v1.Values
+	7,  // 3: bossworker.v1.Run.outcome:type_name -> bossworker.v1.Outcome
+	34, // 4: bossworker.v1.Run.attributes:type_name -> bossworker.v1.Attributes
+	6,  // 5: bossworker.v1.Run.schedule:type_name -> bossworker.v1.Schedule
+	0,  // 6: bossworker.v1.Run.state:type_name -> bossworker.v1.State
+	2,  // 7: bossworker.v1.Schedule.after:type_name -> bossworker.v1.Span
+	2,  // 8: bossworker.v1.Schedule.after_end:type_name -> bossworker.v1.Span
+	2,  // 9: bossworker.v1.Schedule.awaited:type_name -> bossworker.v1.Span
+	35, // 10: bossworker.v1.Schedule.cancel:type_name -> bossworker.v1.Cause
+	36, // 11: bossworker.v1.Schedule.last_failure:type_name -> bossworker.v1.Failure
+	36, // 12: bossworker.v1.Outcome.failure:type_name -> bossworker.v1.Failure
+	3,  // 13: bossworker.v1.Outcome.outputs:type_name -> bossworker.v1.Values
+	37, // 14: bossworker.v1.Outcome.earlier:type_name -> bossworker.v1.Attempt
+	5,  // 15: bossworker.v1.Pending.runs:type_name -> bossworker.v1.Run
+	4,  // 16: bossworker.v1.EnqueueRequest.spec:type_name -> bossworker.v1.Spec
+	3,  // 17: bossworker.v1.EnqueueRequest.inputs:type_name -> bossworker.v1.Values
+	34, // 18: bossworker.v1.EnqueueRequest.attributes:type_name -> bossworker.v1.Attributes
+	11, // 19: bossworker.v1.EnqueueRequest.more:type_name -> bossworker.v1.Section
+	2,  // 20: bossworker.v1.EnqueueRequest.after:type_name -> bossworker.v1.Span
+	2,  // 21: bossworker.v1.EnqueueRequest.after_end:type_name -> bossworker.v1.Span
+	12, // 22: bossworker.v1.EnqueueRequest.dependencies:type_name -> bossworker.v1.Dependencies
+	4,  // 23: bossworker.v1.Section.spec:type_name -> bossworker.v1.Spec
+	3,  // 24: bossworker.v1.Section.inputs:type_name -> bossworker.v1.Values
+	34, // 25: bossworker.v1.Section.attributes:type_name -> bossworker.v1.Attributes
+	2,  // 26: bossworker.v1.EnqueueResponse.ids:type_name -> bossworker.v1.Span
+	2,  // 27: bossworker.v1.FindRequest.ids:type_name -> bossworker.v1.Span
+	15, // 28: bossworker.v1.FindRequest.filter:type_name -> bossworker.v1.Filter
+	0,  // 29: bossworker.v1.Filter.states:type_name -> bossworker.v1.State
+	38, // 30: bossworker.v1.Filter.statuses:type_name -> bossworker.v1.Status
+	8,  // 31: bossworker.v1.FindResponse.pieces:type_name -> bossworker.v1.Piece
+	5,  // 32: bossworker.v1.FindResponse.runs:type_name -> bossworker.v1.Run
+	2,  // 33: bossworker.v1.ControlRequest.ids:type_name -> bossworker.v1.Span
+	15, // 34: bossworker.v1.ControlRequest.filter:type_name -> bossworker.v1.Filter
+	1,  // 35: bossworker.v1.ControlRequest.action:type_name -> bossworker.v1.Action
+	2,  // 36: bossworker.v1.ControlResponse.changed:type_name -> bossworker.v1.Span
+	2,  // 37: bossworker.v1.ControlResponse.unchanged:type_name -> bossworker.v1.Span
+	2,  // 38: bossworker.v1.CancelRequest.ids:type_name -> bossworker.v1.Span
+	29, // 39: bossworker.v1.StatusResponse.queue:type_name -> bossworker.v1.Summary
+	39, // 40: bossworker.v1.StatusResponse.pool:type_name -> bossworker.v1.Stats
+	32, // 41: bossworker.v1.Summary.bosses:type_name -> bossworker.v1.Member
+	30, // 42: bossworker.v1.Summary.labels:type_name -> bossworker.v1.Progress
+	31, // 43: bossworker.v1.Member.abilities:type_name -> bossworker.v1.Abilities
+	10, // 44: bossworker.v1.QueueService.Enqueue:input_type -> bossworker.v1.EnqueueRequest
+	14, // 45: bossworker.v1.QueueService.Find:input_type -> bossworker.v1.FindRequest
+	17, // 46: bossworker.v1.QueueService.Control:input_type -> bossworker.v1.ControlRequest
+	25, // 47: bossworker.v1.QueueService.Cancel:input_type -> bossworker.v1.CancelRequest
+	19, // 48: bossworker.v1.QueueService.SetPaused:input_type -> bossworker.v1.SetPausedRequest
+	21, // 49: bossworker.v1.QueueService.Resize:input_type -> bossworker.v1.ResizeRequest
+	23, // 50: bossworker.v1.QueueService.Stop:input_type -> bossworker.v1.StopRequest
+	27, // 51: bossworker.v1.QueueService.Status:input_type -> bossworker.v1.StatusRequest
+	13, // 52: bossworker.v1.QueueService.Enqueue:output_type -> bossworker.v1.EnqueueResponse
+	16, // 53: bossworker.v1.QueueService.Find:output_type -> bossworker.v1.FindResponse
+	18, // 54: bossworker.v1.QueueService.Control:output_type -> bossworker.v1.ControlResponse
+	26, // 55: bossworker.v1.QueueService.Cancel:output_type -> bossworker.v1.CancelResponse
+	20, // 56: bossworker.v1.QueueService.SetPaused:output_type -> bossworker.v1.SetPausedResponse
+	22, // 57: bossworker.v1.QueueService.Resize:output_type -> bossworker.v1.ResizeResponse
+	24, // 58: bossworker.v1.QueueService.Stop:output_type -> bossworker.v1.StopResponse
+	28, // 59: bossworker.v1.QueueService.Status:output_type -> bossworker.v1.StatusResponse
+	52, // [52:60] is the sub-list for method output_type
+	44, // [44:52] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_bossworker_v1_queue_proto_init() }
@@ -1436,18 +2862,20 @@ func file_bossworker_v1_queue_proto_init() {
 	}
 	file_bossworker_v1_boss_proto_init()
 	file_bossworker_v1_failure_proto_init()
+	file_bossworker_v1_queue_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bossworker_v1_queue_proto_rawDesc), len(file_bossworker_v1_queue_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   17,
+			NumEnums:      2,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_bossworker_v1_queue_proto_goTypes,
 		DependencyIndexes: file_bossworker_v1_queue_proto_depIdxs,
+		EnumInfos:         file_bossworker_v1_queue_proto_enumTypes,
 		MessageInfos:      file_bossworker_v1_queue_proto_msgTypes,
 	}.Build()
 	File_bossworker_v1_queue_proto = out.File

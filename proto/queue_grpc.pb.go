@@ -19,10 +19,14 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	QueueService_Enqueue_FullMethodName = "/bossworker.v1.QueueService/Enqueue"
-	QueueService_Find_FullMethodName    = "/bossworker.v1.QueueService/Find"
-	QueueService_Cancel_FullMethodName  = "/bossworker.v1.QueueService/Cancel"
-	QueueService_Status_FullMethodName  = "/bossworker.v1.QueueService/Status"
+	QueueService_Enqueue_FullMethodName   = "/bossworker.v1.QueueService/Enqueue"
+	QueueService_Find_FullMethodName      = "/bossworker.v1.QueueService/Find"
+	QueueService_Control_FullMethodName   = "/bossworker.v1.QueueService/Control"
+	QueueService_Cancel_FullMethodName    = "/bossworker.v1.QueueService/Cancel"
+	QueueService_SetPaused_FullMethodName = "/bossworker.v1.QueueService/SetPaused"
+	QueueService_Resize_FullMethodName    = "/bossworker.v1.QueueService/Resize"
+	QueueService_Stop_FullMethodName      = "/bossworker.v1.QueueService/Stop"
+	QueueService_Status_FullMethodName    = "/bossworker.v1.QueueService/Status"
 )
 
 // QueueServiceClient is the client API for QueueService service.
@@ -30,14 +34,22 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // QueueService is what a client sees of a daemon's durable queue. Every time in
-// this file is in nanoseconds since 1970. Spec, Run, Pending and Piece are also
-// what a queue stores, so their fields keep their meaning for ever.
+// this file is in nanoseconds since 1970. Spec, Run, Pending, Piece and Summary
+// are also what a queue stores, so their fields keep their meaning for ever.
 type QueueServiceClient interface {
 	// Enqueue accepts all of a request's jobs or none, and answers once they are safe.
 	Enqueue(ctx context.Context, in *EnqueueRequest, opts ...grpc.CallOption) (*EnqueueResponse, error)
 	Find(ctx context.Context, in *FindRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FindResponse], error)
-	// Cancel answers once the jobs have their results.
+	// Control changes the selected jobs, and answers once that is durable.
+	Control(ctx context.Context, in *ControlRequest, opts ...grpc.CallOption) (*ControlResponse, error)
+	// Cancel is short for Control with ACTION_CANCEL.
 	Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (*CancelResponse, error)
+	// SetPaused stops or resumes the starting of all enqueued jobs, on every boss.
+	SetPaused(ctx context.Context, in *SetPausedRequest, opts ...grpc.CallOption) (*SetPausedResponse, error)
+	// Resize changes the number of this boss's workers.
+	Resize(ctx context.Context, in *ResizeRequest, opts ...grpc.CallOption) (*ResizeResponse, error)
+	// Stop has this boss finish its running jobs and exit.
+	Stop(ctx context.Context, in *StopRequest, opts ...grpc.CallOption) (*StopResponse, error)
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 }
 
@@ -78,10 +90,50 @@ func (c *queueServiceClient) Find(ctx context.Context, in *FindRequest, opts ...
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type QueueService_FindClient = grpc.ServerStreamingClient[FindResponse]
 
+func (c *queueServiceClient) Control(ctx context.Context, in *ControlRequest, opts ...grpc.CallOption) (*ControlResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ControlResponse)
+	err := c.cc.Invoke(ctx, QueueService_Control_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *queueServiceClient) Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (*CancelResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CancelResponse)
 	err := c.cc.Invoke(ctx, QueueService_Cancel_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *queueServiceClient) SetPaused(ctx context.Context, in *SetPausedRequest, opts ...grpc.CallOption) (*SetPausedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetPausedResponse)
+	err := c.cc.Invoke(ctx, QueueService_SetPaused_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *queueServiceClient) Resize(ctx context.Context, in *ResizeRequest, opts ...grpc.CallOption) (*ResizeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResizeResponse)
+	err := c.cc.Invoke(ctx, QueueService_Resize_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *queueServiceClient) Stop(ctx context.Context, in *StopRequest, opts ...grpc.CallOption) (*StopResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StopResponse)
+	err := c.cc.Invoke(ctx, QueueService_Stop_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -103,14 +155,22 @@ func (c *queueServiceClient) Status(ctx context.Context, in *StatusRequest, opts
 // for forward compatibility.
 //
 // QueueService is what a client sees of a daemon's durable queue. Every time in
-// this file is in nanoseconds since 1970. Spec, Run, Pending and Piece are also
-// what a queue stores, so their fields keep their meaning for ever.
+// this file is in nanoseconds since 1970. Spec, Run, Pending, Piece and Summary
+// are also what a queue stores, so their fields keep their meaning for ever.
 type QueueServiceServer interface {
 	// Enqueue accepts all of a request's jobs or none, and answers once they are safe.
 	Enqueue(context.Context, *EnqueueRequest) (*EnqueueResponse, error)
 	Find(*FindRequest, grpc.ServerStreamingServer[FindResponse]) error
-	// Cancel answers once the jobs have their results.
+	// Control changes the selected jobs, and answers once that is durable.
+	Control(context.Context, *ControlRequest) (*ControlResponse, error)
+	// Cancel is short for Control with ACTION_CANCEL.
 	Cancel(context.Context, *CancelRequest) (*CancelResponse, error)
+	// SetPaused stops or resumes the starting of all enqueued jobs, on every boss.
+	SetPaused(context.Context, *SetPausedRequest) (*SetPausedResponse, error)
+	// Resize changes the number of this boss's workers.
+	Resize(context.Context, *ResizeRequest) (*ResizeResponse, error)
+	// Stop has this boss finish its running jobs and exit.
+	Stop(context.Context, *StopRequest) (*StopResponse, error)
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	mustEmbedUnimplementedQueueServiceServer()
 }
@@ -128,8 +188,20 @@ func (UnimplementedQueueServiceServer) Enqueue(context.Context, *EnqueueRequest)
 func (UnimplementedQueueServiceServer) Find(*FindRequest, grpc.ServerStreamingServer[FindResponse]) error {
 	return status.Error(codes.Unimplemented, "method Find not implemented")
 }
+func (UnimplementedQueueServiceServer) Control(context.Context, *ControlRequest) (*ControlResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Control not implemented")
+}
 func (UnimplementedQueueServiceServer) Cancel(context.Context, *CancelRequest) (*CancelResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Cancel not implemented")
+}
+func (UnimplementedQueueServiceServer) SetPaused(context.Context, *SetPausedRequest) (*SetPausedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetPaused not implemented")
+}
+func (UnimplementedQueueServiceServer) Resize(context.Context, *ResizeRequest) (*ResizeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Resize not implemented")
+}
+func (UnimplementedQueueServiceServer) Stop(context.Context, *StopRequest) (*StopResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Stop not implemented")
 }
 func (UnimplementedQueueServiceServer) Status(context.Context, *StatusRequest) (*StatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
@@ -184,6 +256,24 @@ func _QueueService_Find_Handler(srv interface{}, stream grpc.ServerStream) error
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type QueueService_FindServer = grpc.ServerStreamingServer[FindResponse]
 
+func _QueueService_Control_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ControlRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(QueueServiceServer).Control(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: QueueService_Control_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(QueueServiceServer).Control(ctx, req.(*ControlRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _QueueService_Cancel_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CancelRequest)
 	if err := dec(in); err != nil {
@@ -198,6 +288,60 @@ func _QueueService_Cancel_Handler(srv interface{}, ctx context.Context, dec func
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(QueueServiceServer).Cancel(ctx, req.(*CancelRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _QueueService_SetPaused_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetPausedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(QueueServiceServer).SetPaused(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: QueueService_SetPaused_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(QueueServiceServer).SetPaused(ctx, req.(*SetPausedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _QueueService_Resize_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResizeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(QueueServiceServer).Resize(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: QueueService_Resize_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(QueueServiceServer).Resize(ctx, req.(*ResizeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _QueueService_Stop_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StopRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(QueueServiceServer).Stop(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: QueueService_Stop_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(QueueServiceServer).Stop(ctx, req.(*StopRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -232,8 +376,24 @@ var QueueService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _QueueService_Enqueue_Handler,
 		},
 		{
+			MethodName: "Control",
+			Handler:    _QueueService_Control_Handler,
+		},
+		{
 			MethodName: "Cancel",
 			Handler:    _QueueService_Cancel_Handler,
+		},
+		{
+			MethodName: "SetPaused",
+			Handler:    _QueueService_SetPaused_Handler,
+		},
+		{
+			MethodName: "Resize",
+			Handler:    _QueueService_Resize_Handler,
+		},
+		{
+			MethodName: "Stop",
+			Handler:    _QueueService_Stop_Handler,
 		},
 		{
 			MethodName: "Status",

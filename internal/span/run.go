@@ -1,6 +1,9 @@
 package span
 
-import pb "github.com/bossworker/bossworker/proto"
+import (
+	"github.com/bossworker/bossworker/internal/attrs"
+	pb "github.com/bossworker/bossworker/proto"
+)
 
 // Cut returns those jobs of a run that are in s, of which there must be some. It
 // shares memory with r.
@@ -8,16 +11,30 @@ func Cut(r *pb.Run, s Span) *pb.Run {
 	s = s.And(Of(r))
 	from, to := int(s.From-r.Id), int(s.To-r.Id)
 	part := &pb.Run{
-		Id: s.From, Count: uint32(s.Len()), Spec: r.Spec, Inputs: cutValues(r.Inputs, from, to),
-		Step: r.Step, Starts: r.Starts, Running: r.Running,
+		Id: s.From, Count: uint32(s.Len()), Spec: r.Spec,
+		Inputs: cutValues(r.Inputs, from, to), Attributes: attrs.Cut(r.Attributes, from, to),
+		Generation: r.Generation, Schedule: r.Schedule, Step: r.Step, Starts: r.Starts,
+		Leased: r.Leased, Running: r.Running, StartedNs: r.StartedNs, State: r.State, Obstacle: r.Obstacle,
 	}
 	if o := r.Outcome; o != nil {
-		part.Outcome = &pb.Outcome{Failure: o.Failure, Outputs: cutValues(o.Outputs, from, to), Slot: o.Slot}
-		if len(o.StartsNs) > 0 {
-			part.Outcome.StartsNs, part.Outcome.DurationsNs = o.StartsNs[from:to:to], o.DurationsNs[from:to:to]
+		part.Outcome = &pb.Outcome{
+			Failure: o.Failure, Outputs: cutValues(o.Outputs, from, to), Slot: o.Slot, Pid: o.Pid, Earlier: o.Earlier,
+			StartsNs: cutColumn(o.StartsNs, from, to), DurationsNs: cutColumn(o.DurationsNs, from, to),
+			CpuNs: cutColumn(o.CpuNs, from, to), PeakMemory: cutColumn(o.PeakMemory, from, to),
 		}
 	}
 	return part
+}
+
+// Copy returns a run whose fields, and those of its outcome, can be set without
+// changing r. It shares all other memory with r.
+func Copy(r *pb.Run) *pb.Run { return Cut(r, Of(r)) }
+
+func cutColumn(column []int64, from, to int) []int64 {
+	if len(column) == 0 {
+		return nil
+	}
+	return column[from:to:to]
 }
 
 func cutValues(v *pb.Values, from, to int) *pb.Values {
@@ -44,5 +61,6 @@ func Valid(r *pb.Run) bool {
 	values := func(v *pb.Values) bool { return noneOrAll(len(v.GetSizes())) && Size(v.GetSizes()) == len(v.GetData()) }
 	o := r.GetOutcome()
 	return Of(r).Len() > 0 && values(r.Inputs) && values(o.GetOutputs()) &&
-		noneOrAll(len(o.GetStartsNs())) && len(o.GetStartsNs()) == len(o.GetDurationsNs())
+		noneOrAll(len(o.GetStartsNs())) && len(o.GetStartsNs()) == len(o.GetDurationsNs()) &&
+		noneOrAll(len(o.GetCpuNs())) && noneOrAll(len(o.GetPeakMemory())) && attrs.Valid(r.Attributes, int(r.Count))
 }

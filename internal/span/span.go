@@ -2,6 +2,7 @@
 package span
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 
@@ -14,6 +15,12 @@ type Span struct{ From, To uint64 }
 // Of returns the ids of a run.
 func Of(r *pb.Run) Span { return Span{r.Id, r.Id + uint64(r.Count)} }
 
+// One returns the span of a single id.
+func One(id uint64) Span { return Span{id, id + 1} }
+
+// All is the span of every id.
+var All = Span{0, 1<<64 - 1}
+
 // Len returns the number of ids, which is 0 if To is not above From.
 func (s Span) Len() uint64 { return max(s.To, s.From) - s.From }
 
@@ -23,16 +30,30 @@ func (s Span) And(other Span) Span { return Span{max(s.From, other.From), min(s.
 // A Set is sorted spans that neither touch nor are empty.
 type Set []Span
 
-// FromWire returns the set of ids in any spans.
-func FromWire(spans []*pb.Span) (set Set) {
+// Collect returns the set of ids in any spans, which it sorts in place. Unlike
+// repeated calls of Add, it is quick whatever their order.
+func Collect(spans []Span) (set Set) {
+	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.From, b.From) })
 	for _, s := range spans {
-		set.Add(Span{s.GetFrom(), s.GetTo()})
+		set.Add(s)
 	}
 	return set
 }
 
+// FromWire returns the set of ids in any spans.
+func FromWire(messages []*pb.Span) Set {
+	spans := make([]Span, len(messages))
+	for i, s := range messages {
+		spans[i] = Span{s.GetFrom(), s.GetTo()}
+	}
+	return Collect(spans)
+}
+
 // Wire returns the set as messages.
 func (set Set) Wire() []*pb.Span {
+	if len(set) == 0 {
+		return nil
+	}
 	spans := make([]*pb.Span, len(set))
 	for i, s := range set {
 		spans[i] = &pb.Span{From: s.From, To: s.To}
@@ -112,4 +133,26 @@ func (set Set) Gaps(s Span) (gaps Set) {
 		gaps.Remove(member)
 	}
 	return gaps
+}
+
+// And returns a new set of the ids that are in both sets.
+func (set Set) And(other Set) (both Set) {
+	if len(other) < len(set) {
+		set, other = other, set
+	}
+	for _, s := range set {
+		both = append(both, other.Within(s)...)
+	}
+	return both
+}
+
+// Or returns a new set of the ids that are in either set.
+func (set Set) Or(other Set) Set { return Collect(slices.Concat(set, other)) }
+
+// Minus returns a new set of the ids that are not in the other set.
+func (set Set) Minus(other Set) (rest Set) {
+	for _, s := range set {
+		rest = append(rest, other.Gaps(s)...)
+	}
+	return rest
 }

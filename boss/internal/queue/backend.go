@@ -1,10 +1,18 @@
-// Package queue defines the life of a durable job, and what it needs of storage.
+// Package queue defines the life of a durable job, once for every kind of storage.
+//
+//	blocked (on other jobs) ─┐
+//	scheduled (not before) ──┼─► ready ─► leased ─► done ─► ready (retried on request)
+//	paused ──────────────────┘              └─► scheduled (back-off), or ready (released)
+//
+// The state machine is a [Table] of jobs to which an [Event] is applied. It reads no
+// clock and does no I/O. A [Backend] stores tables and indexes them, and decides
+// nothing about a job's fate. A [Service] answers clients' requests from a backend,
+// and a [Consumer] is the boss that runs the jobs.
 package queue
 
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/bossworker/bossworker/internal/span"
@@ -20,124 +28,134 @@ const (
 	DefaultMaxOutput = 16 << 20
 )
 
-// A Queue keeps a daemon's jobs from their submission until their results expire.
-// It stores and hands over, and decides only their order. What a mark means after
-// a death, timeouts, retries and limits are all the boss's business.
+// A Backend keeps jobs from their submission until their results expire. It changes
+// an unfinished job only through [Table.Apply], and a finished one only through
+// [Reopen]. Besides the events that it is given, it applies these by itself:
 //
-// A job is queued, held by one boss, or ended. A held job that gets no result
-// (its boss died, closed the queue, lost its lease or returned it) is queued again
-// with its latest mark.
+//   - [Lease], to ready jobs, as far as the boss's [Demand] goes;
+//   - [Release], to the jobs of a boss that has died, stopped or lost its lease;
+//   - [Tick], when the due time of scheduled jobs has come;
+//   - [Resolve], at least once, for each dependency of a blocked job that has ended
+//     or is gone, be that before or after the job became blocked.
 //
 // Its methods may be called from many goroutines at once. The text of an error
-// reaches the user.
-type Queue interface {
+// reaches the user. Where a method takes ids, it leaves out those that it does not know.
+type Backend interface {
 	// Put stores all of a submission's jobs or none, and returns once they would
 	// survive a kill. Their ids are consecutive, from 1 to below 1<<52, and never
-	// used again. The boss has checked the request and set its submitted_ns.
-	Put(context.Context, *pb.EnqueueRequest) (*pb.EnqueueResponse, error)
+	// used again. While any jobs with the submission's key are kept, it returns
+	// those instead.
+	Put(context.Context, *Submission) (*pb.EnqueueResponse, error)
 
-	// Find passes the selected jobs to send, each once, with their spec, mark or
-	// outcome, and what else was asked for. Ids that it does not know are left out.
-	// Send may block for ever, which must hold up nothing else.
-	Find(ctx context.Context, request *pb.FindRequest, send func(*pb.FindResponse) error) error
+	// Scan visits jobs as they are now, each once and in the order of their ids.
+	// Visit may block for ever, which must hold up nothing else. An error from it
+	// ends the scan, and is returned as it is.
+	Scan(ctx context.Context, query Query, visit func(Page) error) error
 
-	// Cancel ends the queued jobs among ids with the outcome that [Stopped] gives,
-	// and has the [Holder] of each held one told. It need not wait for those.
-	Cancel(ctx context.Context, ids span.Set, cause pb.Cause) error
+	// Follow visits each job once it has ended, in any order, and returns when none
+	// is left. Ids that had not been given out when it was called are not waited
+	// for, nor are those of jobs that are deleted meanwhile. Visit is as for Scan.
+	Follow(ctx context.Context, ids span.Set, detail Detail, visit func(Page) error) error
+
+	// Update applies an event to unfinished jobs, and returns those that it changed.
+	// It calls [Transition.Notify] on the boss that holds any of them. After [Pause],
+	// it returns only once none of them can start: each is running, or not leased.
+	Update(ctx context.Context, ids span.Set, event Event) (span.Set, error)
+
+	// Retry replaces the results of finished jobs by what [Reopen] makes of them,
+	// lowest id first, and deletes their output. It returns the jobs that it changed.
+	Retry(ctx context.Context, ids span.Set, retry Retry) (span.Set, error)
+
+	// Delete removes finished jobs with their output, and returns those that it
+	// removed. A key goes with the last job of its submission.
+	Delete(ctx context.Context, ids span.Set) (span.Set, error)
+
+	// SetPaused stores whether the queue is paused. While it is, no boss leases jobs
+	// other than attached ones. Those already leased are recalled, as by Update.
+	SetPaused(ctx context.Context, paused bool) error
 
 	// Summary counts the jobs, in a time that does not grow with their number.
 	Summary(context.Context) (*pb.Summary, error)
 
-	// Want replaces the boss's demand, which the queue meets through [Holder.Hold].
-	// It is called by the scheduler's goroutine, and must not block.
+	// Want replaces the boss's demand, which the backend meets through
+	// [Consumer.Lease]. It is called by the scheduler's goroutine, and must not block.
 	Want(Demand)
 
-	// Record makes changes to held jobs durable. There is one call at a time. After
-	// an error the boss calls it again with the same changes, and starts nothing
-	// meanwhile. A mark that may not stand, because the job has passed to another
-	// boss, is no error: the queue calls [Holder.Revoke] before Record returns.
+	// Record stores the changes' output, and applies their [Changes.Events]. There is
+	// one call at a time. After an error the boss calls it again with the same
+	// changes, and starts nothing meanwhile. A mark that may not stand, because the
+	// job has passed to another boss, is no error: the backend calls
+	// [Consumer.Revoke] before Record returns.
 	Record(context.Context, *Changes) error
 
 	// Close is called last, when no job of this boss is running any more.
 	Close() error
 }
 
-// A SharedQueue is one that several bosses work on. The jobs of connected clients
+// A SharedBackend is one that several bosses work on. The jobs of connected clients
 // go through it too, so that they reach the others.
-type SharedQueue interface {
-	Queue
+type SharedBackend interface {
+	Backend
 	// Join is called once, before all else, with the number of this boss's workers
 	// and how long a revoked job may go on.
 	Join(workers int, grace time.Duration) error
 	// Attach is Put for jobs that end with this boss, and are in no list. Once it
-	// has called stored, it passes send their output as it comes, and their results.
-	// If it returns without having called stored, the jobs will not run.
-	Attach(ctx context.Context, request *pb.EnqueueRequest, stored func(span.Span), send func(*pb.FindResponse) error) error
+	// has called stored, it visits them as Follow does, with every detail. If it
+	// returns without having called stored, the jobs will not run.
+	Attach(ctx context.Context, jobs *Submission, stored func(span.Span), visit func(Page) error) error
 }
 
-// A Demand is what a boss can start soon. Its numbers count from the opening of
-// the queue, so that they hold whatever is on its way at the moment.
-type Demand struct {
-	// The queue hands over jobs while fewer than Jobs, and fewer than Bytes bytes
-	// of input, have been handed over in all. Either may go down again.
-	Jobs, Bytes uint64
-	// Only jobs whose first step is one of these tasks are wanted.
-	Tasks []string
+// A Query says which jobs to scan.
+type Query struct {
+	IDs span.Set
+	// Filter lets the backend leave out jobs that do not match. It need not.
+	Filter Filter
+	// Descending puts the page with the highest ids first.
+	Descending bool
+	Detail     Detail
 }
 
-// Changes is what has happened to held jobs, to be applied in the order of its fields.
-type Changes struct {
-	// Marks (id, count, step, starts) replace the jobs' earlier ones, in order. A
-	// job is sent to a worker only after its mark is recorded. A mark may be
-	// lowered again, when the worker is known not to have started the job.
-	Marks []*pb.Run
-	// Output is what the jobs wrote, without offsets.
-	Output []*pb.Piece
-	// Results (id, count, step, starts, outcome) end jobs. A job's first stands.
-	Results []*pb.Run
-	// Returned jobs are no longer held, and keep their place in the queue.
-	Returned []span.Span
+// Detail is what to read of jobs besides their spec, attributes and state.
+type Detail struct {
+	// Values asks for inputs, unless they are private, and outputs.
+	Values bool
+	// Output asks for a page's Writers.
+	Output bool
+	// Live, for Follow, asks for unfinished jobs among the Writers too, whenever
+	// they have written more.
+	Live bool
 }
 
-// A Holder is the boss, as its queue sees it. Calls take effect in the order in
-// which they are made. They may block for a moment, but never wait for the queue.
-type Holder interface {
-	// Hold hands over jobs (id, count, spec, inputs, step, starts), which must all
-	// come from one submission. Each later mark or result lies within one such run.
-	Hold(*pb.Run)
-	// Cancel ends the held jobs among ids, whose results then come as usual. Jobs
-	// that are returned instead remain for the queue to cancel.
-	Cancel(ids span.Span, cause pb.Cause)
-	// Revoke stops the held jobs among ids, and records nothing more about them.
-	// Their handlers get the pool's grace before they are killed.
-	Revoke(ids span.Span)
-	// Log writes to the daemon's log.
-	Log(level slog.Level, event, detail string)
+// A Page is a bounded part of the jobs that were asked for. It belongs to the
+// visitor until that returns, and the visitor changes nothing in it.
+type Page struct {
+	// Runs are in the order of their ids, and each has its spec.
+	Runs []*pb.Run
+	// Writers are the jobs that have output, in order.
+	Writers []uint64
+	// Output reads what one of the Writers wrote.
+	Output OutputReader
 }
 
-// An Opener opens a queue in the boss's process, before any worker is started.
-// The settings come from the application, through a pipe.
-type Opener func(settings []byte, holder Holder) (Queue, error)
+// An OutputReader visits, in order, the pieces of a job's output that end after an
+// offset. If the end of the output was dropped, the last piece is an empty one at
+// the job's final offset.
+type OutputReader func(ctx context.Context, id, offset uint64, visit func(*pb.Piece) error) error
 
-var openers = map[string]Opener{}
+// A BackendOpener opens a backend in the boss's process, before any worker is
+// started. The settings come from the application, through a pipe.
+type BackendOpener func(settings []byte, consumer Consumer) (Backend, error)
 
-// Register makes a kind of queue known. Call it from an init function.
-func Register(name string, open Opener) { openers[name] = open }
+var backends = map[string]BackendOpener{}
 
-// Open opens a queue of a registered kind.
-func Open(name string, settings []byte, holder Holder) (Queue, error) {
-	open := openers[name]
+// RegisterBackend makes a kind of backend known. Call it from an init function.
+func RegisterBackend(name string, open BackendOpener) { backends[name] = open }
+
+// OpenBackend opens a backend of a registered kind.
+func OpenBackend(name string, settings []byte, consumer Consumer) (Backend, error) {
+	open := backends[name]
 	if open == nil {
 		return nil, fmt.Errorf("this program has no queue called %q", name)
 	}
-	return open(settings, holder)
-}
-
-// Stopped returns the result of queued jobs that are cancelled, given their mark.
-func Stopped(marked *pb.Run, cause pb.Cause) *pb.Run {
-	failure := &pb.Failure{Status: pb.Status_STATUS_SKIPPED, Cause: cause}
-	if marked.Starts > 0 || marked.Step > 0 {
-		failure.Status = pb.Status_STATUS_CANCELLED
-	}
-	return &pb.Run{Id: marked.Id, Count: marked.Count, Step: marked.Step, Starts: marked.Starts, Outcome: &pb.Outcome{Failure: failure}}
+	return open(settings, consumer)
 }

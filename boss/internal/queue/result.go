@@ -1,0 +1,62 @@
+package queue
+
+import (
+	"github.com/bossworker/bossworker/internal/span"
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+// ended returns a run's result. It keeps what a retry needs, and no private input.
+func ended(spec *pb.Spec, r *pb.Run, outcome *pb.Outcome) *pb.Run {
+	result := &pb.Run{
+		Id: r.Id, Count: r.Count, Attributes: r.Attributes,
+		Generation: r.Generation, Step: r.Step, Starts: r.Starts, Outcome: outcome,
+	}
+	if !spec.Private {
+		result.Inputs = r.Inputs
+	}
+	if s := r.Schedule; s != nil && (s.Priority != nil || len(s.After)+len(s.AfterEnd) > 0) {
+		result.Schedule = &pb.Schedule{Priority: s.Priority, After: s.After, AfterEnd: s.AfterEnd, Awaited: s.Awaited}
+	}
+	return result
+}
+
+func failed(spec *pb.Spec, r *pb.Run, failure *pb.Failure) *pb.Run {
+	return ended(spec, r, &pb.Outcome{Failure: failure})
+}
+
+// stopped returns the result of jobs that are cancelled while no worker runs them.
+func stopped(spec *pb.Spec, r *pb.Run, cause pb.Cause) *pb.Run {
+	status := pb.Status_STATUS_SKIPPED
+	if r.Starts > 0 || r.Step > 0 {
+		status = pb.Status_STATUS_CANCELLED
+	}
+	return failed(spec, r, &pb.Failure{Status: status, Cause: cause})
+}
+
+// skipped returns the result of jobs that have a dependency that cannot be met.
+func skipped(spec *pb.Spec, r *pb.Run, why string) *pb.Run {
+	return failed(spec, r, &pb.Failure{Status: pb.Status_STATUS_SKIPPED, Cause: pb.Cause_CAUSE_DEPENDENCY, Message: []byte(why)})
+}
+
+// A Retry asks for finished jobs to be run again.
+type Retry struct {
+	// Secret is the new secret of those jobs whose spec has one.
+	Secret []byte
+	// Gone are dependencies that no longer exist, and that the jobs go on without.
+	Gone span.Set
+}
+
+// Reopen returns finished jobs as their next generation, which has all its attempts
+// left. It waits for all its dependencies anew, since they may have been retried too.
+func Reopen(result *pb.Run, retry Retry) *pb.Run {
+	fresh := &pb.Run{
+		Id: result.Id, Count: result.Count, Inputs: result.Inputs, Attributes: result.Attributes,
+		Generation: result.Generation + 1, Schedule: result.Schedule,
+	}
+	return rescheduled(fresh, func(s *pb.Schedule) { s.Awaited = dependencies(s).Minus(retry.Gone).Wire() })
+}
+
+// dependencies returns those of both kinds.
+func dependencies(s *pb.Schedule) span.Set {
+	return span.FromWire(s.GetAfter()).Or(span.FromWire(s.GetAfterEnd()))
+}
