@@ -12,21 +12,22 @@ import (
 // container in it too.
 func encodeAny(e *Encoder, v reflect.Value) error {
 	if v.IsNil() {
-		return e.mp.EncodeNil()
+		return e.writeNil()
 	}
 	p, err := planFor(v.Elem().Type())
 	if err != nil {
 		return err
 	}
-	addressable := reflect.New(v.Elem().Type()).Elem()
-	addressable.Set(v.Elem())
-	return p.encode(e, addressable)
+	return p.encode(e, addressable(v.Elem()))
 }
 
 // decodeAny lets the encoding choose the type.
 func decodeAny(d *Decoder, v reflect.Value) error {
 	if d.takeNil() {
 		return nil
+	}
+	if id := d.nextExtension(); id == plainExt || id == pointerExt {
+		return d.unwrap(&plan{decode: decodeAny}, v)
 	}
 	t := d.naturalType()
 	p, err := planFor(t)
@@ -84,44 +85,9 @@ func (d *Decoder) naturalType() reflect.Type {
 		return reflect.TypeFor[[]any]()
 	case isMap(code):
 		return reflect.TypeFor[map[any]any]()
-	case code == msgpcode.Uint64 && len(d.in.rest()) > 1 && d.in.rest()[1] > math.MaxInt8:
+	case code == msgpcode.Uint64 && len(d.rest) > 1 && d.rest[1] > math.MaxInt8:
 		return reflect.TypeFor[uint64]()
 	default:
 		return reflect.TypeFor[int]()
 	}
-}
-
-// skip passes over the next value, checking its depth and every length in it.
-func (d *Decoder) skip() error {
-	var n int
-	var err error
-	switch code := d.peek(); {
-	case isArray(code):
-		n, err = d.count(d.mp.DecodeArrayLen())
-	case isMap(code):
-		n, err = d.count(d.mp.DecodeMapLen())
-		n *= 2
-	case msgpcode.IsString(code) || msgpcode.IsBin(code):
-		_, err = d.view()
-	case msgpcode.IsExt(code):
-		_, _, err = d.extension()
-	default:
-		err = d.mp.Skip()
-	}
-	if err != nil || n == 0 {
-		return err
-	}
-	defer d.leave()
-	for err = d.enter(); err == nil && n > 0; n-- {
-		err = d.skip()
-	}
-	return err
-}
-
-func (d *Decoder) extension() (id int8, body []byte, err error) {
-	id, n, err := d.mp.DecodeExtHeader()
-	if err == nil {
-		body, err = d.in.take(n)
-	}
-	return id, body, err
 }

@@ -1,9 +1,9 @@
 // Package codec turns Go values into msgpack and back without losing data.
 //
-// The msgpack library writes and reads each primitive. The walk over a value is
-// ours, planned once for each type, because the library's own walk wraps
-// numbers that do not fit, drops unexported fields, follows a cycle until the
-// stack overflows, and allocates whatever a length prefix asks for.
+// Package msgp writes and reads each primitive. The walk over a value is ours,
+// planned once for each type, because the msgpack libraries' own walks wrap
+// numbers that do not fit, drop unexported fields, follow a cycle until the
+// stack overflows, and allocate whatever a length prefix asks for.
 package codec
 
 import (
@@ -27,39 +27,76 @@ var (
 	errTooDeep  = fmt.Errorf("value is cyclic, or nested more than %d levels deep", MaxDepth)
 )
 
+// The msgpack extensions that we write. Other languages meet only the timestamp,
+// unless a value could not be described without one of ours.
+const (
+	timestampExt = -1
+	zonedExt     = 1 // a time with its zone; see time.go
+	plainExt     = 2 // a value that its own marshaler would have changed, encoded without it
+	pointerExt   = 3 // a pointer to nil, which would otherwise read as a nil pointer
+)
+
 // A Codec encodes and decodes values of one type. It is safe for concurrent use.
-type Codec[T any] struct{ plan *plan }
+type Codec[T any] struct {
+	plan     *plan
+	portable bool
+}
 
 // For returns the codec of T, or an error naming the part of T that would not
 // survive the trip.
 func For[T any]() (Codec[T], error) {
 	p, err := planFor(reflect.TypeFor[T]())
-	return Codec[T]{p}, err
+	return Codec[T]{plan: p}, err
+}
+
+// Portable returns the codec for a reader that may be in another language. It
+// writes a local time as a standard timestamp, which Go reads in its own local zone.
+func (c Codec[T]) Portable() Codec[T] {
+	c.portable = true
+	return c
 }
 
 // Append adds the encoding of *v to dst. On error it returns dst as it was.
 func (c Codec[T]) Append(e *Encoder, dst []byte, v *T) (out []byte, err error) {
 	out = dst
 	defer catch(&err)
-	e.reset(dst)
-	if err = c.plan.encode(e, reflect.ValueOf(v).Elem()); err == nil {
-		out = e.out.buf
+	e.buf, e.limit, e.nesting, e.portable = dst, len(dst)+MaxSize, 0, c.portable
+	err = c.plan.encode(e, reflect.ValueOf(v).Elem())
+	if err == nil {
+		err = e.checkSize()
 	}
-	e.out.buf = nil
+	if err == nil {
+		out = e.buf
+	}
+	e.buf = nil
 	return out, err
 }
 
 // Decode fills *v, which must be zero, from src. Large byte slices in *v share
-// memory with src.
+// memory with src, unless d.Copy is set.
 func (c Codec[T]) Decode(d *Decoder, src []byte, v *T) (err error) {
 	defer catch(&err)
-	d.reset(src)
-	err = c.plan.decode(d, reflect.ValueOf(v).Elem())
-	if left := len(d.in.rest()); err == nil && left > 0 {
-		err = fmt.Errorf("%d bytes follow the value", left)
+	d.nesting = 0
+	return d.decodeAll(src, c.plan, reflect.ValueOf(v).Elem())
+}
+
+// Marshal returns the encoding of v, for callers that are in no hurry.
+func Marshal[T any](v T) ([]byte, error) {
+	c, err := For[T]()
+	if err != nil {
+		return nil, err
 	}
-	d.in.buf = nil
-	return err
+	return c.Append(new(Encoder), nil, &v)
+}
+
+// Unmarshal is the reverse of Marshal.
+func Unmarshal[T any](data []byte) (T, error) {
+	var v T
+	c, err := For[T]()
+	if err == nil {
+		err = c.Decode(new(Decoder), data, &v)
+	}
+	return v, err
 }
 
 // catch turns a panic in a type's own marshaler into an error.

@@ -22,30 +22,14 @@ import (
 	_ "github.com/bossworker/bossworker/test/seeded"
 )
 
-func encode[T any](v T) ([]byte, error) {
-	c, err := For[T]()
-	if err != nil {
-		return nil, err
-	}
-	return c.Append(new(Encoder), nil, &v)
-}
-
-func decode[T any](data []byte) (v T, err error) {
-	c, err := For[T]()
-	if err == nil {
-		err = c.Decode(new(Decoder), data, &v)
-	}
-	return v, err
-}
-
 // cross sends a value of one type, and receives another.
 func cross[To, From any](v From) (To, error) {
-	data, err := encode(v)
+	data, err := Marshal(v)
 	if err != nil {
 		var none To
 		return none, err
 	}
-	return decode[To](data)
+	return Unmarshal[To](data)
 }
 
 func errorOf[T any](_ T, err error) error { return err }
@@ -85,7 +69,7 @@ func TestAnyValueComesBackEqual(t *testing.T) {
 }
 
 func TestEncodingIsOrdinaryMsgpack(t *testing.T) {
-	data, err := encode(everything{Inner: Inner{Small: -3}, Text: "é", Data: []byte{1}, Numbers: []int{300}})
+	data, err := Marshal(everything{Inner: Inner{Small: -3}, Text: "é", Data: []byte{1}, Numbers: []int{300}})
 	var got map[string]any
 	if err := errors.Join(err, msgpack.Unmarshal(data, &got)); err != nil {
 		t.Fatal(err)
@@ -173,28 +157,30 @@ func TestWhatWouldBeLostIsRefused(t *testing.T) {
 	cycle, loop := new(chain), map[string]any{}
 	cycle.Next, loop["self"] = cycle, loop
 	for want, err := range map[string]error{
-		"field Small: 300 does not fit in int8": errorOf(cross[Inner](map[string]int{"Small": 300})),
-		"-1 does not fit in uint":               errorOf(cross[uint](-1)),
-		"does not fit in int64":                 errorOf(cross[int64](uint64(math.MaxUint64))),
-		"2.5 is not a whole number":             errorOf(cross[int](2.5)),
-		"does not fit in float32":               errorOf(cross[float32](1e300)),
-		"does not fit in float64":               errorOf(cross[float64](1<<53 + 1)),
-		"a length of 3 does not fit":            errorOf(cross[[2]int]([]int{1, 2, 3})),
-		`has no field "Extra"`:                  errorOf(cross[Inner](map[string]int{"Extra": 1})),
-		"comes twice":                           errorOf(cross[map[int]int](map[any]int{1: 1, 1.0: 2})),
-		"field A.b: it is unexported":           errorOf(For[[]struct{ A struct{ b int } }]()),
-		"field Err: error is an interface":      errorOf(For[struct{ Err error }]()),
-		"chan int cannot leave":                 errorOf(For[map[string]chan int]()),
+		"field Small: 300 does not fit in int8":      errorOf(cross[Inner](map[string]int{"Small": 300})),
+		"field Small: want a whole number, got text": errorOf(cross[Inner](map[string]string{"Small": "3"})),
+		"want a list, got a map":                     errorOf(cross[[]int](Inner{})),
+		"-1 does not fit in uint":                    errorOf(cross[uint](-1)),
+		"does not fit in int64":                      errorOf(cross[int64](uint64(math.MaxUint64))),
+		"2.5 is not a whole number":                  errorOf(cross[int](2.5)),
+		"does not fit in float32":                    errorOf(cross[float32](1e300)),
+		"does not fit in float64":                    errorOf(cross[float64](1<<53 + 1)),
+		"a length of 3 does not fit":                 errorOf(cross[[2]int]([]int{1, 2, 3})),
+		`has no field "Extra"`:                       errorOf(cross[Inner](map[string]int{"Extra": 1})),
+		"comes twice":                                errorOf(cross[map[int]int](map[any]int{1: 1, 1.0: 2})),
+		"field A.b: it is unexported":                errorOf(For[[]struct{ A struct{ b int } }]()),
+		"field Err: error is an interface":           errorOf(For[struct{ Err error }]()),
+		"chan int cannot leave":                      errorOf(For[map[string]chan int]()),
 		"also called": errorOf(For[struct {
 			Inner
 			Small int
 		}]()),
-		"field Next.Next.Next.Next.Next.Next.Next.Next.…: value is cyclic": errorOf(encode(cycle)),
-		"nested more than 10000":        errorOf(encode(loop)),
-		"larger than the limit":         errorOf(encode(make([]struct{}, 1<<40))),
-		"panic: in a mood":              errorOf(encode(moody{"panic"})),
-		"not write exactly one msgpack": errorOf(encode(moody{"two"})),
-		"1 bytes follow":                errorOf(decode[int]([]byte{1, 2})),
+		"field Next.Next.Next.Next.Next.Next.Next.Next.…: value is cyclic": errorOf(Marshal(cycle)),
+		"nested more than 10000":        errorOf(Marshal(loop)),
+		"larger than the limit":         errorOf(Marshal(make([]struct{}, 1<<40))),
+		"panic: in a mood":              errorOf(Marshal(moody{"panic"})),
+		"not write exactly one msgpack": errorOf(Marshal(moody{"two"})),
+		"1 bytes follow":                errorOf(Unmarshal[int]([]byte{1, 2})),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -202,26 +188,15 @@ func TestWhatWouldBeLostIsRefused(t *testing.T) {
 	}
 }
 
-func TestFieldsLeftBehindOnPurpose(t *testing.T) {
-	type partial struct {
-		Kept   int
-		Secret string `json:"-"`
-		cache  []int  `msgpack:"-"`
-	}
-	if got, err := cross[partial](partial{1, "x", []int{2}}); err != nil || got.Kept != 1 || got.Secret != "" || got.cache != nil {
-		t.Errorf("got %v, %v", got, err)
-	}
-}
-
 func TestDepthJustBelowAndAboveTheLimit(t *testing.T) {
 	nest := func(depth int) []byte { return append(bytes.Repeat([]byte{0x91}, depth), 0xc0) }
 	type tree []tree
-	deepest, err := decode[tree](nest(MaxDepth))
-	loose, looseErr := decode[any](nest(MaxDepth))
-	if err := errors.Join(err, looseErr, errorOf(encode(deepest)), errorOf(encode(loose))); err != nil {
+	deepest, err := Unmarshal[tree](nest(MaxDepth))
+	loose, looseErr := Unmarshal[any](nest(MaxDepth))
+	if err := errors.Join(err, looseErr, errorOf(Marshal(deepest)), errorOf(Marshal(loose))); err != nil {
 		t.Errorf("at the limit: %v", err)
 	}
-	for _, err := range []error{errorOf(decode[tree](nest(MaxDepth + 1))), errorOf(encode(tree{deepest})), errorOf(encode([]any{loose})), errorOf(decode[any](nest(1 << 24))), errorOf(decode[celsius](nest(1 << 24)))} {
+	for _, err := range []error{errorOf(Unmarshal[tree](nest(MaxDepth + 1))), errorOf(Marshal(tree{deepest})), errorOf(Marshal([]any{loose})), errorOf(Unmarshal[any](nest(1 << 24))), errorOf(Unmarshal[celsius](nest(1 << 24)))} {
 		if !errors.Is(err, errTooDeep) {
 			t.Errorf("past the limit: %v", err)
 		}
@@ -233,7 +208,7 @@ func TestLengthPrefixBuysNoMemory(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	for _, code := range []byte{0xdd, 0xdf, 0xdb, 0xc6, 0xc9} { // array, map, string, bytes, extension
 		data := []byte{code, 0xff, 0xff, 0xff, 0xff, 1}
-		if err := errorOf(decode[any](data)); !errors.Is(err, io.ErrUnexpectedEOF) {
+		if err := errorOf(Unmarshal[any](data)); !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Errorf("%x: %v", data, err)
 		}
 	}
@@ -245,7 +220,7 @@ func TestLengthPrefixBuysNoMemory(t *testing.T) {
 // Foreign bytes are refused, or else give a value that survives another trip.
 func FuzzDecode(f *testing.F) {
 	for _, v := range []any{everything{Text: "a", ByName: map[string][]Inner{"k": {{1, 2}}}}, []any{1.5, nil, time.Unix(1, 2).In(time.FixedZone("z", 60))}} {
-		data, err := encode(v)
+		data, err := Marshal(v)
 		if err != nil {
 			f.Fatal(err)
 		}
@@ -259,7 +234,7 @@ func FuzzDecode(f *testing.F) {
 }
 
 func stable[T any](t *testing.T, data []byte) {
-	v, err := decode[T](data)
+	v, err := Unmarshal[T](data)
 	if err != nil {
 		if strings.Contains(err.Error(), "panic") {
 			t.Fatal(err)

@@ -1,9 +1,10 @@
 package codec
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
+
+	"github.com/tinylib/msgp/msgp"
 )
 
 // A container's claimed length buys at most this many bytes or entries before
@@ -22,7 +23,7 @@ func (pl planner) list(t reflect.Type) (plan, error) {
 	}, isSlice), err
 }
 
-func encodeBytes(e *Encoder, v reflect.Value) error { return e.mp.EncodeBytes(v.Bytes()) }
+func encodeBytes(e *Encoder, v reflect.Value) error { return e.writeBytes(v.Bytes()) }
 
 func decodeBytes(d *Decoder, v reflect.Value) error {
 	b, err := d.bytes()
@@ -43,15 +44,20 @@ func encodeList(e *Encoder, v reflect.Value, elem *plan) error {
 	if v.Len() > MaxSize {
 		return errTooLarge
 	}
-	err := e.mp.EncodeArrayLen(v.Len())
-	for i := 0; err == nil && i < v.Len(); i++ {
-		err = elem.encode(e, v.Index(i))
+	e.buf = msgp.AppendArrayHeader(e.buf, uint32(v.Len()))
+	for i := range v.Len() {
+		if err := elem.encode(e, v.Index(i)); err != nil {
+			return err
+		}
+		if err := e.checkSize(); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func decodeList(d *Decoder, v reflect.Value, elem *plan) error {
-	n, err := d.count(d.mp.DecodeArrayLen())
+	n, err := d.listLength()
 	isSlice := v.Kind() == reflect.Slice
 	switch {
 	case err != nil:
@@ -72,59 +78,24 @@ func decodeList(d *Decoder, v reflect.Value, elem *plan) error {
 	return err
 }
 
-func (pl planner) dictionary(t reflect.Type) (plan, error) {
-	key, err := pl.plan(t.Key())
-	if err != nil {
-		return plan{}, err
-	}
-	elem, err := pl.plan(t.Elem())
-	return nested(plan{
-		encode: func(e *Encoder, m reflect.Value) error {
-			k, v := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
-			err := e.mp.EncodeMapLen(m.Len())
-			for it := m.MapRange(); err == nil && it.Next(); {
-				k.SetIterKey(it)
-				v.SetIterValue(it)
-				if err = key.encode(e, k); err == nil {
-					err = elem.encode(e, v)
-				}
-			}
-			return err
-		},
-		decode: func(d *Decoder, m reflect.Value) error {
-			n, err := d.count(d.mp.DecodeMapLen())
-			if err != nil {
-				return err
-			}
-			m.Set(reflect.MakeMapWithSize(t, min(n, trustedLength)))
-			k, v := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
-			for i := range n {
-				k.SetZero()
-				v.SetZero()
-				if err := key.decode(d, k); err != nil {
-					return err
-				}
-				if !k.Comparable() {
-					return errors.New("a map key is a list, a map or a byte string")
-				}
-				if err := elem.decode(d, v); err != nil {
-					return err
-				}
-				if m.SetMapIndex(k, v); m.Len() <= i {
-					return fmt.Errorf("map key %v comes twice", k)
-				}
-			}
-			return nil
-		},
-	}, true), err
-}
-
 func (pl planner) pointer(t reflect.Type) (plan, error) {
 	elem, err := pl.plan(t.Elem())
 	return nested(plan{
-		encode: func(e *Encoder, v reflect.Value) error { return elem.encode(e, v.Elem()) },
+		encode: func(e *Encoder, v reflect.Value) error {
+			from := len(e.buf)
+			if err := elem.encode(e, v.Elem()); err != nil {
+				return err
+			}
+			if id, _ := extensionAt(e.buf[from:]); id == pointerExt || msgp.IsNil(e.buf[from:]) {
+				return e.wrap(pointerExt, from)
+			}
+			return nil
+		},
 		decode: func(d *Decoder, v reflect.Value) error {
 			v.Set(reflect.New(t.Elem()))
+			if d.nextExtension() == pointerExt {
+				return d.unwrap(elem, v.Elem())
+			}
 			return elem.decode(d, v.Elem())
 		},
 	}, true), err

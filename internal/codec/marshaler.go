@@ -8,7 +8,6 @@ import (
 	"reflect"
 
 	"github.com/vmihailenco/msgpack/v5"
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
 // A type's own encoding is used only if it has both halves.
@@ -35,29 +34,44 @@ type (
 	}
 )
 
-// marshalerPlan returns the plan of a type that encodes itself.
-func marshalerPlan(t reflect.Type) (plan, bool) {
+// A marshaler is a pair of methods by which a type encodes itself.
+type marshaler struct {
+	plan   plan
+	method string // the name of the encoding half
+	raw    bool   // it writes any msgpack value, and not only a string or bytes
+}
+
+// marshalerOf returns the marshaler of t that we prefer, if it has any.
+func marshalerOf(t reflect.Type) (marshaler, bool) {
 	switch {
 	case owns[msgpackStreamer](t):
-		return viaMethods(rawForm,
+		return marshaler{method: "EncodeMsgpack", raw: true, plan: viaMethods(rawForm,
 			func(m msgpackStreamer) ([]byte, error) { return msgpack.Marshal(m) },
 			func(m msgpackStreamer, b []byte) error {
 				return m.DecodeMsgpack(msgpack.NewDecoder(bytes.NewReader(b)))
-			}), true
+			})}, true
 	case owns[msgpackMarshaler](t):
-		return viaMethods(rawForm, msgpackMarshaler.MarshalMsgpack, msgpackMarshaler.UnmarshalMsgpack), true
+		p := viaMethods(rawForm, msgpackMarshaler.MarshalMsgpack, msgpackMarshaler.UnmarshalMsgpack)
+		return marshaler{method: "MarshalMsgpack", raw: true, plan: p}, true
 	case owns[binaryMarshaler](t):
 		p := viaMethods(binaryForm, binaryMarshaler.MarshalBinary, binaryMarshaler.UnmarshalBinary)
-		if owns[textMarshaler](t) {
-			p.decode = textOr(p.decode)
-		}
-		return p, true
-	case owns[textMarshaler](t):
-		return textPlan(), true
-	case t.Kind() == reflect.Struct && owns[jsonMarshaler](t):
-		return viaMethods(textForm, jsonMarshaler.MarshalJSON, jsonMarshaler.UnmarshalJSON), true
+		return marshaler{method: "MarshalBinary", plan: orText(t, p)}, true
+	default:
+		return textMarshalerOf(t)
 	}
-	return plan{}, false
+}
+
+const jsonMethod = "MarshalJSON"
+
+func textMarshalerOf(t reflect.Type) (marshaler, bool) {
+	switch {
+	case owns[textMarshaler](t):
+		return marshaler{method: "MarshalText", plan: viaMethods(textForm, textMarshaler.MarshalText, textMarshaler.UnmarshalText)}, true
+	case t.Kind() == reflect.Struct && owns[jsonMarshaler](t):
+		return marshaler{method: jsonMethod, plan: viaMethods(textForm, jsonMarshaler.MarshalJSON, jsonMarshaler.UnmarshalJSON)}, true
+	default:
+		return marshaler{}, false
+	}
 }
 
 // owns reports whether t has the methods of M, and not merely from an embedded
@@ -77,21 +91,6 @@ func owns[M any](t reflect.Type) bool {
 	return true
 }
 
-func textPlan() plan {
-	return viaMethods(textForm, textMarshaler.MarshalText, textMarshaler.UnmarshalText)
-}
-
-// textOr lets another language send, say, an address as people write it.
-func textOr(binary func(*Decoder, reflect.Value) error) func(*Decoder, reflect.Value) error {
-	text := textPlan().decode
-	return func(d *Decoder, v reflect.Value) error {
-		if msgpcode.IsString(d.peek()) {
-			return text(d, v)
-		}
-		return binary(d, v)
-	}
-}
-
 // A form is how a marshaler's bytes sit in the message.
 type form struct {
 	write func(*Encoder, []byte) error
@@ -99,8 +98,8 @@ type form struct {
 }
 
 var (
-	textForm   = form{func(e *Encoder, b []byte) error { return e.mp.EncodeString(string(b)) }, (*Decoder).bytes}
-	binaryForm = form{func(e *Encoder, b []byte) error { return e.mp.EncodeBytes(b) }, (*Decoder).bytes}
+	textForm   = form{func(e *Encoder, b []byte) error { return e.writeString(string(b)) }, (*Decoder).bytes}
+	binaryForm = form{(*Encoder).writeBytes, (*Decoder).bytes}
 	rawForm    = form{writeRaw, (*Decoder).raw}
 )
 
@@ -127,19 +126,18 @@ func viaMethods[M any](f form, marshal func(M) ([]byte, error), unmarshal func(M
 }
 
 func writeRaw(e *Encoder, b []byte) error {
-	var d Decoder
-	d.reset(b)
-	if err := d.skip(); err != nil || len(d.in.rest()) > 0 {
+	d := Decoder{rest: b}
+	if err := d.skip(); err != nil || len(d.rest) > 0 {
 		return errors.New("the type's own marshaler did not write exactly one msgpack value")
 	}
-	_, err := e.out.Write(b)
-	return err
+	e.buf = append(e.buf, b...)
+	return e.checkSize()
 }
 
 // raw returns the encoding of the next value. It has been checked, so the
 // library's decoder can be trusted with it.
 func (d *Decoder) raw() ([]byte, error) {
-	from := d.in.pos
+	from := d.rest
 	err := d.skip()
-	return bytes.Clone(d.in.buf[from:d.in.pos]), err
+	return bytes.Clone(from[:len(from)-len(d.rest)]), err
 }

@@ -2,9 +2,9 @@ package codec
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"sync"
-	"time"
 )
 
 // A plan encodes and decodes one type. Both functions take an addressable
@@ -20,11 +20,15 @@ func planFor(t reflect.Type) (*plan, error) {
 	if p, ok := plans.Load(t); ok {
 		return p.(*plan), nil
 	}
-	p, err := planner{}.plan(t)
-	if err == nil {
-		plans.Store(t, p)
+	pl := planner{}
+	p, err := pl.plan(t)
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	for part, partPlan := range pl {
+		plans.Store(part, partPlan)
+	}
+	return p, nil
 }
 
 // A planner remembers the plans under construction, for types that contain
@@ -42,13 +46,28 @@ func (pl planner) plan(t reflect.Type) (*plan, error) {
 	return p, err
 }
 
-func (pl planner) build(t reflect.Type) (plan, error) {
-	if t == reflect.TypeFor[time.Time]() {
-		return plan{encodeTime, decodeTime}, nil
+// try calls build, and forgets the unfinished plans that a failure leaves behind.
+func (pl planner) try(build func(planner, reflect.Type) (plan, error), t reflect.Type) (plan, error) {
+	trial := maps.Clone(pl)
+	p, err := build(trial, t)
+	if err == nil {
+		maps.Copy(pl, trial)
 	}
-	if p, ok := marshalerPlan(t); ok {
+	return p, err
+}
+
+func (pl planner) build(t reflect.Type) (plan, error) {
+	if p, ok := customPlan(t); ok {
 		return p, nil
 	}
+	if m, ok := marshalerOf(t); ok {
+		return pl.marshaled(t, m), nil
+	}
+	return pl.plain(t)
+}
+
+// plain plans a type by its kind alone, whatever methods it has.
+func (pl planner) plain(t reflect.Type) (plan, error) {
 	switch t.Kind() {
 	case reflect.Bool:
 		return plan{encodeBool, decodeBool}, nil
@@ -74,7 +93,7 @@ func (pl planner) build(t reflect.Type) (plan, error) {
 		if t.NumMethod() == 0 {
 			return plan{encodeAny, decodeAny}, nil
 		}
-		return plan{}, fmt.Errorf("%s is an interface, so the other side could not tell what to make; use a concrete type", t)
+		return plan{}, fmt.Errorf("%s is an interface, so the other side could not tell what to make; use a concrete type, or call RegisterCodec for it first", t)
 	default:
 		return plan{}, fmt.Errorf("%s cannot leave its process", t)
 	}
@@ -85,7 +104,7 @@ func nested(p plan, nilable bool) plan {
 	return plan{
 		encode: func(e *Encoder, v reflect.Value) error {
 			if nilable && v.IsNil() {
-				return e.mp.EncodeNil()
+				return e.writeNil()
 			}
 			if err := e.enter(); err != nil {
 				return err

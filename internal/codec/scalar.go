@@ -2,24 +2,36 @@ package codec
 
 import (
 	"fmt"
+	"io"
 	"math"
 	"reflect"
 
+	"github.com/tinylib/msgp/msgp"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-func encodeBool(e *Encoder, v reflect.Value) error { return e.mp.EncodeBool(v.Bool()) }
-
-func decodeBool(d *Decoder, v reflect.Value) error {
-	b, err := d.mp.DecodeBool()
-	v.SetBool(b)
-	return err
+func encodeBool(e *Encoder, v reflect.Value) error {
+	e.buf = msgp.AppendBool(e.buf, v.Bool())
+	return nil
 }
 
-func encodeString(e *Encoder, v reflect.Value) error { return e.mp.EncodeString(v.String()) }
+func decodeBool(d *Decoder, v reflect.Value) error {
+	if d.takeNil() {
+		return nil
+	}
+	b, rest, err := msgp.ReadBoolBytes(d.rest)
+	if err != nil {
+		return d.unexpected("true or false")
+	}
+	d.rest = rest
+	v.SetBool(b)
+	return nil
+}
+
+func encodeString(e *Encoder, v reflect.Value) error { return e.writeString(v.String()) }
 
 func decodeString(d *Decoder, v reflect.Value) error {
-	b, err := d.view()
+	b, err := d.view("text")
 	v.SetString(string(b))
 	return err
 }
@@ -42,13 +54,41 @@ func (n integer) String() string {
 func isFloat(code byte) bool { return code == msgpcode.Float || code == msgpcode.Double }
 
 // integer reads a whole number, which other languages may send as a float.
-func (d *Decoder) integer() (integer, error) {
-	code := d.peek()
-	if !isFloat(code) {
-		n, err := d.mp.DecodeInt64()
-		return integer{uint64(n), n < 0 && code != msgpcode.Uint64}, err
+func (d *Decoder) integer(want string) (integer, error) {
+	var n integer
+	var rest []byte
+	var err error
+	switch code := d.peek(); {
+	case isFloat(code):
+		return d.wholeFloat()
+	case code == msgpcode.Uint64:
+		n.bits, rest, err = msgp.ReadUint64Bytes(d.rest)
+	case d.takeNil():
+		return n, nil
+	default:
+		var signed int64
+		signed, rest, err = msgp.ReadInt64Bytes(d.rest)
+		n = integer{uint64(signed), signed < 0}
 	}
-	f, err := d.mp.DecodeFloat64()
+	if err != nil {
+		return integer{}, d.unexpected(want)
+	}
+	d.rest = rest
+	return n, nil
+}
+
+// float reads the next value, which is a float.
+func (d *Decoder) float() (float64, error) {
+	f, rest, err := msgp.ReadFloat64Bytes(d.rest)
+	if err != nil {
+		return 0, io.ErrUnexpectedEOF
+	}
+	d.rest = rest
+	return f, nil
+}
+
+func (d *Decoder) wholeFloat() (integer, error) {
+	f, err := d.float()
 	switch {
 	case err != nil:
 		return integer{}, err
@@ -65,10 +105,13 @@ func doesNotFit(number string, v reflect.Value) error {
 	return fmt.Errorf("%s does not fit in %s", number, v.Type())
 }
 
-func encodeInt(e *Encoder, v reflect.Value) error { return e.mp.EncodeInt(v.Int()) }
+func encodeInt(e *Encoder, v reflect.Value) error {
+	e.writeInt(v.Int())
+	return nil
+}
 
 func decodeInt(d *Decoder, v reflect.Value) error {
-	n, err := d.integer()
+	n, err := d.integer("a whole number")
 	if !n.fitsInt64() || v.OverflowInt(int64(n.bits)) {
 		return doesNotFit(n.String(), v)
 	}
@@ -76,10 +119,13 @@ func decodeInt(d *Decoder, v reflect.Value) error {
 	return err
 }
 
-func encodeUint(e *Encoder, v reflect.Value) error { return e.mp.EncodeUint(v.Uint()) }
+func encodeUint(e *Encoder, v reflect.Value) error {
+	e.buf = msgp.AppendUint64(e.buf, v.Uint())
+	return nil
+}
 
 func decodeUint(d *Decoder, v reflect.Value) error {
-	n, err := d.integer()
+	n, err := d.integer("a whole number")
 	if n.negative || v.OverflowUint(n.bits) {
 		return doesNotFit(n.String(), v)
 	}
@@ -89,21 +135,23 @@ func decodeUint(d *Decoder, v reflect.Value) error {
 
 func encodeFloat(e *Encoder, v reflect.Value) error {
 	if v.Kind() == reflect.Float32 {
-		return e.mp.EncodeFloat32(float32(v.Float()))
+		e.buf = msgp.AppendFloat32(e.buf, float32(v.Float()))
+	} else {
+		e.buf = msgp.AppendFloat64(e.buf, v.Float())
 	}
-	return e.mp.EncodeFloat64(v.Float())
+	return nil
 }
 
 func decodeFloat(d *Decoder, v reflect.Value) error {
 	if isFloat(d.peek()) {
-		f, err := d.mp.DecodeFloat64()
+		f, err := d.float()
 		if v.OverflowFloat(f) {
 			return doesNotFit(fmt.Sprint(f), v)
 		}
 		v.SetFloat(f)
 		return err
 	}
-	n, err := d.integer()
+	n, err := d.integer("a number")
 	var exact bool
 	if n.negative {
 		v.SetFloat(float64(int64(n.bits)))
@@ -119,7 +167,10 @@ func decodeFloat(d *Decoder, v reflect.Value) error {
 }
 
 func encodeComplex(e *Encoder, v reflect.Value) error {
-	return e.mp.Encode([2]float64{real(v.Complex()), imag(v.Complex())})
+	e.buf = msgp.AppendArrayHeader(e.buf, 2)
+	e.buf = msgp.AppendFloat64(e.buf, real(v.Complex()))
+	e.buf = msgp.AppendFloat64(e.buf, imag(v.Complex()))
+	return nil
 }
 
 func decodeComplex(d *Decoder, v reflect.Value) error {

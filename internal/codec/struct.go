@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vmihailenco/msgpack/v5"
+	"github.com/tinylib/msgp/msgp"
 )
 
 type field struct {
@@ -19,101 +19,126 @@ type field struct {
 	plan  *plan
 }
 
-// fields are a struct's, with those of the structs that it embeds.
-type fields []field
-
-var errUnexported = errors.New("it is unexported, so it would be lost; export it, or tag it `msgpack:\"-\"` to leave it behind")
-
-func (pl planner) structure(t reflect.Type) (plan, error) {
-	var fs fields
-	err := pl.collect(&fs, t, nil)
-	return nested(plan{fs.encode, fs.decode}, false), err
+// A layout has a struct's fields, with those of the structs that it embeds.
+type layout struct {
+	fields []field
+	// Hidden fields are tagged `json:"-"`. That tag is about what the world may see,
+	// not about what a worker needs, so they must be zero or the value is refused.
+	hidden []field
 }
 
-func (pl planner) collect(fs *fields, t reflect.Type, index []int) error {
+var (
+	errUnexported = errors.New("it is unexported, so it would be lost; export it, tag it `msgpack:\"-\"` to leave it behind, or call RegisterCodec for its type first")
+	errHidden     = errors.New("it holds a value and is tagged `json:\"-\"`, so it would be lost; " +
+		"tag it `msgpack:\"-\"` to leave it behind, or export it with a name such as `msgpack:\"name\"` to send it")
+)
+
+func (pl planner) structure(t reflect.Type) (plan, error) {
+	l := new(layout)
+	err := pl.collect(l, t, nil)
+	return nested(plan{l.encode, l.decode}, false), err
+}
+
+func (pl planner) collect(l *layout, t reflect.Type, index []int) error {
 	for f := range t.Fields() {
-		if err := pl.add(fs, f, slices.Concat(index, f.Index)); err != nil {
+		if err := pl.add(l, f, slices.Concat(index, f.Index)); err != nil {
 			return inField(f.Name, err)
 		}
 	}
 	return nil
 }
 
-func (pl planner) add(fs *fields, f reflect.StructField, index []int) error {
+// leftBehind reports whether a field's author has said that it does not travel.
+func leftBehind(f reflect.StructField) bool { return f.Tag.Get("msgpack") == "-" || f.Name == "_" }
+
+func (pl planner) add(l *layout, f reflect.StructField, index []int) error {
 	tag := cmp.Or(f.Tag.Get("msgpack"), f.Tag.Get("json"))
 	name, _, _ := strings.Cut(tag, ",")
-	_, marshals := marshalerPlan(f.Type)
 	switch {
-	case tag == "-", f.Name == "_", !f.IsExported() && f.Type.Size() == 0:
+	case leftBehind(f), !f.IsExported() && f.Type.Size() == 0:
 		return nil
-	case f.Anonymous && name == "" && f.Type.Kind() == reflect.Struct && !marshals:
-		return pl.collect(fs, f.Type, index)
+	case tag == "-":
+		// What could never travel, such as a channel or a lock, is plainly not meant to.
+		if _, err := pl.try(planner.build, f.Type); err == nil {
+			l.hidden = append(l.hidden, field{name: f.Name, index: index})
+		}
+		return nil
+	case f.Anonymous && name == "" && f.Type.Kind() == reflect.Struct && !encodesItself(f.Type):
+		return pl.collect(l, f.Type, index)
 	case !f.IsExported():
 		return errUnexported
 	}
 	name = cmp.Or(name, f.Name)
-	if slices.ContainsFunc(*fs, func(other field) bool { return other.name == name }) {
+	if slices.ContainsFunc(l.fields, func(other field) bool { return other.name == name }) {
 		return fmt.Errorf("another field is also called %q; rename one with a msgpack tag", name)
 	}
-	key, err := msgpack.Marshal(name)
-	if err != nil {
-		return err
-	}
 	p, err := pl.plan(f.Type)
-	*fs = append(*fs, field{name, key, index, p})
+	l.fields = append(l.fields, field{name, msgp.AppendString(nil, name), index, p})
 	return err
 }
 
-func (fs fields) encode(e *Encoder, v reflect.Value) error {
-	if err := e.mp.EncodeMapLen(len(fs)); err != nil {
-		return err
+func (f *field) of(v reflect.Value) reflect.Value {
+	for _, i := range f.index {
+		v = v.Field(i)
 	}
-	for i := range fs {
-		f := &fs[i]
-		_, err := e.out.Write(f.key)
-		if err == nil {
-			err = f.plan.encode(e, v.FieldByIndex(f.index))
+	return v
+}
+
+func (l *layout) encode(e *Encoder, v reflect.Value) error {
+	for i := range l.hidden {
+		if f := &l.hidden[i]; !f.of(v).IsZero() {
+			return inField(f.name, errHidden)
 		}
-		if err != nil {
+	}
+	e.buf = msgp.AppendMapHeader(e.buf, uint32(len(l.fields)))
+	for i := range l.fields {
+		f := &l.fields[i]
+		e.buf = append(e.buf, f.key...)
+		if err := f.plan.encode(e, f.of(v)); err != nil {
 			return inField(f.name, err)
 		}
 	}
-	return nil
+	return e.checkSize()
 }
 
-func (fs fields) decode(d *Decoder, v reflect.Value) error {
-	n, err := d.count(d.mp.DecodeMapLen())
+func (l *layout) decode(d *Decoder, v reflect.Value) error {
+	n, err := d.mapLength()
 	if err != nil {
 		return err
 	}
+	inOrder := true
 	for i := range n {
-		f, err := fs.next(d, i)
-		if err != nil {
-			return fmt.Errorf("%s: %w", v.Type(), err)
+		var f *field
+		inOrder = inOrder && i < len(l.fields) && bytes.HasPrefix(d.rest, l.fields[i].key)
+		if inOrder {
+			f = &l.fields[i]
+			d.rest = d.rest[len(f.key):]
+		} else {
+			f, err = l.lookUp(d)
+			if err != nil {
+				return fmt.Errorf("%s: %w", v.Type(), err)
+			}
+			f.of(v).SetZero() // of a key that comes twice, the later counts
 		}
-		if err := f.plan.decode(d, v.FieldByIndex(f.index)); err != nil {
+		if err := f.plan.decode(d, f.of(v)); err != nil {
 			return inField(f.name, err)
 		}
 	}
 	return nil
 }
 
-// next reads the i-th key, and returns the field that it names.
-func (fs fields) next(d *Decoder, i int) (*field, error) {
-	if i < len(fs) && bytes.HasPrefix(d.in.rest(), fs[i].key) {
-		d.in.pos += len(fs[i].key)
-		return &fs[i], nil
-	}
-	name, err := d.view()
+// lookUp reads a key, and returns the field that it names.
+func (l *layout) lookUp(d *Decoder) (*field, error) {
+	name, err := d.view("a field's name")
 	if err != nil {
 		return nil, err
 	}
-	at := slices.IndexFunc(fs, func(f field) bool { return f.name == string(name) })
+	at := slices.IndexFunc(l.fields, func(f field) bool { return f.name == string(name) })
 	if at < 0 {
-		at = slices.IndexFunc(fs, func(f field) bool { return strings.EqualFold(f.name, string(name)) })
+		at = slices.IndexFunc(l.fields, func(f field) bool { return strings.EqualFold(f.name, string(name)) })
 	}
 	if at < 0 {
 		return nil, fmt.Errorf("it has no field %.100q", name)
 	}
-	return &fs[at], nil
+	return &l.fields[at], nil
 }

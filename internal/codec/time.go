@@ -4,88 +4,141 @@ import (
 	"encoding/binary"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/tinylib/msgp/msgp"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-// A time in UTC is msgpack's own timestamp, which has no zone. Any other is an
-// extension of ours: seconds (8 bytes), nanoseconds (4), the zone's offset in
-// seconds (4), all big-endian, and then the location's name.
+// A time has one of three forms.
+//
+// In UTC it is msgpack's own timestamp, which has no zone, in its shortest form.
+//
+// For a portable codec, a local time is that timestamp in its 96-bit form although
+// a shorter one would do. Every msgpack library reads it, and we can tell it from UTC.
+//
+// Any other is a zonedExt: seconds (8 bytes), nanoseconds (4), the zone's offset in
+// seconds (4), all big-endian, and then the location's name. The name is followed by
+// fixedMark if it is that of a fixed offset, which must not be looked up.
 const (
-	timestampExt = -1
-	zonedExt     = 1
-	zonedSize    = 16
+	longTimestampSize = 12
+	zonedSize         = 16
+	fixedMark         = "\x00"
 )
+
+// hasShortForm reports whether a timestamp fits in fewer than 96 bits.
+func hasShortForm(t time.Time) bool { return uint64(t.Unix())>>34 == 0 }
 
 func encodeTime(e *Encoder, v reflect.Value) error {
 	t, _ := reflect.TypeAssert[time.Time](v)
-	if t.Location() == time.UTC {
-		return e.mp.EncodeTime(t)
+	location := t.Location()
+	if location == time.UTC {
+		e.buf = msgp.AppendTimeExt(e.buf, t)
+		return nil
 	}
-	_, offset := t.Zone()
-	body := binary.BigEndian.AppendUint64(make([]byte, 0, 64), uint64(t.Unix()))
-	body = binary.BigEndian.AppendUint32(body, uint32(t.Nanosecond()))
-	body = binary.BigEndian.AppendUint32(body, uint32(offset))
-	body = append(body, t.Location().String()...)
-	if err := e.mp.EncodeExtHeader(zonedExt, len(body)); err != nil {
-		return err
+	if e.portable && location == time.Local && hasShortForm(t) {
+		e.buf = append(e.buf, msgpcode.Ext8, longTimestampSize, timestampExt&0xff)
+		e.buf = binary.BigEndian.AppendUint32(e.buf, uint32(t.Nanosecond()))
+		e.buf = binary.BigEndian.AppendUint64(e.buf, uint64(t.Unix()))
+		return nil
 	}
-	_, err := e.out.Write(body)
-	return err
+	abbreviation, offset := t.Zone()
+	name := location.String()
+	if name != "" && name == abbreviation {
+		if start, end := t.ZoneBounds(); start.IsZero() && end.IsZero() {
+			name += fixedMark
+		}
+	}
+	if zonedSize+len(name) > 0xff {
+		return fmt.Errorf("the name of a time's zone has %d bytes, which is too many", len(name))
+	}
+	e.buf = append(e.buf, msgpcode.Ext8, byte(zonedSize+len(name)), zonedExt)
+	e.buf = binary.BigEndian.AppendUint64(e.buf, uint64(t.Unix()))
+	e.buf = binary.BigEndian.AppendUint32(e.buf, uint32(t.Nanosecond()))
+	e.buf = binary.BigEndian.AppendUint32(e.buf, uint32(offset))
+	e.buf = append(e.buf, name...)
+	return nil
 }
 
 func decodeTime(d *Decoder, v reflect.Value) error {
 	if d.takeNil() {
 		return nil
 	}
+	t, _ := reflect.TypeAssert[*time.Time](v.Addr())
 	var err error
-	*v.Addr().Interface().(*time.Time), err = d.time()
+	*t, err = d.time()
 	return err
 }
 
 func (d *Decoder) time() (time.Time, error) {
-	if msgpcode.IsString(d.peek()) {
-		text, err := d.view()
+	switch id := d.nextExtension(); {
+	case id == timestampExt:
+		return d.timestamp()
+	case id == zonedExt:
+		return d.zonedTime()
+	case msgpcode.IsString(d.peek()):
+		text, err := d.view("a time")
 		if err != nil {
 			return time.Time{}, err
 		}
 		return time.Parse(time.RFC3339Nano, string(text))
-	}
-	from := d.in.pos
-	id, body, err := d.extension()
-	switch {
-	case err != nil:
-		return time.Time{}, err
-	case id == timestampExt:
-		d.in.pos = from
-		t, err := d.mp.DecodeTime()
-		return t.UTC(), err
-	case id == zonedExt && len(body) >= zonedSize:
-		t := time.Unix(int64(binary.BigEndian.Uint64(body)), int64(binary.BigEndian.Uint32(body[8:])))
-		return inZone(t, string(body[zonedSize:]), int(int32(binary.BigEndian.Uint32(body[12:])))), nil
 	default:
-		return time.Time{}, fmt.Errorf("msgpack extension %d is not a time", id)
+		return time.Time{}, d.unexpected("a time")
 	}
+}
+
+func (d *Decoder) timestamp() (time.Time, error) {
+	long := d.peek() == msgpcode.Ext8 && d.rest[1] == longTimestampSize
+	t, rest, err := msgp.ReadTimeUTCBytes(d.rest)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("a timestamp is damaged: %w", err)
+	}
+	d.rest = rest
+	if long && hasShortForm(t) {
+		return t.Local(), nil
+	}
+	return t, nil
+}
+
+func (d *Decoder) zonedTime() (time.Time, error) {
+	body, err := d.extension()
+	if err != nil {
+		return time.Time{}, err
+	}
+	if len(body) < zonedSize {
+		return time.Time{}, fmt.Errorf("a time with a zone has only %d bytes", len(body))
+	}
+	t := time.Unix(int64(binary.BigEndian.Uint64(body)), int64(binary.BigEndian.Uint32(body[8:])))
+	offset := int(int32(binary.BigEndian.Uint32(body[12:])))
+	name := body[zonedSize:]
+	if location := locationNamed(name); location != nil {
+		t = t.In(location)
+		if _, here := t.Zone(); here == offset {
+			return t, nil
+		}
+	}
+	return t.In(time.FixedZone(strings.TrimSuffix(string(name), fixedMark), offset)), nil
 }
 
 var locations sync.Map // name to *time.Location; loading one reads a file
 
-// inZone puts t in the named location, if here too that has the given offset.
-func inZone(t time.Time, name string, offset int) time.Time {
-	location, known := locations.Load(name)
-	if !known && name != "" {
-		if loaded, err := time.LoadLocation(name); err == nil {
-			location, known = loaded, true
-			locations.Store(name, loaded)
-		}
+// locationNamed returns the location that this machine knows by a name, or nil.
+func locationNamed(name []byte) *time.Location {
+	switch {
+	case string(name) == "Local":
+		return time.Local
+	case len(name) == 0 || name[len(name)-1] == fixedMark[0]:
+		return nil
 	}
-	if known {
-		t = t.In(location.(*time.Location))
-		if _, here := t.Zone(); here == offset {
-			return t
-		}
+	if location, known := locations.Load(string(name)); known {
+		return location.(*time.Location)
 	}
-	return t.In(time.FixedZone(name, offset))
+	location, err := time.LoadLocation(string(name))
+	if err != nil {
+		return nil
+	}
+	locations.Store(string(name), location)
+	return location
 }
