@@ -48,6 +48,9 @@ itself failed; 124 the deadline passed; 128+N after signal N.`,
 		SuggestionsMinimumDistance: 2,
 	}
 	root.SetFlagErrorFunc(explainFlag)
+	cobra.AddTemplateFunc("flagHelp", driver.FlagHelp)
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(),
+		"Flags:\n{{.LocalFlags.FlagUsages | trimTrailingWhitespaces}}", "{{flagHelp .LocalFlags}}", 1))
 	root.AddCommand(
 		newRunCommand(),
 		newURLsCommand(),

@@ -8,7 +8,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -108,23 +107,6 @@ func TestHugeOutputArrivesInFlatMemory(t *testing.T) {
 	r.must(r.stdin.Close())
 	if rest := r.exit(0); rest != "" {
 		t.Errorf("%d bytes too many", len(rest))
-	}
-}
-
-func TestWideInputIsReadOnlySoFarAhead(t *testing.T) {
-	t.Parallel()
-	const atOnce = 2
-	o, wide := newOutputs(io.Discard, io.Discard, atOnce), batch{bytes: maxAhead}
-	for i := range atOnce + 1 {
-		o.expect(i, wide)
-	}
-	var released atomic.Bool
-	time.AfterFunc(20*time.Millisecond, func() { // time enough for a wrong expect to return
-		released.Store(true)
-		_ = o.release(0)
-	})
-	if o.expect(atOnce+1, wide); !released.Load() {
-		t.Error("more was read before a result had made room")
 	}
 }
 

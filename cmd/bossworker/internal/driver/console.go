@@ -1,12 +1,14 @@
 package driver
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/term"
 )
@@ -19,6 +21,11 @@ type console struct {
 	interactive    bool
 	// failed is told of each write that fails.
 	failed func(error)
+
+	// After bufferStdout, writes to stdout wait in buffer until flushTimer fires.
+	bufferMu   sync.Mutex
+	buffer     *bufio.Writer
+	flushTimer *time.Timer
 
 	mu      sync.Mutex
 	shown   bool // the status line is on the screen
@@ -41,10 +48,44 @@ func newConsole(failed func(error)) *console {
 	return c
 }
 
+const flushDelay = time.Millisecond
+
+func (c *console) bufferStdout() {
+	c.buffer = bufio.NewWriterSize(unbuffered{&c.stdout}, 64<<10)
+	c.flushTimer = time.AfterFunc(flushDelay, func() { _ = c.flush() }) // c.failed hears of a failure
+}
+
+func (c *console) flush() error {
+	if c.buffer == nil {
+		return nil
+	}
+	c.bufferMu.Lock()
+	defer c.bufferMu.Unlock()
+	return c.buffer.Flush()
+}
+
 func (s *stream) Write(p []byte) (int, error) {
+	c := s.console
+	if c.buffer == nil || s != &c.stdout {
+		_ = c.flush() // keeps the order where both streams go to one place
+		return unbuffered{s}.Write(p)
+	}
+	c.bufferMu.Lock()
+	defer c.bufferMu.Unlock()
+	if c.buffer.Buffered() == 0 {
+		c.flushTimer.Reset(flushDelay)
+	}
+	return c.buffer.Write(p)
+}
+
+// unbuffered writes straight to a stream's file.
+type unbuffered struct{ stream *stream }
+
+func (u unbuffered) Write(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
+	s := u.stream
 	c := s.console
 	if s.terminal {
 		c.mu.Lock()

@@ -7,31 +7,40 @@ import (
 	"fmt"
 	"iter"
 	"sync/atomic"
-	"time"
 
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver/report"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/joblog"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
 )
 
-// Spec describes one run. Its functions are called on Do's goroutine, for one
-// job at a time, in the order of output.
+// Spec describes one run. Unless it says otherwise, its functions are called on Do's
+// goroutine, for one job at a time, in the order of output.
 type Spec[In, Out any] struct {
 	Title string   // the report's heading
 	Noun  string   // what a job is called; "job" if empty
 	Steps []string // the columns of the report's grid, if it has one
 
 	Task client.Task[In, Out]
+	// Results, if not nil, runs the jobs in place of Task. It must behave as
+	// Task.InOrder does under -k, and otherwise as Task.AsCompleted.
+	Results func(context.Context, *client.Pool, iter.Seq[In]) iter.Seq[client.Result[In, Out]]
 
 	// List is input that is known in full. Every item gets a result, even if
 	// the run stops before it was sent.
 	List []In
-	// Window, if not zero, is how many items of List may be under way at once,
-	// over all the steps of a chain.
-	Window int
 	// Stream is input to read lazily, in place of List. An error ends it: the
 	// jobs before it finish, and then it is the run's error.
 	Stream iter.Seq2[In, error]
+	// Window, if not zero, is how many items may be under way at once, over all
+	// the steps of a chain.
+	Window int
 
+	// Name, if not nil, lets the progress bar name the job that has run longest. It is
+	// called on another goroutine, before the job is submitted.
+	Name func(index int, in In) string
+	// Silent, if not nil, reports that a job has nothing to print. Under -k such a job
+	// does not wait for its turn, so it is logged even if the run is killed before then.
+	Silent func(client.Result[In, Out]) bool
 	// Describe completes a job that was filled in from its result. It sets
 	// Input, and may change the rest.
 	Describe func(client.Result[In, Out], *Job)
@@ -39,167 +48,204 @@ type Spec[In, Out any] struct {
 	Print func(*Job) error
 	// Done, if not nil, is called once a job's output has been written.
 	Done func(*Job) error
+	// Log, if not nil, gets each job after Done.
+	Log *joblog.Log
 
 	// OwnFailures leaves the list of failures out of the summary.
 	OwnFailures bool
 }
 
+// An execution is one call of Do.
+type execution[In, Out any] struct {
+	session  *Session
+	flags    *Flags
+	spec     Spec[In, Out]
+	recorder *recorder
+	json     *JSONWriter // nil for text
+
+	ctx      context.Context // owns the jobs
+	cancel   context.CancelCauseFunc
+	halted   atomic.Bool           // by --halt: nothing more is submitted
+	inputErr atomic.Pointer[error] // set by the client's reading goroutine
+	fault    error                 // after one, nothing more is printed
+}
+
 // Do runs every input through the task, and writes the output and the report.
 // A session may be used for one run after another.
 func Do[In, Out any](s *Session, spec Spec[In, Out]) *Outcome {
-	r := newRun(s, spec)
-	ctx, cancel := context.WithCancel(s.ctx)
+	e := newExecution(s, spec)
+	e.ctx, e.cancel = context.WithCancelCause(s.ctx)
+	defer e.cancel(nil)
 	if s.flags.Deadline > 0 {
-		cancel()
-		ctx, cancel = context.WithTimeoutCause(s.ctx, s.flags.Deadline, ErrDeadline)
+		var release context.CancelFunc
+		e.ctx, release = context.WithTimeoutCause(e.ctx, s.flags.Deadline, ErrDeadline)
+		defer release()
 	}
-	defer cancel()
-	stopProgress := func() {}
-	if s.console.interactive && !s.flags.Quiet {
-		stopProgress = r.progress.show(s.console, s.flags.KeepOrder && spec.Window == 0, func() (running, queued int) {
-			stats, _ := s.pool.Stats() // a dead boss shows in the results
-			return stats.Running, stats.Queued
-		})
-	}
+	outcome := e.recorder.outcome
+	stopProgress := e.showProgress()
 
-	for result := range r.results(ctx) {
-		if status := result.Status(); s.flags.Deadline > 0 && errors.Is(result.Err, context.DeadlineExceeded) &&
-			(status == client.StatusCancelled || status == client.StatusSkipped || result.Index < 0) {
-			<-ctx.Done() // the boss keeps the deadline too, and may be a moment ahead
-		}
-		if jobErr, ok := errors.AsType[*client.JobError](result.Err); ok && errors.Is(jobErr, client.ErrNoWorkers) {
-			r.Fail(errors.New(jobErr.Message))
-		}
+	for result := range e.results() {
+		e.checkStop(result)
 		if result.Index < 0 {
-			r.outcome.inputCut = true
+			outcome.inputCut = true
 		} else {
-			r.record(ctx, result)
+			e.record(result)
 		}
 	}
 	if spec.Stream == nil {
 		// Jobs are accepted in order, so the ones left are the end of the list.
-		for i := r.outcome.Total; i < len(spec.List); i++ {
-			r.record(ctx, client.Result[In, Out]{In: spec.List[i], Index: i, Err: &client.JobError{Status: client.StatusSkipped}})
+		for i := outcome.Total; i < len(spec.List); i++ {
+			e.record(client.Result[In, Out]{In: spec.List[i], Index: i, Err: &client.JobError{Status: client.StatusSkipped}})
 		}
-		r.outcome.inputCut = false
+		outcome.inputCut = false
+	} else if e.halted.Load() && e.recorder.progress.total.Load() == 0 {
+		outcome.inputCut = true
 	}
+	e.fault = cmp.Or(e.fault, s.console.flush())
 	stopProgress()
-	return r.finish(ctx)
+	outcome.Notes = spec.Log.Notes()
+	return e.recorder.finish(e.whyStopped())
 }
 
-type run[In, Out any] struct {
-	*Session
-	spec     Spec[In, Out]
-	outcome  *Outcome
-	progress progress
-	page     report.Run
-	json     *jsonLines
-	inputErr atomic.Pointer[error] // set by the client's reading goroutine
-	fault    error                 // after one, nothing more is written
-}
-
-func newRun[In, Out any](s *Session, spec Spec[In, Out]) *run[In, Out] {
-	noun := cmp.Or(spec.Noun, "job")
-	r := &run[In, Out]{
-		Session: s, spec: spec,
-		outcome: &Outcome{Counts: map[string]int{}, noun: noun, failFast: s.flags.FailFast},
-		page:    report.Run{Title: spec.Title, Noun: noun, Steps: spec.Steps, Start: time.Now()},
-	}
+func newExecution[In, Out any](s *Session, spec Spec[In, Out]) *execution[In, Out] {
+	r := newRecorder(spec.Noun)
+	r.reportPath, r.page.Title, r.page.Steps = s.flags.Report, spec.Title, spec.Steps
+	r.outcome.failFast = s.flags.FailFast
 	r.progress.total.Store(int64(len(spec.List)))
-	if !spec.OwnFailures {
-		r.outcome.failures = &failures{}
+	if spec.OwnFailures {
+		r.outcome.failures = nil
 	}
+	e := &execution[In, Out]{session: s, flags: s.flags, spec: spec, recorder: r}
 	if s.flags.JSON {
-		r.json = newJSONLines(s.Stdout())
+		e.json = NewJSONWriter(s.Stdout())
 	}
-	return r
+	return e
 }
 
-func (r *run[In, Out]) record(ctx context.Context, result client.Result[In, Out]) {
+func (e *execution[In, Out]) showProgress() (stop func()) {
+	if !e.session.console.interactive || e.flags.Quiet {
+		return func() {}
+	}
+	if e.spec.Name != nil {
+		e.recorder.progress.names = map[int]string{}
+	}
+	return e.recorder.progress.show(e.session.console, e.flags.KeepOrder && e.spec.Window == 0, func() (running, queued int) {
+		stats, _ := e.session.pool.Stats() // a dead boss shows in the results
+		return stats.Running, stats.Queued
+	})
+}
+
+// checkStop handles a result that says that the whole run cannot go on.
+func (e *execution[In, Out]) checkStop(result client.Result[In, Out]) {
+	if result.Err == nil {
+		return
+	}
+	status := result.Status()
+	stopped := status == client.StatusCancelled || status == client.StatusSkipped
+	if stopped && e.flags.Deadline > 0 && errors.Is(result.Err, context.DeadlineExceeded) {
+		<-e.ctx.Done() // the boss keeps the deadline too, and may be a moment ahead
+	}
+	jobErr, ok := errors.AsType[*client.JobError](result.Err)
+	if ok && errors.Is(jobErr, client.ErrNoWorkers) {
+		e.session.Fail(errors.New(jobErr.Message))
+	}
+}
+
+func (e *execution[In, Out]) record(result client.Result[In, Out]) {
 	job := &Job{
-		Seq: result.Index + 1, Status: result.Status().String(), Error: r.explain(ctx, result.Err),
+		Seq: result.Index + 1, Status: result.Status().String(), Error: e.explain(result.Err),
 		Attempts: result.Attempts, Slot: result.Slot, Start: result.Start, Duration: result.Duration,
 	}
-	if jobErr, ok := errors.AsType[*client.JobError](result.Err); ok {
+	jobErr, ok := errors.AsType[*client.JobError](result.Err)
+	if ok {
 		job.Detail = jobErr.Report
 	}
-	r.spec.Describe(result, job)
-	if r.fault == nil {
-		if r.fault = r.write(job); r.fault != nil {
-			r.Fail(r.fault)
-		}
+	e.spec.Describe(result, job)
+	if e.fault == nil {
+		e.fault = e.write(job)
 	}
-	r.outcome.add(job)
-	r.progress.done.Add(1)
-	if job.failure() {
-		r.progress.failed.Add(1)
+	logErr := e.log(job)
+	e.fault = cmp.Or(e.fault, logErr)
+	if e.fault != nil {
+		e.session.Fail(e.fault)
 	}
-	if r.flags.Report != "" {
-		r.page.Add(report.Row{
-			Seq: job.Seq, Input: job.Input, Status: job.Status, Error: job.Error,
-			Detail: job.Detail, Attempts: job.Attempts, Slot: job.Slot,
-			Start: job.Start, Duration: job.Duration, Steps: job.Steps,
-		})
-	}
+	e.recorder.progress.finished(result.Index)
+	e.recorder.add(job)
 }
 
 // explain words a job's error for someone who gave flags, not a context.
-func (r *run[In, Out]) explain(ctx context.Context, err error) string {
+func (e *execution[In, Out]) explain(err error) string {
 	if err == nil {
 		return ""
 	}
 	if status := client.StatusOf(err); status == client.StatusCancelled || status == client.StatusSkipped {
-		if cause := context.Cause(ctx); cause != nil {
-			return cause.Error()
-		}
-		if r.flags.FailFast && r.pool.Err() == nil {
+		switch {
+		case e.halted.Load():
+			return "stopped by --halt"
+		case e.ctx.Err() != nil:
+			return context.Cause(e.ctx).Error()
+		case e.flags.FailFast && e.session.pool.Err() == nil:
 			return "stopped by --fail-fast"
 		}
 	}
-	if jobErr, ok := errors.AsType[*client.JobError](err); ok && jobErr.Message != "" {
+	jobErr, ok := errors.AsType[*client.JobError](err)
+	if ok && jobErr.Message != "" {
 		return jobErr.Message
 	}
 	return err.Error()
 }
 
-func (r *run[In, Out]) write(job *Job) error {
-	var err error
-	if r.json != nil {
-		err = r.json.write(job)
-	} else if r.spec.Print != nil {
-		err = r.spec.Print(job)
+func (e *execution[In, Out]) write(job *Job) (err error) {
+	if e.json != nil {
+		err = e.json.job(job)
+	} else if e.spec.Print != nil {
+		err = e.spec.Print(job)
 	}
-	if err != nil || r.spec.Done == nil {
+	if err == nil && e.spec.Log != nil {
+		err = e.session.console.flush()
+	}
+	if err != nil || e.spec.Done == nil {
 		return err
 	}
-	return r.spec.Done(job)
+	return e.spec.Done(job)
 }
 
-func (r *run[In, Out]) finish(ctx context.Context) *Outcome {
-	o := r.outcome
-	o.Elapsed = time.Since(r.page.Start)
-	inputErr := r.inputErr.Load()
+// log adds a job to the job log. It counts as done only if its output has been written.
+func (e *execution[In, Out]) log(job *Job) error {
+	if e.spec.Log == nil || job.Status == Skipped {
+		return nil
+	}
+	entry := joblog.Entry{
+		Seq: job.Seq, Input: job.Input, Status: job.Status, Error: job.Error, ExitCode: job.ExitCode, Signal: job.Signal,
+		Attempts: job.Attempts, Start: job.Start, DurationMS: text.Milliseconds(job.Duration), Process: job.Process,
+	}
+	if e.fault != nil && job.Status == OK {
+		entry.Status, entry.Error = Failed, "its output was not written"
+	}
+	rows := job.Rows
+	if rows == nil {
+		rows = [][]string{{job.Input}}
+	}
+	return e.spec.Log.Record(entry, rows, entry.Status == OK)
+}
+
+// whyStopped returns the value of Outcome.Stopped.
+func (e *execution[In, Out]) whyStopped() error {
+	o := e.recorder.outcome
+	inputErr := e.inputErr.Load()
 	switch {
-	case r.fault != nil:
-		o.Stopped = r.fault
-	case r.ctx.Err() != nil:
-		o.Stopped = context.Cause(r.ctx)
-	case r.pool.Err() != nil:
-		o.Stopped = fmt.Errorf("the run was cut short: %w", r.pool.Err())
+	case e.fault != nil:
+		return e.fault
+	case e.session.ctx.Err() != nil:
+		return context.Cause(e.session.ctx)
+	case e.session.pool.Err() != nil:
+		return fmt.Errorf("the run was cut short: %w", e.session.pool.Err())
 	case inputErr != nil:
-		o.Stopped, o.inputCut = *inputErr, true
-	case ctx.Err() != nil && (o.inputCut || o.Counts[Cancelled]+o.Counts[Skipped] > 0):
+		o.inputCut = true
+		return *inputErr
+	case errors.Is(context.Cause(e.ctx), ErrDeadline) && (o.inputCut || o.Counts[Cancelled]+o.Counts[Skipped] > 0):
 		// A deadline that passed while results were only being printed cost nothing.
-		o.Stopped = context.Cause(ctx)
+		return ErrDeadline
 	}
-	if r.flags.Report != "" {
-		r.page.Elapsed, r.page.Stopped = o.Elapsed, o.whyStopped()
-		if err := r.page.Save(r.flags.Report); err != nil {
-			if _, fault := ExitCode(o.Stopped); fault {
-				err = fmt.Errorf("%w; %w", o.Stopped, err)
-			}
-			o.Stopped = err
-		}
-	}
-	return o
+	return nil
 }

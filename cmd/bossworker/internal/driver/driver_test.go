@@ -40,7 +40,7 @@ func TestFlags(t *testing.T) {
 		}
 	}
 	for _, args := range []string{
-		"-j 0", "-j x", "-j 10001", "--attempts 0", "--timeout=-1", "--timeout=", "--timeout NaN", "--timeout 99999999999999",
+		"-j 1.5", "-j x", "-j 10001", "--attempts 0", "--timeout=-1", "--timeout=", "--timeout NaN", "--timeout 99999999999999",
 		"--rate=-1", "--rate NaN", "--rate Inf", "--rate smtp=1", "--rate dns=",
 	} {
 		if _, err := parse(args); err == nil {
@@ -55,7 +55,7 @@ func TestJSONKeepsEveryByte(t *testing.T) {
 		tail := rapid.OneOf(rapid.String(), rapid.Map(rapid.SliceOf(rapid.Byte()), func(b []byte) string { return string(b) }))
 		data := strings.Repeat("x", 64<<10-rapid.IntRange(0, 8).Draw(t, "room")) + tail.Draw(t, "tail")
 		var out bytes.Buffer
-		if err := newJSONLines(&out).write(&Job{Seq: 1, Fields: []Field{{"stdout", stringBytes(data)}}}); err != nil {
+		if err := NewJSONWriter(&out).job(&Job{Seq: 1, Fields: []Field{{"stdout", String(data)}}}); err != nil {
 			t.Fatal(err)
 		}
 		var got struct {
@@ -73,7 +73,7 @@ func TestJSONKeepsEveryByte(t *testing.T) {
 
 func TestJSONCannotDriveATerminal(t *testing.T) {
 	var out bytes.Buffer
-	if err := newJSONLines(&out).write(&Job{Input: "\x1b\u009b2J£", Error: "\u009d"}); err != nil {
+	if err := NewJSONWriter(&out).job(&Job{Input: "\x1b\u009b2J£", Error: "\u009d"}); err != nil {
 		t.Fatal(err)
 	}
 	if got := out.String(); !strings.Contains(got, `"input":"\u001b\u009b2J£"`) || !strings.Contains(got, `"error":"\u009d"`) {

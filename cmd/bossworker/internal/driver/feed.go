@@ -1,81 +1,170 @@
 package driver
 
 import (
-	"context"
 	"iter"
+	"time"
 
 	"github.com/bossworker/bossworker/client"
 )
 
+// maxUnprinted is how far the input is read ahead of the first result that has not
+// been printed. It is the same as the client's own window.
+const maxUnprinted = 32 << 10
+
 // results feeds the input to the task, and yields results in the order of output.
-func (r *run[In, Out]) results(ctx context.Context) iter.Seq[client.Result[In, Out]] {
+func (e *execution[In, Out]) results() iter.Seq[client.Result[In, Out]] {
+	pool := e.session.pool
 	switch {
-	case r.spec.Window > 0:
-		return r.windowed(ctx)
-	case r.flags.KeepOrder:
-		return r.spec.Task.InOrder(ctx, r.pool, r.inputs)
+	case e.spec.Results != nil:
+		return e.spec.Results(e.ctx, pool, e.inputs)
+	case !e.flags.KeepOrder:
+		return e.completed(e.inputs)
+	case e.window() > 0 || e.spec.Silent != nil:
+		return e.reordered
 	}
-	return r.spec.Task.AsCompleted(ctx, r.pool, r.inputs)
+	return e.spec.Task.InOrder(e.ctx, pool, e.inputs)
 }
 
-// windowed orders results itself: under InOrder, items that had finished would
-// keep their places in the window behind a slow one.
-func (r *run[In, Out]) windowed(ctx context.Context) iter.Seq[client.Result[In, Out]] {
-	places := make(chan struct{}, r.spec.Window)
-	inputs := func(yield func(In) bool) {
-		r.inputs(func(in In) bool {
-			select {
-			case places <- struct{}{}:
-				return yield(in)
-			case <-ctx.Done():
-				return false
-			}
-		})
+// window is how many jobs may be submitted and unfinished, or 0 for the client's
+// limit. Under --halt none may wait in the boss, which would start it regardless.
+func (e *execution[In, Out]) window() int {
+	if !e.flags.Halt.enabled() {
+		return e.spec.Window
+	}
+	if e.flags.Jobs > 0 {
+		return e.flags.Jobs
+	}
+	stats, _ := e.session.pool.Stats() // a dead boss shows in the results
+	return max(1, len(stats.Workers))
+}
+
+// completed yields results as they finish. It keeps to the window, and applies --halt.
+func (e *execution[In, Out]) completed(inputs iter.Seq[In]) iter.Seq[client.Result[In, Out]] {
+	window := e.window()
+	if window == 0 {
+		return e.spec.Task.AsCompleted(e.ctx, e.session.pool, inputs)
 	}
 	return func(yield func(client.Result[In, Out]) bool) {
-		early, next := map[int]client.Result[In, Out]{}, 0
-		for result := range r.spec.Task.AsCompleted(ctx, r.pool, inputs) {
-			if result.Index < 0 {
-				continue // the rest of the list is recorded as skipped
-			}
-			<-places
-			if r.flags.KeepOrder {
-				early[result.Index] = result
-			} else {
-				early[next] = result
-			}
-			for ready, ok := early[next]; ok; ready, ok = early[next] {
-				delete(early, next)
-				next++
-				if !yield(ready) {
-					return
+		unfinished := make(chan struct{}, window)
+		halt := &e.flags.Halt
+		needed := halt.threshold(len(e.spec.List))
+		for result := range e.spec.Task.AsCompleted(e.ctx, e.session.pool, e.untilHalted(e.limited(inputs, unfinished))) {
+			if result.Index >= 0 {
+				if halt.enabled() && halt.matches(result.Status().String()) {
+					needed--
+					if needed == 0 {
+						e.halt()
+					}
 				}
+				<-unfinished
+			}
+			// Cancelling also ends the wait for an input that may never come.
+			if e.halted.Load() && (halt.now || len(unfinished) == 0) {
+				e.cancel(halt.reason())
+			}
+			if !yield(result) {
+				return
 			}
 		}
 	}
 }
 
-func (r *run[In, Out]) inputs(yield func(In) bool) {
+func (e *execution[In, Out]) halt() {
+	e.halted.Store(true)
+	e.recorder.outcome.halted = e.flags.Halt.reason().Error()
+	e.recorder.outcome.goalMet = e.flags.Halt.counts == "success"
+}
+
+// reordered is InOrder for runs that must also see each result when it finishes.
+func (e *execution[In, Out]) reordered(yield func(client.Result[In, Out]) bool) {
+	unprinted := make(chan struct{}, max(maxUnprinted, len(e.spec.List)))
+	early := map[int]*client.Result[In, Out]{} // nil for one that has been yielded
+	next := 0
+	for result := range e.completed(e.limited(e.inputs, unprinted)) {
+		if result.Index == next || result.Index < 0 || e.spec.Silent != nil && e.spec.Silent(result) {
+			early[result.Index] = nil
+			if !yield(result) {
+				return
+			}
+		} else {
+			early[result.Index] = &result
+		}
+		for waiting, ok := early[next]; ok; waiting, ok = early[next] {
+			delete(early, next)
+			next++
+			<-unprinted
+			if waiting != nil && !yield(*waiting) {
+				return
+			}
+		}
+	}
+}
+
+// limited puts a token into a channel before each input, and so waits while that is full.
+func (e *execution[In, Out]) limited(inputs iter.Seq[In], tokens chan<- struct{}) iter.Seq[In] {
+	return func(yield func(In) bool) {
+		for in := range inputs {
+			select {
+			case tokens <- struct{}{}:
+			case <-e.ctx.Done():
+				return
+			}
+			if !yield(in) {
+				return
+			}
+		}
+	}
+}
+
+// untilHalted ends the inputs at a halt. It also keeps to --rate, since a job that
+// waited for that in the boss could start after the halt.
+func (e *execution[In, Out]) untilHalted(inputs iter.Seq[In]) iter.Seq[In] {
+	if !e.flags.Halt.enabled() {
+		return inputs
+	}
+	return func(yield func(In) bool) {
+		var due time.Time
+		for in := range inputs {
+			if rate := e.flags.Rate.All; rate > 0 {
+				select {
+				case <-time.After(time.Until(due)):
+				case <-e.ctx.Done():
+					return
+				}
+				due = time.Now().Add(time.Duration(float64(time.Second) / rate))
+			}
+			if e.halted.Load() || !yield(in) {
+				return
+			}
+		}
+	}
+}
+
+func (e *execution[In, Out]) inputs(yield func(In) bool) {
+	progress := &e.recorder.progress
 	send := func(in In) bool {
-		r.progress.read.Add(1)
+		index := int(progress.read.Add(1)) - 1
+		if progress.names != nil {
+			progress.name(index, e.spec.Name(index, in))
+		}
 		return yield(in)
 	}
-	if r.spec.Stream == nil {
-		for _, in := range r.spec.List {
+	if e.spec.Stream == nil {
+		for _, in := range e.spec.List {
 			if !send(in) {
 				return
 			}
 		}
 		return
 	}
-	for in, err := range r.spec.Stream {
+	for in, err := range e.spec.Stream {
 		if err != nil {
-			r.inputErr.Store(&err)
+			e.inputErr.Store(&err)
 			return
 		}
 		if !send(in) {
 			return
 		}
 	}
-	r.progress.total.Store(r.progress.read.Load())
+	progress.total.Store(progress.read.Load())
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +24,8 @@ type Flags struct {
 	Rate                             PerStep[float64]
 	FailFast, KeepOrder, JSON, Quiet bool
 	Report                           string
+	// Halt has no flag among the shared ones.
+	Halt Halt
 }
 
 // maxJobs bounds -j, so that a slip of the finger does not swamp the machine.
@@ -31,8 +34,8 @@ const maxJobs = 10_000
 // Register adds the flags to fs. With steps, --rate also takes STEP=N.
 func (f *Flags) Register(fs *pflag.FlagSet, steps ...string) {
 	f.Attempts = max(f.Attempts, 1)
-	jobs := &count{&f.Jobs, maxJobs}
-	fs.VarP(jobs, "jobs", "j", "run `N` at once (also -P)")
+	jobs := (*jobCount)(&f.Jobs)
+	fs.VarP(jobs, "jobs", "j", "run `N` at once; 200% is two for each CPU")
 	fs.VarP(jobs, "max-procs", "P", "")
 	fs.Lookup("max-procs").Hidden = true
 	fs.Var(Duration(&f.Timeout), "timeout", "stop a job after this `TIME`: 1.5 (seconds) or 1m30s")
@@ -48,6 +51,36 @@ func (f *Flags) Register(fs *pflag.FlagSet, steps ...string) {
 	fs.BoolVar(&f.JSON, "json", f.JSON, "print one JSON object a line for every job")
 	fs.StringVar(&f.Report, "report", f.Report, "write a report of the run to `FILE.html`")
 	fs.BoolVarP(&f.Quiet, "quiet", "q", f.Quiet, "no progress bar, and no summary unless something failed")
+}
+
+// jobsForZero is what -j0 gives, which other tools read as "as many as possible".
+const jobsForZero = 250
+
+// jobCount is -j. Besides a number, it takes a share of the CPUs (200%) or a
+// difference from their number (+1, -1).
+type jobCount int
+
+func (j *jobCount) Type() string   { return "N" }
+func (j *jobCount) String() string { return strconv.Itoa(int(*j)) }
+
+func (j *jobCount) Set(s string) error {
+	number, share := strings.CutSuffix(s, "%")
+	parsed, err := strconv.ParseInt(number, 10, 20)
+	n, cpus := int(parsed), runtime.GOMAXPROCS(0)
+	switch {
+	case err != nil:
+	case share && n > 0:
+		n = max(1, cpus*n/100)
+	case !share && strings.ContainsAny(number, "+-"):
+		n = max(1, cpus+n)
+	case !share && n == 0:
+		n = max(jobsForZero, cpus)
+	}
+	if err != nil || n < 1 || n > maxJobs {
+		return fmt.Errorf("want a whole number up to %d, or a share of the CPUs such as 200%%", maxJobs)
+	}
+	*j = jobCount(n)
+	return nil
 }
 
 type count struct {

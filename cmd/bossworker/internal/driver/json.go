@@ -26,38 +26,57 @@ type Bytes interface {
 	Reader() io.Reader
 }
 
-type stringBytes string
+// String is a string that is written as Bytes are.
+type String string
 
-func (s stringBytes) Reader() io.Reader { return strings.NewReader(string(s)) }
+// Reader reads s.
+func (s String) Reader() io.Reader { return strings.NewReader(string(s)) }
 
-// jsonLines writes a job a line, in flat memory.
-type jsonLines struct {
+// A JSONWriter writes one value a line, in flat memory. What it writes cannot drive a terminal.
+type JSONWriter struct {
 	out     *bufio.Writer // remembers an error until Flush
 	encoder *json.Encoder
 	encoded bytes.Buffer
 	chunk   []byte
 }
 
-func newJSONLines(w io.Writer) *jsonLines {
-	j := &jsonLines{out: bufio.NewWriterSize(w, 64<<10), chunk: make([]byte, 64<<10)}
+// NewJSONWriter returns a writer that passes each line on to w when it is complete.
+func NewJSONWriter(w io.Writer) *JSONWriter {
+	j := &JSONWriter{out: bufio.NewWriterSize(w, 64<<10), chunk: make([]byte, 64<<10)}
 	j.encoder = json.NewEncoder(&j.encoded)
 	j.encoder.SetEscapeHTML(false)
 	return j
 }
 
-func (j *jsonLines) write(job *Job) error {
-	fields := append([]Field{
+// Value writes anything that encoding/json takes.
+func (j *JSONWriter) Value(value any) error {
+	err := j.value(Field{Value: value})
+	if err != nil {
+		return err
+	}
+	_ = j.out.WriteByte('\n')
+	return j.out.Flush()
+}
+
+func (j *JSONWriter) job(job *Job) error {
+	return j.Object(append([]Field{
 		{"seq", job.Seq},
-		{"input", stringBytes(job.Input)},
+		{"input", String(job.Input)},
 		{"status", job.Status},
 		{"error", job.Error},
 		{"attempts", job.Attempts},
 		{"duration_ms", text.Milliseconds(job.Duration)},
-	}, job.Fields...)
-	opening := `{"`
-	for _, field := range fields {
-		_, _ = j.out.WriteString(opening + field.Name + `":`)
-		opening = `,"`
+	}, job.Fields...)...)
+}
+
+// Object writes an object with the given members, in their order.
+func (j *JSONWriter) Object(fields ...Field) error {
+	_ = j.out.WriteByte('{')
+	for i, field := range fields {
+		if i > 0 {
+			_ = j.out.WriteByte(',')
+		}
+		_, _ = j.out.WriteString(`"` + field.Name + `":`)
 		if err := j.value(field); err != nil {
 			return err
 		}
@@ -66,7 +85,7 @@ func (j *jsonLines) write(job *Job) error {
 	return j.out.Flush()
 }
 
-func (j *jsonLines) value(field Field) error {
+func (j *JSONWriter) value(field Field) error {
 	data, ok := field.Value.(Bytes)
 	if !ok {
 		encoded, err := j.encode(field.Value)
@@ -87,7 +106,7 @@ func (j *jsonLines) value(field Field) error {
 }
 
 // text writes r as a string, and reports whether it was all UTF-8.
-func (j *jsonLines) text(r io.Reader) (valid bool, err error) {
+func (j *JSONWriter) text(r io.Reader) (valid bool, err error) {
 	valid = true
 	_ = j.out.WriteByte('"')
 	for held, more := 0, true; more; {
@@ -118,7 +137,7 @@ func (j *jsonLines) text(r io.Reader) (valid bool, err error) {
 	return valid, j.out.WriteByte('"')
 }
 
-func (j *jsonLines) encode(value any) ([]byte, error) {
+func (j *JSONWriter) encode(value any) ([]byte, error) {
 	j.encoded.Reset()
 	err := j.encoder.Encode(value)
 	return escapeC1(bytes.TrimSuffix(j.encoded.Bytes(), []byte("\n"))), err

@@ -30,11 +30,17 @@ type Job struct {
 	Fields         []Field       // members of its JSON object, after the shared ones
 	Detail         string        // more text for the report
 	Steps          []report.Cell // its row in the report's grid
+
+	// For the job log.
+	Rows     [][]string // what was passed to Skip; by default, one row that holds Input
+	ExitCode *int
+	Signal   *string
+	Process  string // see joblog.Entry
 }
 
-// failure tells a job that went wrong from one that was stopped from outside.
-func (j *Job) failure() bool {
-	return j.Status == Failed || j.Status == Timeout || j.Status == Crashed
+// isFailure tells a job that went wrong from one that was stopped from outside.
+func isFailure(status string) bool {
+	return status == Failed || status == Timeout || status == Crashed
 }
 
 func (j *Job) end() time.Time { return j.Start.Add(j.Duration) }
@@ -82,11 +88,23 @@ type Outcome struct {
 	Stopped error
 	// Notes are what the command adds to the summary's last line.
 	Notes []string
+	// Tally, if not nil, replaces the summary's counts by status.
+	Tally []Count
 
 	noun     string
 	failFast bool
 	inputCut bool
+	halted   string    // why --halt stopped the run, if it did
+	goalMet  bool      // it did so because enough jobs had succeeded
 	failures *failures // nil if the command lists them itself
+}
+
+// A Count is one of the numbers in the summary's last line.
+type Count struct {
+	N     int
+	Label string
+	// Status gives it its colour.
+	Status string
 }
 
 // Err is what the command should return, for ExitCode to read.
@@ -94,6 +112,8 @@ func (o *Outcome) Err() error {
 	switch {
 	case o.Stopped != nil:
 		return o.Stopped
+	case o.goalMet:
+		return nil
 	case o.Counts[OK] != o.Total || o.inputCut:
 		return &ExitError{Code: 1}
 	}
@@ -103,7 +123,7 @@ func (o *Outcome) Err() error {
 func (o *Outcome) add(job *Job) {
 	o.Total++
 	o.Counts[job.Status]++
-	if !job.failure() {
+	if !isFailure(job.Status) {
 		return
 	}
 	if o.Cause == nil || !job.Start.IsZero() && job.end().Before(o.Cause.end()) {

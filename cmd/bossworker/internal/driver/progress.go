@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
 )
 
 const (
@@ -21,6 +24,57 @@ const (
 type progress struct {
 	read, done, failed atomic.Int64
 	total              atomic.Int64 // 0 while input is still coming
+
+	// Jobs start in the order of their indexes, so the unfinished one with the lowest
+	// index has been under way longest.
+	mu     sync.Mutex
+	names  map[int]string // of the unfinished jobs, by index; nil if none are named
+	oldest int            // no unfinished job has a lower index
+	starts []startSample  // ascending; only those that cover oldest or a later job
+}
+
+// A startSample says that the jobs below an index had started by some time.
+type startSample struct {
+	below int
+	by    time.Time
+}
+
+func (p *progress) name(index int, name string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.names[index] = text.Line(text.Clip(name, 60))
+}
+
+func (p *progress) finished(index int) {
+	if p.names == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.names, index)
+}
+
+// longest notes how many jobs have started by now. It returns the name of the one
+// that has been under way longest, and for how long.
+func (p *progress) longest(started int, now time.Time) (string, time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.names) == 0 {
+		return "", 0
+	}
+	for _, unfinished := p.names[p.oldest]; !unfinished; _, unfinished = p.names[p.oldest] {
+		p.oldest++
+	}
+	if len(p.starts) == 0 || started > p.starts[len(p.starts)-1].below {
+		p.starts = append(p.starts, startSample{below: started, by: now})
+	}
+	for len(p.starts) > 0 && p.starts[0].below <= p.oldest {
+		p.starts = p.starts[1:]
+	}
+	if len(p.starts) == 0 {
+		return "", 0
+	}
+	return p.names[p.oldest], now.Sub(p.starts[0].by)
 }
 
 // frame is the state of a run at one moment.
@@ -28,6 +82,8 @@ type frame struct {
 	total                 int // 0 while input is still coming
 	done, failed, running int
 	elapsed               time.Duration
+	longest               string // the job that has run longest
+	longestFor            time.Duration
 }
 
 // show draws a bar until stop is called. load returns how many jobs
@@ -51,6 +107,7 @@ func (p *progress) show(c *console, ordered bool, load func() (running, queued i
 			if ordered { // results that wait for their turn are done too
 				f.done = max(f.done, read-running-queued)
 			}
+			f.longest, f.longestFor = p.longest(f.done+running, time.Now())
 			width, _, err := term.GetSize(syscall.Stderr)
 			if err != nil || width == 0 {
 				width = 80
@@ -83,14 +140,19 @@ func (f frame) render(width int) string {
 			line += fmt.Sprint(", ", left, " left")
 		}
 	}
-	if room := min(width-len(line)-10, 30); f.total > 0 && room >= 5 {
+	if f.longestFor >= time.Second && f.running > 0 {
+		line += fmt.Sprintf("; longest %s: %s", f.longestFor.Truncate(time.Second), f.longest)
+	}
+	line = text.Fit(line, width-1)
+	room := min(width-text.Width(line)-10, 30)
+	if f.total > 0 && room >= 5 {
 		bar := progressbar.NewOptions(f.total, progressbar.OptionSetWriter(io.Discard), progressbar.OptionSetWidth(room),
 			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false))
 		_ = bar.Set(f.done)
 		_ = bar.RenderBlank()
 		return strings.Trim(bar.String(), "\r ") + " " + line
 	}
-	return line[:min(len(line), width-1)]
+	return line
 }
 
 func perTime(rate float64) string {

@@ -2,26 +2,44 @@ package driver
 
 import (
 	"io"
-	"time"
+
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver/report"
 )
 
 // Results writes the results of jobs that ran elsewhere, as Do writes its own.
 type Results struct {
-	console *console
-	json    *jsonLines // nil for text
-	quiet   bool
-	start   time.Time
-	outcome Outcome
+	console      *console
+	json         *JSONWriter // nil for text
+	quiet        bool
+	recorder     *recorder
+	stopProgress func()
 }
 
 // NewResults writes JSON lines, or else leaves stdout to its caller.
 func NewResults(asJSON, quiet bool) *Results {
-	r := &Results{console: newConsole(func(error) {}), quiet: quiet, start: time.Now()}
-	r.outcome = Outcome{Counts: map[string]int{}, noun: "job", failures: &failures{}}
+	r := &Results{console: newConsole(func(error) {}), quiet: quiet, recorder: newRecorder(""), stopProgress: func() {}}
 	if asJSON {
-		r.json = newJSONLines(r.Stdout())
+		r.json = NewJSONWriter(r.Stdout())
 	}
 	return r
+}
+
+// ReportTo has Finish write a report. It refuses a path that cannot take one.
+func (r *Results) ReportTo(path, title string) error {
+	r.recorder.reportPath, r.recorder.page.Title = path, title
+	return report.Check(path)
+}
+
+// ShowProgress draws a bar until Finish, if stderr is a terminal. load is called for
+// each frame, on another goroutine.
+func (r *Results) ShowProgress(total int, load func() (running, queued int)) {
+	if !r.console.interactive || r.quiet {
+		return
+	}
+	progress := &r.recorder.progress
+	progress.total.Store(int64(total))
+	progress.read.Store(int64(total))
+	r.stopProgress = progress.show(r.console, false, load)
 }
 
 // Stdout is for a job's output.
@@ -30,21 +48,27 @@ func (r *Results) Stdout() io.Writer { return &r.console.stdout }
 // Stderr is like Stdout.
 func (r *Results) Stderr() io.Writer { return &r.console.stderr }
 
-// Add numbers and counts a job, and writes its JSON. The summary calls it by name.
+// Add numbers and counts a job, and writes its JSON. The summary and the report call it by name.
 func (r *Results) Add(job *Job, name string) error {
-	job.Seq = r.outcome.Total + 1
+	job.Seq = r.recorder.outcome.Total + 1
+	page := &r.recorder.page
+	if r.recorder.reportPath != "" && !job.Start.IsZero() && job.Start.Before(page.Start) {
+		page.Start = job.Start // the timeline must reach back to jobs that began before the wait
+	}
 	named := *job
 	named.Input = name
-	if r.outcome.add(&named); r.json == nil {
+	r.recorder.add(&named)
+	if r.json == nil {
 		return nil
 	}
-	return r.json.write(job)
+	return r.json.job(job)
 }
 
-// Finish writes the summary, and returns what the command should. Stopped is nil,
-// or why not all results came.
+// Finish writes the report and the summary, and returns what the command should.
+// Stopped is nil, or why not all results came.
 func (r *Results) Finish(stopped error) error {
-	r.outcome.Stopped, r.outcome.Elapsed = stopped, time.Since(r.start)
-	r.console.summarize(&r.outcome, r.quiet)
-	return r.outcome.Err()
+	r.stopProgress()
+	outcome := r.recorder.finish(stopped)
+	r.console.summarize(outcome, r.quiet)
+	return outcome.Err()
 }

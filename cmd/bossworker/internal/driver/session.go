@@ -14,9 +14,9 @@ import (
 const (
 	// FirstBackoff is the pause before a second attempt; it doubles from there.
 	FirstBackoff = 100 * time.Millisecond
-	// patience is how long after its jobs' grace an interrupted program may go
+	// exitDelay is how long after its jobs' grace an interrupted program may go
 	// on writing results.
-	patience = 5 * time.Second
+	exitDelay = 5 * time.Second
 )
 
 // PoolConfig is what a command asks of its pool.
@@ -25,8 +25,9 @@ type PoolConfig struct {
 	Workers int
 	// Grace is what a stopped handler needs to clean up; zero is the client's default.
 	Grace time.Duration
-	// Setup is client.Config's.
-	Setup any
+	// Setup and StartTimeout are client.Config's.
+	Setup        any
+	StartTimeout time.Duration
 	// Dial, if set, gives a pool on a daemon, to which the other fields do not apply.
 	// There each job has a worker to itself, and a -j of 0 sets no limit.
 	Dial func() (*client.Pool, error)
@@ -61,18 +62,22 @@ func Open(flags *Flags, config PoolConfig) (*Session, error) {
 	if config.Dial != nil {
 		s.pool, err = config.Dial()
 	} else {
-		s.pool, err = client.Start(client.Config{Workers: s.workers, Grace: config.Grace, Setup: config.Setup})
+		s.pool, err = client.Start(client.Config{Workers: s.workers, Grace: config.Grace, Setup: config.Setup, StartTimeout: config.StartTimeout})
 	}
 	if err != nil {
 		return nil, err
 	}
-	s.releaseSignals = catchSignals(config.Grace+patience, s.stop, func() { _ = s.pool.Close() })
+	s.releaseSignals = catchSignals(config.Grace+exitDelay, s.stop, func() { _ = s.pool.Close() })
 	return s, nil
 }
 
-// Close waits until stopped jobs have used their grace, and ends the pool.
+// Shutdown waits until stopped jobs have used their grace, and ends the pool.
+func (s *Session) Shutdown() error { return s.pool.Shutdown(context.Background()) }
+
+// Close calls Shutdown, and ends the session.
 func (s *Session) Close() {
-	_ = s.pool.Shutdown(context.Background()) // every result is in; nothing is left to lose
+	_ = s.console.flush() // a failure has been reported to s.stop
+	_ = s.Shutdown()      // every result is in; nothing is left to lose
 	s.releaseSignals()
 	s.stop(nil)
 }
@@ -86,6 +91,10 @@ func (s *Session) Fail(err error) { s.stop(err) }
 
 // Stdout may be written while the progress bar shows. A failed write stops the run.
 func (s *Session) Stdout() io.Writer { return &s.console.stdout }
+
+// BufferStdout makes many tiny writes to Stdout cheap. They are passed on within a
+// millisecond, and before any write to Stderr, entry in the job log or summary.
+func (s *Session) BufferStdout() { s.console.bufferStdout() }
 
 // Stderr is like Stdout.
 func (s *Session) Stderr() io.Writer { return &s.console.stderr }

@@ -22,9 +22,9 @@ func NotifyEnd(signals chan<- os.Signal) {
 }
 
 // catchSignals calls stop at the first signal that asks the program to end. At
-// a second, or if the program is still there after patience (as when nobody
+// a second, or if the program is still there after delay (as when nobody
 // reads its stdout), it calls kill and exits. release ends the catching.
-func catchSignals(patience time.Duration, stop func(error), kill func()) (release func()) {
+func catchSignals(delay time.Duration, stop func(error), kill func()) (release func()) {
 	signals := make(chan os.Signal, 2)
 	NotifyEnd(signals)
 	go func() {
@@ -39,7 +39,7 @@ func catchSignals(patience time.Duration, stop func(error), kill func()) (releas
 			if !ok {
 				return
 			}
-		case <-time.After(patience):
+		case <-time.After(delay):
 		}
 		kill()
 		os.Exit(exit.Code)

@@ -89,9 +89,9 @@ func (o *Outcome) summary(colors palette) string {
 	}
 	fmt.Fprintf(&b, "%s in %s", text.Count(o.Total, o.noun), rounded(o.Elapsed))
 	separator := ": "
-	for _, status := range []string{OK, Failed, Timeout, Crashed, Cancelled, Skipped} {
-		if n := o.Counts[status]; n > 0 {
-			b.WriteString(separator + colors.paint(status, fmt.Sprint(n, " ", status)))
+	for _, count := range o.tally() {
+		if count.N > 0 {
+			b.WriteString(separator + colors.paint(count.Status, fmt.Sprint(count.N, " ", count.Label)))
 			separator = ", "
 		}
 	}
@@ -104,10 +104,23 @@ func (o *Outcome) summary(colors palette) string {
 	return b.String() + "\n"
 }
 
+func (o *Outcome) tally() []Count {
+	if o.Tally != nil {
+		return o.Tally
+	}
+	var counts []Count
+	for _, status := range []string{OK, Failed, Timeout, Crashed, Cancelled, Skipped} {
+		counts = append(counts, Count{N: o.Counts[status], Label: status, Status: status})
+	}
+	return counts
+}
+
 func (o *Outcome) whyStopped() string {
 	switch {
 	case o.Stopped != nil:
 		return o.Stopped.Error()
+	case o.halted != "":
+		return o.halted
 	case o.failFast && o.Cause != nil:
 		return fmt.Sprintf("--fail-fast, after %s: %s", brief(o.Cause.Input), brief(o.Cause.Error))
 	}

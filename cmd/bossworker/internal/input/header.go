@@ -1,6 +1,9 @@
 package input
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // The header must be among this many lines at the top of a table.
 const headerWindow = 20
@@ -20,8 +23,15 @@ func (e *NoHeaderError) Error() string { return e.Name + " has no header row" }
 // titles above it are passed over. Cells are separated by commas, semicolons,
 // tabs or bars: whichever a "sep=" line names, or else the header has most of.
 func NewTable(lines *Lines, isHeader func([]string) bool) (*Table, error) {
+	return NewSeparatedTable(lines, "", isHeader)
+}
+
+// NewSeparatedTable is NewTable for cells that one given character separates, unless
+// that is empty.
+func NewSeparatedTable(lines *Lines, separator string, isHeader func([]string) bool) (*Table, error) {
 	missing := &NoHeaderError{Name: lines.name}
-	candidates := separators
+	candidates := cmp.Or(separator, separators)
+	fenced := false
 	for tried := 0; tried < headerWindow; {
 		line, ok := lines.Next()
 		if !ok {
@@ -32,20 +42,23 @@ func NewTable(lines *Lines, isHeader func([]string) bool) (*Table, error) {
 			continue
 		}
 		// A spreadsheet keeps the line breaks of a heading.
+		raw := []string{line}
 		for ; opensQuote(line) && tried < headerWindow && len(line) < maxRowBreaks; tried++ {
 			more, _ := lines.Next()
+			raw = append(raw, more)
 			line += " " + more
 		}
 		if len(line) > maxRowBreaks || opensQuote(line) {
 			break
 		}
-		cells, separator := splitWidest(line, candidates)
+		cells, found := splitWidest(line, candidates)
+		fenced = fenced || isFence(cells)
 		if blank(cells) || isFence(cells) {
 			continue
 		}
 		if isHeader(cells) {
-			feed := &lineReader{lines: lines, separator: string(separator)}
-			return &Table{Header: cells, lines: lines, feed: feed, csv: newCSV(feed, separator), offset: lines.number}, nil
+			feed := &lineReader{lines: lines, separator: string(found)}
+			return &Table{Header: cells, headerLines: raw, fenced: fenced, lines: lines, feed: feed, csv: newCSV(feed, found), offset: lines.number}, nil
 		}
 		if Filled(cells) > Filled(missing.Likely) {
 			missing.Likely = cells
@@ -56,6 +69,14 @@ func NewTable(lines *Lines, isHeader func([]string) bool) (*Table, error) {
 		return nil, lines.err
 	}
 	return nil, missing
+}
+
+// HeaderIsData has Next return the header's row first, as it would any other. Header
+// then only gives the table's width. Call it before Next.
+func (t *Table) HeaderIsData() {
+	t.lines.unread = t.headerLines
+	t.lines.number -= len(t.headerLines)
+	t.offset, t.headerLines = t.lines.number, nil
 }
 
 // opensQuote reports whether the line ends inside a quoted cell.

@@ -46,7 +46,7 @@ func TestNamesPassWhole(t *testing.T) {
 		t.Errorf("lines: got %q, %v", got, err)
 	}
 	want = []string{"\xff\xfe", " ", "two\nlines\r"}
-	if got, err := collect(NewNULSeparated(strings.NewReader(strings.Join(want, "\x00")), "")); err != nil || !slices.Equal(got, want) {
+	if got, err := collect(NewDelimited(strings.NewReader(strings.Join(want, "\x00")), "", "\x00")); err != nil || !slices.Equal(got, want) {
 		t.Errorf("NUL-separated: got %q, %v", got, err)
 	}
 }
@@ -111,7 +111,7 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 		"title":               "Hosts, as of May\n,\nname,note\na,\"x, \"\"y\"\"\"\n,\n\nb,\n",
 		"spaces":              "name , note\na, \"x, \"\"y\"\"\"\nb , \n",
 		"fenced":              "```csv\nname,note\na,\"x, \"\"y\"\"\"\nb,\n```\n",
-		"two files joined":    "name,note\na,\"x, \"\"y\"\"\"\nName, Note\nb,\n",
+		"two files joined":    "name,note\na,\"x, \"\"y\"\"\"\n\ufeffname, note\nb,\n",
 		"wrapped heading":     "name,\"a\nnote\"\na,\"x, \"\"y\"\"\"\nb,\n",
 		"inches in a heading": "name,19\" note\na,\"x, \"\"y\"\"\"\nb,\n",
 		"padded":              "name,note\na,\"x, \"\"y\"\"\",,\nb,,,\n",
@@ -172,19 +172,35 @@ func FuzzTable(f *testing.F) {
 }
 
 func TestRowsThatAreAboutTheData(t *testing.T) {
-	for row, want := range map[string]string{
-		"Total,60,7.25,": "totals", ",Grand total:,$1 200": "totals", "SUM,": "totals",
-		",-,-,": "units", ",(each),kg,[m/s]": "units",
-		"total": "", "Total,Paris": "", "totally,1": "", "a,total": "", "m": "", "m,1": "", "g kg,": "",
+	for table, want := range map[string]bool{
+		"a;10;3.5|b;50;3.75|Total;60;7.25":      true,
+		"a;1,5|b;2,25|Summe;3,75":               true,
+		";a;$1,000|;b;$200|;Grand total:;1 200": true,
+		"a;1|Subtotal;1|b;2|Subtotal;2":         true,
+		"a;1|Subtotal;1|b;2|Subtotal;2|SUM;3":   true,
+		"a;0.1|b;0.2|Total;0.3":                 true,
+		"Shell;300|Total;200":                   false,
+		"Total;0":                               false,
+		"a;1|Total;":                            false,
+		"a;1;x|Total;1;Paris":                   false,
+		"a;1|b;1|c;2":                           false,
 	} {
-		got, cells := "", strings.Split(row, ",")
-		if LooksLikeTotals(cells) {
-			got = "totals"
-		} else if LooksLikeUnits(cells) {
-			got = "units"
+		var totals Totals
+		got := false
+		for row := range strings.SplitSeq(table, "|") {
+			got = totals.Add(strings.Split(row, ";"))
 		}
 		if got != want {
-			t.Errorf("%s: got %q, want %q", row, got, want)
+			t.Errorf("the last row of %s is one of totals: got %t", table, got)
+		}
+	}
+	for table, want := range map[string]bool{
+		";(each);kg;[m/s]|a;1;2;3": true, "-;kg|a;2": true, "---;---|a;b": true,
+		"m;s|a;b": false, "m;1|2;3": false, "g kg;|1;2": false, "m|1": false, "-;-|a;b": false, "m;s|": false,
+	} {
+		row, below, _ := strings.Cut(table, "|")
+		if got := IsUnits(strings.Split(row, ";"), func() []string { return strings.Split(below, ";") }); got != want {
+			t.Errorf("the first row of %s is one of units: got %t", table, got)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package input
 import (
 	"fmt"
 	"io"
-	"iter"
 	"strings"
 	"testing"
 )
@@ -42,22 +41,36 @@ func TestAnOpenQuoteDoesNotSwallowEndlessInput(t *testing.T) {
 	}
 }
 
-func TestAProductWithAnEndlessListEnds(t *testing.T) {
-	forever := func(item string) iter.Seq2[string, error] {
-		return func(yield func(string, error) bool) {
-			for more := true; more; {
-				more = yield(item, nil)
+func endlessRows(value string) Rows {
+	return func(yield func(Row, error) bool) {
+		for more := true; more; {
+			more = yield(Row{Values: []string{value}}, nil)
+		}
+	}
+}
+
+func rowsOf(values ...string) Rows {
+	return func(yield func(Row, error) bool) {
+		for _, value := range values {
+			if !yield(Row{Values: []string{value}}, nil) {
+				return
 			}
 		}
 	}
+}
+
+func TestAProductWithAnEndlessListEnds(t *testing.T) {
 	var errs []error
-	for _, err := range Product(Items([]string{"a"}), forever(strings.Repeat("x", 1<<20))) {
+	for _, err := range Product(rowsOf("a"), endlessRows(strings.Repeat("x", 1<<20))) {
 		errs = append(errs, err)
 	}
 	if len(errs) != 1 || !strings.Contains(fmt.Sprint(errs), "put the longest first") {
 		t.Errorf("got %v", errs)
 	}
-	for row, err := range Product(forever("a"), Items(nil)) {
+	for row, err := range Product(endlessRows("a"), rowsOf()) {
 		t.Fatalf("an empty list gave %q, %v", row, err)
+	}
+	for row, err := range ZipLongest([]Rows{endlessRows("a"), rowsOf()}) {
+		t.Fatalf("a link with an empty list gave %q, %v", row, err)
 	}
 }

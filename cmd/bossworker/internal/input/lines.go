@@ -10,7 +10,9 @@ import (
 	"iter"
 	"os"
 	"strings"
+	"syscall"
 
+	"golang.org/x/term"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -36,15 +38,35 @@ func Open(path string) (r io.ReadCloser, name string, err error) {
 	return f, path, nil
 }
 
+// OpenLines opens a file of text; "-" is stdin. The file stays open for the rest of the
+// program's life, since a pool's goroutine may still be blocked on it when a run ends.
+func OpenLines(path string) (*Lines, error) { return OpenDelimited(path, "") }
+
+// OpenDelimited is OpenLines for items that end in a delimiter, unless that is empty.
+func OpenDelimited(path, delimiter string) (*Lines, error) {
+	r, name, err := Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if path == "-" && term.IsTerminal(syscall.Stdin) {
+		fmt.Fprintln(os.Stderr, "bossworker: reading inputs from the terminal; Ctrl-D ends them")
+	}
+	if delimiter != "" {
+		return NewDelimited(r, name, delimiter), nil
+	}
+	return NewLines(r, name), nil
+}
+
 // Lines reads one item at a time, and never waits for more than that item.
 type Lines struct {
 	name    string
 	source  source
 	scanner *bufio.Scanner
-	text    bool // false for NUL-separated items, whose every byte counts
-	end     byte // what ends an item; in text, unknown until the first line has ended
-	scanned int  // how much of an unfinished item is known to hold no end
+	text    bool   // false for delimited items, whose every byte counts
+	end     []byte // what ends an item; in text, nil until the first line has ended
+	scanned int    // how much of an unfinished item is known to hold no end
 	number  int
+	unread  []string // lines that Next is to return again
 	err     error
 }
 
@@ -55,9 +77,9 @@ func NewLines(r io.Reader, name string) *Lines {
 	return l.start(&decoder{raw: r}, l.splitText)
 }
 
-// NewNULSeparated reads items that end in NUL bytes, as find -print0 writes.
-func NewNULSeparated(r io.Reader, name string) *Lines {
-	l := &Lines{name: name}
+// NewDelimited reads items that end in a delimiter, such as the NUL byte of find -print0.
+func NewDelimited(r io.Reader, name, delimiter string) *Lines {
+	l := &Lines{name: name, end: []byte(delimiter)}
 	return l.start(r, l.split)
 }
 
@@ -73,6 +95,12 @@ func (l *Lines) start(r io.Reader, split bufio.SplitFunc) *Lines {
 func (l *Lines) Next() (string, bool) {
 	if l.err != nil {
 		return "", false
+	}
+	if len(l.unread) > 0 {
+		line := l.unread[0]
+		l.unread = l.unread[1:]
+		l.number++
+		return line, true
 	}
 	scanned := l.scanner.Scan()
 	if scanned && len(l.scanner.Bytes()) <= MaxLine {
@@ -97,10 +125,15 @@ func (l *Lines) Number() int { return l.number }
 func (l *Lines) Err() error { return l.err }
 
 // All yields the items that are not blank, and last any error.
-func (l *Lines) All() iter.Seq2[string, error] {
+func (l *Lines) All() iter.Seq2[string, error] { return l.items(false) }
+
+// Verbatim is All with the blank items.
+func (l *Lines) Verbatim() iter.Seq2[string, error] { return l.items(true) }
+
+func (l *Lines) items(keepBlank bool) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		for line, ok := l.Next(); ok; line, ok = l.Next() {
-			if line == "" || l.text && strings.TrimSpace(line) == "" {
+			if !keepBlank && (line == "" || l.text && strings.TrimSpace(line) == "") {
 				continue
 			}
 			if !yield(line, nil) {
@@ -118,9 +151,10 @@ func (l *Lines) errorAt(number int, err error) error {
 }
 
 func (l *Lines) split(data []byte, atEOF bool) (int, []byte, error) {
-	if i := bytes.IndexByte(data[l.scanned:], l.end); i >= 0 {
-		i, l.scanned = i+l.scanned, 0
-		return i + 1, data[:i], nil
+	from := max(0, l.scanned-len(l.end)+1)
+	if i := bytes.Index(data[from:], l.end); i >= 0 {
+		l.scanned = 0
+		return from + i + len(l.end), data[:from+i], nil
 	}
 	if atEOF && len(data) > 0 && !l.source.failed { // half a name is not a name
 		l.scanned = 0
@@ -141,13 +175,13 @@ func (l *Lines) await(data []byte) (int, []byte, error) {
 }
 
 func (l *Lines) splitText(data []byte, atEOF bool) (int, []byte, error) {
-	if l.end == 0 {
+	if l.end == nil {
 		fresh := data[max(0, l.scanned-1):]
 		switch {
 		case bytes.IndexByte(fresh, '\n') >= 0: // so an earlier CR is part of a name
-			l.end = '\n'
+			l.end = []byte("\n")
 		case atEOF, bytes.IndexByte(bytes.TrimRight(fresh, "\r"), '\r') >= 0:
-			l.end, l.scanned = '\r', 0
+			l.end, l.scanned = []byte("\r"), 0
 		default:
 			return l.await(data)
 		}

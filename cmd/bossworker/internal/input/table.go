@@ -18,6 +18,11 @@ const maxRowBreaks = 1_000_000
 type Table struct {
 	// Header holds the columns' names, trimmed.
 	Header []string
+	// Repeats counts the exact repeats of the header that Next has passed over.
+	Repeats int
+
+	headerLines []string // the header as it was written; nil if the table has none
+	fenced      bool     // a Markdown fence stood above it
 
 	lines  *Lines
 	feed   *lineReader
@@ -26,9 +31,19 @@ type Table struct {
 	number int
 }
 
+// A RowError is a row with more cells than the header. The table can be read on.
+type RowError struct {
+	Line  int
+	Cells []string
+	err   error
+}
+
+func (e *RowError) Error() string { return e.err.Error() }
+
 // Next returns the next row that is not empty, or io.EOF. A row may be shorter
 // than the header, but never longer. Cells keep spaces round them only in quotes.
-// Under several columns, the header again and a Markdown fence are passed over.
+// Under several columns, an exact repeat of the header is passed over, as is the
+// end of a Markdown fence.
 func (t *Table) Next() ([]string, error) {
 	for {
 		t.feed.fed, t.feed.size, t.feed.breaks = t.feed.fed[:0], 0, 0
@@ -57,8 +72,7 @@ func (t *Table) Next() ([]string, error) {
 		}
 		if width := len(t.Header); len(row) > width {
 			if !blank(row[width:]) {
-				return nil, t.Errorf("has %d cells, but the header has %d: put a cell that holds %q in double quotes, or remove line %d if that is a title",
-					len(row), width, t.csv.Comma, t.offset)
+				return nil, t.tooWide(row)
 			}
 			row = row[:width]
 		}
@@ -67,10 +81,27 @@ func (t *Table) Next() ([]string, error) {
 				row[i] = trimmed
 			}
 		}
-		if Filled(t.Header) == 1 || !isFence(row) && !slices.EqualFunc(row, t.Header, strings.EqualFold) {
+		if t.repeatsHeader(row) {
+			t.Repeats++
+		} else if !t.fenced || !isFence(row) {
 			return row, nil
 		}
 	}
+}
+
+func (t *Table) tooWide(row []string) error {
+	cure := fmt.Sprintf("put a cell that holds %q in double quotes", t.csv.Comma)
+	err := t.Errorf("has %d cells, but the header has %d: %s, or remove line %d if that is a title", len(row), len(t.Header), cure, t.offset)
+	if t.headerLines == nil {
+		err = t.Errorf("has %d cells, but the first row has %d: %s", len(row), len(t.Header), cure)
+	}
+	return &RowError{Line: t.number, Cells: row, err: err}
+}
+
+// repeatsHeader is true where two files have been joined. The second may have a byte order mark.
+func (t *Table) repeatsHeader(row []string) bool {
+	return t.headerLines != nil && strings.TrimPrefix(row[0], "\ufeff") == t.Header[0] &&
+		slices.Equal(row[1:], t.Header[1:]) && Filled(t.Header) > 1
 }
 
 func isFence(cells []string) bool { return len(cells) == 1 && strings.HasPrefix(cells[0], "```") }
@@ -85,7 +116,12 @@ func (t *Table) quoted(cell int) bool {
 
 // Errorf describes a fault in the row that Next returned last, as "FILE: line N ...".
 func (t *Table) Errorf(format string, args ...any) error {
-	return t.lines.errorAt(t.number, fmt.Errorf(format, args...))
+	return t.ErrorAt(t.number, fmt.Sprintf(format, args...))
+}
+
+// ErrorAt is Errorf for the row on any line.
+func (t *Table) ErrorAt(line int, fault string) error {
+	return t.lines.errorAt(line, errors.New(fault))
 }
 
 // Filled counts the cells that are not blank.

@@ -13,7 +13,7 @@ var gzip = Work{Dir: "/data", Command: []string{"gzip", "{}"}}
 // run plays a run over inputs in which those in succeed do, and returns the ones that it did not skip.
 func run(t *testing.T, path string, work Work, resume bool, inputs, succeed string) (ran string) {
 	t.Helper()
-	log, err := Open(path, work, resume)
+	log, err := (&Flags{path, resume}).Open(work)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -23,11 +23,7 @@ func run(t *testing.T, path string, work Work, resume bool, inputs, succeed stri
 			continue
 		}
 		ran += input
-		var done [][]string
-		if strings.Contains(succeed, input) {
-			done = [][]string{{input}}
-		}
-		if err := log.Record(Entry{Input: input}, done); err != nil {
+		if err := log.Record(Entry{Input: input}, [][]string{{input}}, strings.Contains(succeed, input)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -77,7 +73,7 @@ func TestALogCutAnywhereResumes(t *testing.T) {
 }
 
 func TestVersion1StillOpens(t *testing.T) {
-	log, err := Peek("testdata/version1.jsonl", gzip)
+	log, err := (&Flags{"testdata/version1.jsonl", true}).Peek(gzip)
 	if err != nil || !log.Skip([]string{"a"}) || log.Skip([]string{"b"}) {
 		t.Errorf("want a done and b not; error %v", err)
 	}
@@ -85,9 +81,9 @@ func TestVersion1StillOpens(t *testing.T) {
 
 func TestOtherFilesAreLeftAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "log")
-	for content, want := range map[string]string{"my thesis": "not a job log", "\nnotes": "not a job log", magic + "2}\n": "newer"} {
+	for content, want := range map[string]string{"my thesis": "not a job log", "\nnotes": "not a job log", magic + "3}\n": "newer"} {
 		_ = os.WriteFile(path, []byte(content), 0o666)
-		_, err := Open(path, gzip, true)
+		_, err := (&Flags{path, true}).Open(gzip)
 		if after, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), want) || string(after) != content {
 			t.Errorf("%q: got %v, and the file is now %q", content, err, after)
 		}
@@ -96,12 +92,12 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 
 func TestOneRunAtATime(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "log")
-	first, err := Open(path, gzip, true)
+	first, err := (&Flags{path, true}).Open(gzip)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer func() { _ = first.Close() }()
-	if _, err := Open(path, gzip, true); err == nil || !strings.Contains(err.Error(), "another run") {
+	if _, err := (&Flags{path, true}).Open(gzip); err == nil || !strings.Contains(err.Error(), "another run") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -110,8 +106,10 @@ func FuzzLoad(f *testing.F) {
 	sample, _ := os.ReadFile("testdata/version1.jsonl")
 	f.Add(sample)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		log := newLog("", gzip)
-		if _, _ = log.load(bytes.NewReader(data)); len(log.done) > 0 && !bytes.Contains(data, []byte(log.work)) && !bytes.Contains(data, []byte(`\u`)) {
+		log := newLog("", gzip, true)
+		work, _ := log.header.Work.MarshalText()
+		_ = log.load(bytes.NewReader(data))
+		if len(log.done) > 0 && !bytes.Contains(bytes.ToLower(data), work) && !bytes.Contains(data, []byte(`\u`)) {
 			t.Fatal("counted jobs of other work")
 		}
 	})

@@ -61,6 +61,35 @@ func Clip(s string, n int) string {
 	return s[:n] + "…"
 }
 
+// Width is the most columns that s can take on a terminal. It counts two for each
+// character that may be wide.
+func Width(s string) int {
+	columns := 0
+	for _, r := range s {
+		columns += runeWidth(r)
+	}
+	return columns
+}
+
+// Fit cuts s to a Width of at most columns.
+func Fit(s string, columns int) string {
+	for i, r := range s {
+		columns -= runeWidth(r)
+		if columns < 0 {
+			return s[:i]
+		}
+	}
+	return s
+}
+
+func runeWidth(r rune) int {
+	const firstWide = 0x1100 // Hangul Jamo
+	if r < firstWide {
+		return 1
+	}
+	return 2
+}
+
 // Count returns "1 job" or "2 jobs".
 func Count(n int, noun string) string {
 	if n != 1 {
@@ -72,6 +101,32 @@ func Count(n int, noun string) string {
 // Quote makes s one word for a shell. It is not syntax.Quote, which has no POSIX
 // form for a newline or for a name that is not UTF-8.
 func Quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// Unescape reads the escapes of C in s, such as \t, \0, \012 and \x0a.
+func Unescape(s string) (string, error) {
+	var plain []byte
+	for s != "" {
+		if s[0] != '\\' || len(s) == 1 {
+			plain, s = append(plain, s[0]), s[1:]
+			continue
+		}
+		if s[1] == '0' && !strings.ContainsAny(s[2:min(3, len(s))], "01234567") {
+			plain, s = append(plain, 0), s[2:]
+			continue
+		}
+		r, multibyte, rest, err := strconv.UnquoteChar(s, 0)
+		if err != nil {
+			return "", errors.New(`it has an unknown escape; write \\ for a backslash`)
+		}
+		if multibyte {
+			plain = utf8.AppendRune(plain, r)
+		} else {
+			plain = append(plain, byte(r))
+		}
+		s = rest
+	}
+	return string(plain), nil
+}
 
 // Milliseconds is a duration as our JSON gives it.
 func Milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
