@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"time"
 
 	"github.com/bossworker/bossworker/internal/codec"
 	idspan "github.com/bossworker/bossworker/internal/span"
@@ -13,42 +12,38 @@ import (
 	pb "github.com/bossworker/bossworker/proto"
 )
 
-// State says how far an enqueued job has come.
-type State int
+// A Filter keeps the jobs that have one of the Labels, and one of the States or
+// Statuses. With no labels any label will do, and with neither of the others any state.
+type Filter struct {
+	Labels []string
+	States []State
+	// Statuses select jobs that have ended.
+	Statuses []Status
+}
 
-// A job is Running from when it is given to a worker, also between attempts.
-const (
-	Queued State = iota
-	Running
-	Ended
-)
-
-// String returns "queued", "running" or "ended".
-func (s State) String() string { return [...]string{"queued", "running", "ended"}[s] }
-
-// A Record is what a daemon knows of an enqueued job.
-type Record struct {
-	ID JobID
-	// Task is the task's name; for a chain, that of its first step.
-	Task string
-	Filing
-	Submitted time.Time
-	State     State
-	// Err is nil, or the [*JobError] of a job that has ended and was not ok.
-	Err error
-	// Start, Duration and Slot describe the last attempt of a job that has ended.
-	Start    time.Time
-	Duration time.Duration
-	Slot     int
-	Attempts int
-
-	input, output []byte
+func (f *Filter) wire() *pb.Filter {
+	if len(f.Labels)+len(f.States)+len(f.Statuses) == 0 {
+		return nil
+	}
+	filter := new(pb.Filter)
+	for _, label := range f.Labels {
+		filter.Labels = append(filter.Labels, []byte(label))
+	}
+	for _, state := range f.States {
+		filter.States = append(filter.States, states[state].wire)
+	}
+	for _, status := range f.Statuses {
+		filter.Statuses = append(filter.Statuses, pb.Status(status))
+	}
+	return filter
 }
 
 // A Query selects enqueued jobs. Its zero value selects all that are kept.
 type Query struct {
 	// IDs, unless empty, are the only jobs to look at. An unknown one is an error.
 	IDs []JobID
+	// Filter applies to the jobs as they are when the query arrives.
+	Filter Filter
 	// Unfinished leaves out the jobs that have ended by now.
 	Unfinished bool
 	// Newest, unless 0, keeps only that many, those with the highest ids.
@@ -67,7 +62,8 @@ type Query struct {
 type Piece struct {
 	ID JobID
 	// Offset counts the bytes that the job wrote before, on both streams and in all
-	// attempts. There is a gap where the daemon has dropped output to keep to its cap.
+	// attempts. There is a gap where the daemon has dropped output. If that was the
+	// last, a piece with no Data follows the gap.
 	Offset  int64
 	Attempt int
 	Stderr  bool
@@ -88,7 +84,8 @@ func (p *Pool) Find(ctx context.Context, q Query) iter.Seq2[Record, error] {
 func (t Task[In, Out]) Await(ctx context.Context, p *Pool, id JobID) (result Result[In, Out], err error) {
 	err = ErrUnknownJob // if it expires at this moment
 	for record, findErr := range p.Find(ctx, Query{IDs: []JobID{id}, Wait: true, Values: true}) {
-		if err = findErr; err == nil {
+		err = findErr
+		if err == nil {
 			result = t.Result(record)
 		}
 	}
@@ -113,15 +110,22 @@ func (p *Pool) find(ctx context.Context, q *Query, yield func(Record) bool) erro
 	if p.queue == nil {
 		return ErrNoQueue
 	}
+	filter := q.Filter.wire()
+	if filter != nil {
+		if err := p.queue.requireCurrent(ctx); err != nil {
+			return queueError(ctx, err)
+		}
+	}
 	streaming, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := p.queue.Find(streaming, &pb.FindRequest{
-		Ids: spansOf(q.IDs), Unfinished: q.Unfinished, Newest: count(q.Newest),
+	stream, err := p.queue.service.Find(streaming, &pb.FindRequest{
+		Ids: spansOf(q.IDs), Unfinished: q.Unfinished, Newest: count(q.Newest), Filter: filter,
 		Wait: q.Wait, Values: q.Values, Output: q.OnOutput != nil, Live: q.Live,
 	})
 	for err == nil {
 		var found *pb.FindResponse
-		if found, err = stream.Recv(); errors.Is(err, io.EOF) {
+		found, err = stream.Recv()
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		for _, piece := range found.GetPieces() {
@@ -137,45 +141,4 @@ func (p *Pool) find(ctx context.Context, q *Query, yield func(Record) bool) erro
 		}
 	}
 	return queueError(ctx, err)
-}
-
-var storedCauses = map[pb.Cause]error{
-	pb.Cause_CAUSE_CANCEL: context.Canceled, pb.Cause_CAUSE_DEADLINE: context.DeadlineExceeded,
-	pb.Cause_CAUSE_FAIL_FAST: ErrFailFast, pb.Cause_CAUSE_CLOSED: ErrClosed, pb.Cause_CAUSE_UNKNOWN_TASK: ErrUnknownTask,
-}
-
-func eachRecord(run *pb.Run, yield func(Record) bool) bool {
-	spec, o := run.Spec, run.Outcome
-	r := Record{
-		Task: spec.Steps[0].Task, Filing: Filing{string(spec.Key), string(spec.Label), spec.Private},
-		Submitted: time.Unix(0, spec.SubmittedNs), Slot: int(o.GetSlot()), Attempts: int(run.Starts),
-	}
-	inputs := wire.Batch{Sizes: run.Inputs.GetSizes(), Data: run.Inputs.GetData()}
-	outputs := wire.Batch{Sizes: o.GetOutputs().GetSizes(), Data: o.GetOutputs().GetData()}
-	if o != nil {
-		r.State = Ended
-	} else if run.Running {
-		r.State = Running
-	}
-	if f := o.GetFailure(); f != nil {
-		r.Err = remoteError(f, spec.Steps[run.Step].Task, r.Attempts, storedCauses[f.Cause])
-		if int(run.Step) < len(spec.Steps)-1 {
-			outputs = wire.Batch{} // those of an earlier step
-		}
-	}
-	for i := range int(run.Count) {
-		if r.ID = JobID(run.Id) + JobID(i); inputs.Len() > 0 {
-			r.input = inputs.Pop()
-		}
-		if outputs.Len() > 0 {
-			r.output = outputs.Pop()
-		}
-		if len(o.GetStartsNs()) > 0 {
-			r.Start, r.Duration = time.Unix(0, o.StartsNs[i]), time.Duration(o.DurationsNs[i])
-		}
-		if !yield(r) {
-			return false
-		}
-	}
-	return true
 }

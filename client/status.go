@@ -17,6 +17,12 @@ type DaemonStatus struct {
 	// Queued and Running count enqueued jobs, and Kept their results.
 	Queued, Running int
 	Kept            map[Status]int
+	// Blocked, Scheduled and Paused are those of the Queued that are in these states.
+	Blocked, Scheduled, Paused int
+	// QueuePaused is set by [Pool.PauseQueue].
+	QueuePaused bool
+	// Labels are the 20 that were last submitted, the latest first.
+	Labels []Progress
 	// InHand names up to 100 of the enqueued jobs that this boss runs, or is about to.
 	InHand []JobID
 	// Clients counts the pools from Dial, and Attached the unfinished jobs that
@@ -32,6 +38,13 @@ type DaemonStatus struct {
 	// Bosses are the live ones of a cluster, this one included. Queued, Running and
 	// Kept then count the jobs of them all.
 	Bosses []BossStatus
+}
+
+// Progress counts the jobs that have a label.
+type Progress struct {
+	Label      string
+	Unfinished int
+	Kept       map[Status]int
 }
 
 // A BossStatus describes one of the bosses that share a queue.
@@ -50,7 +63,7 @@ func (p *Pool) Status(ctx context.Context) (DaemonStatus, error) {
 	if p.queue == nil {
 		return DaemonStatus{}, ErrNoQueue
 	}
-	s, err := p.queue.Status(ctx, new(pb.StatusRequest))
+	s, err := p.queue.service.Status(ctx, new(pb.StatusRequest))
 	if err != nil {
 		return DaemonStatus{}, queueError(ctx, err)
 	}
@@ -62,7 +75,13 @@ func (p *Pool) Status(ctx context.Context) (DaemonStatus, error) {
 	for _, b := range s.Queue.GetBosses() {
 		bosses = append(bosses, BossStatus{string(b.Host), int(b.Pid), int(b.Workers), int(b.Running), time.Unix(0, b.StartedNs)})
 	}
+	var labels []Progress
+	for _, l := range s.Queue.GetLabels() {
+		labels = append(labels, Progress{string(l.Label), int(l.Unfinished), byStatus(l.Ended)})
+	}
 	return DaemonStatus{
+		Blocked: int(s.Queue.GetBlocked()), Scheduled: int(s.Queue.GetScheduled()), Paused: int(s.Queue.GetPaused()),
+		QueuePaused: s.Queue.GetQueuePaused(), Labels: labels,
 		InHand: inHand, PID: int(s.Pid), Started: time.Unix(0, s.StartedNs), Tasks: s.Tasks, Workers: statsOf(s.Pool).Workers,
 		Queued: int(s.Queue.GetQueued()), Running: int(s.Queue.GetRunning()), Kept: byStatus(s.Queue.GetEnded()),
 		Clients: int(s.Clients), Attached: int(s.Pool.GetQueued()),

@@ -29,9 +29,18 @@ type Job struct {
 	afterNames, afterEndNames []string
 }
 
-// Read returns the jobs of a graph in the order of their lines. It refuses a name
-// that is repeated or unknown, and a cycle.
-func Read(lines *input.Lines) ([]Job, error) {
+// Read returns the jobs of a graph in the order of their lines, and their positions in
+// an order in which each comes after those that it waits for. It refuses a name that
+// is repeated or unknown, and a cycle.
+func Read(lines *input.Lines) (jobs []Job, order []int, err error) {
+	jobs, err = readJobs(lines)
+	if err == nil {
+		order, err = sortJobs(jobs)
+	}
+	return jobs, order, err
+}
+
+func readJobs(lines *input.Lines) ([]Job, error) {
 	var jobs []Job
 	positions, size := map[string]int{}, 0
 	for line, err := range lines.All() {
@@ -62,7 +71,7 @@ func Read(lines *input.Lines) ([]Job, error) {
 			return nil, fmt.Errorf("line %d: %w", jobs[i].Line, err)
 		}
 	}
-	return jobs, refuseCycle(jobs)
+	return jobs, nil
 }
 
 func (j *Job) resolve(positions map[string]int) (err error) {
@@ -86,8 +95,8 @@ func lookUp(names []string, positions map[string]int) (found []int, err error) {
 	return slices.Compact(found), nil
 }
 
-// refuseCycle searches depth first, with a stack of its own since a chain may be long.
-func refuseCycle(jobs []Job) error {
+// sortJobs searches depth first, with a stack of its own since a chain may be long.
+func sortJobs(jobs []Job) (order []int, err error) {
 	type visit struct {
 		job       int
 		unvisited []int
@@ -103,6 +112,7 @@ func refuseCycle(jobs []Job) error {
 			top := &path[len(path)-1]
 			if len(top.unvisited) == 0 {
 				left[top.job] = true
+				order = append(order, top.job)
 				path = path[:len(path)-1]
 				continue
 			}
@@ -117,11 +127,11 @@ func refuseCycle(jobs []Job) error {
 					names = append(names, quote(jobs[v.job].Name))
 				}
 				cycle := text.Clip(strings.Join(names, " after "), 500)
-				return fmt.Errorf("line %d: the jobs form a cycle: %s after %s", jobs[next].Line, cycle, names[0])
+				return nil, fmt.Errorf("line %d: the jobs form a cycle: %s after %s", jobs[next].Line, cycle, names[0])
 			}
 		}
 	}
-	return nil
+	return order, nil
 }
 
 func quote(name string) string { return fmt.Sprintf("%q", text.Clip(name, 100)) }

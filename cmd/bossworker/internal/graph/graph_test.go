@@ -9,16 +9,18 @@ import (
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/input"
 )
 
-func read(file string) ([]Job, error) { return Read(input.NewLines(strings.NewReader(file), "graph")) }
+func read(file string) ([]Job, []int, error) {
+	return Read(input.NewLines(strings.NewReader(file), "graph"))
+}
 
 const sample = "\xef\xbb\xbf" + `{"name": "test", "command": ["go", "test", 1], "After": "build", "after_end": [7], "max_memory": "1G", "label": null}` + "\r\n \r\n" +
 	`{"name": "build", "command": "make -j2", "attempts": 3}
 {"name": 7, "command": "true", "after": ["build", "build"]}`
 
 func TestRead(t *testing.T) {
-	jobs, err := read(sample)
-	const want = `[{1 test  [go test 1] [1] [2] map[max-memory:1G] [] []} {3 build make -j2 [] [] [] map[attempts:3] [] []} {4 7 true [] [1] [] map[] [] []}]`
-	if got := fmt.Sprint(jobs); err != nil || got != want {
+	jobs, order, err := read(sample)
+	const want = `[{1 test  [go test 1] [1] [2] map[max-memory:1G] [] []} {3 build make -j2 [] [] [] map[attempts:3] [] []} {4 7 true [] [1] [] map[] [] []}] [1 2 0]`
+	if got := fmt.Sprint(jobs, order); err != nil || got != want {
 		t.Errorf("got %s and %v\nwant %s", got, err, want)
 	}
 }
@@ -44,7 +46,7 @@ var refused = map[string]string{
 
 func TestRefusals(t *testing.T) {
 	for file, want := range refused {
-		if _, err := read(file); !strings.Contains(fmt.Sprint(err), want) {
+		if _, _, err := read(file); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s\ngave %v, want %s", file, err, want)
 		}
 	}
@@ -57,15 +59,13 @@ func FuzzRead(f *testing.F) {
 		f.Add(file)
 	}
 	f.Fuzz(func(t *testing.T, file string) {
-		jobs, err := read(file)
+		jobs, order, err := read(file)
 		if err != nil {
 			return
 		}
 		ended := make([]bool, len(jobs))
-		for range jobs {
-			for i, job := range jobs {
-				ended[i] = !slices.ContainsFunc(slices.Concat(job.After, job.AfterEnd), func(other int) bool { return !ended[other] })
-			}
+		for _, i := range order {
+			ended[i] = !slices.ContainsFunc(slices.Concat(jobs[i].After, jobs[i].AfterEnd), func(other int) bool { return !ended[other] })
 		}
 		for i, job := range jobs {
 			if !ended[i] || (job.ShellLine == "") == (len(job.Words) == 0) {
