@@ -68,7 +68,7 @@ func Serve(d Daemon) (*Pool, error) {
 	}
 	config := d.Config
 	if config.Workers < 0 {
-		config.Workers = 1 // for the pool's own reckoning
+		config.Workers = 1 // for the size of the pool's windows
 	}
 	return start(config, &d)
 }
@@ -130,7 +130,9 @@ func Remote[In, Out any](name string) Task[In, Out] {
 	if name == "" || !utf8.ValidString(name) {
 		panic("bossworker: " + call + " needs a name in UTF-8")
 	}
-	return newTask[In, Out](call, name)
+	t := newTask[In, Out](call, name)
+	t.in = t.in.Portable() // the workers may be in another language
+	return t
 }
 
 func newTask[In, Out any](call, name string) Task[In, Out] {

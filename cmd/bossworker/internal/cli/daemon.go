@@ -130,3 +130,8 @@ func parseIDs(args []string) ([]client.JobID, error) {
 	}
 	return ids, nil
 }
+
+// daemonCommands are serve and its clients.
+func daemonCommands() []*cobra.Command {
+	return []*cobra.Command{newServeCommand(), newSubmitCommand(), newWaitCommand(), newStatusCommand(), newLogsCommand(), newCancelCommand()}
+}
