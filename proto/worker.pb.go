@@ -35,6 +35,10 @@ type WorkRequest struct {
 	Confirmed bool `protobuf:"varint,5,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
 	// Asks for any response, as a sign of life.
 	Ping bool `protobuf:"varint,6,opt,name=ping,proto3" json:"ping,omitempty"`
+	// Tells an idle worker that said `stops` to clean up and exit.
+	Stop bool `protobuf:"varint,7,opt,name=stop,proto3" json:"stop,omitempty"`
+	// The ids of the worker's references that the boss now retains itself.
+	Retained []uint64 `protobuf:"fixed64,8,rep,packed,name=retained,proto3" json:"retained,omitempty"`
 	// Other fields point into this list by position.
 	Payloads      [][]byte `protobuf:"bytes,15,rep,name=payloads,proto3" json:"payloads,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -113,6 +117,20 @@ func (x *WorkRequest) GetPing() bool {
 	return false
 }
 
+func (x *WorkRequest) GetStop() bool {
+	if x != nil {
+		return x.Stop
+	}
+	return false
+}
+
+func (x *WorkRequest) GetRetained() []uint64 {
+	if x != nil {
+		return x.Retained
+	}
+	return nil
+}
+
 func (x *WorkRequest) GetPayloads() [][]byte {
 	if x != nil {
 		return x.Payloads
@@ -124,8 +142,16 @@ func (x *WorkRequest) GetPayloads() [][]byte {
 type Setup struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The msgpack value for the start hooks; empty for none.
-	Value         []byte `protobuf:"bytes,1,opt,name=value,proto3" json:"value,omitempty"`
-	MaxMemory     int64  `protobuf:"varint,2,opt,name=max_memory,json=maxMemory,proto3" json:"max_memory,omitempty"`
+	Value     []byte `protobuf:"bytes,1,opt,name=value,proto3" json:"value,omitempty"`
+	MaxMemory int64  `protobuf:"varint,2,opt,name=max_memory,json=maxMemory,proto3" json:"max_memory,omitempty"`
+	// The worker's place in the pool, from 1.
+	Slot uint32 `protobuf:"varint,3,opt,name=slot,proto3" json:"slot,omitempty"`
+	// Names the private pool that the worker belongs to; empty for the program's own.
+	Program []byte `protobuf:"bytes,4,opt,name=program,proto3" json:"program,omitempty"`
+	// How long the worker has to exit after `stop`.
+	StopTimeoutNs int64 `protobuf:"varint,5,opt,name=stop_timeout_ns,json=stopTimeoutNs,proto3" json:"stop_timeout_ns,omitempty"`
+	// The worker asks to be retired once it holds this many bytes; 0 for never.
+	RecycleAbove  int64 `protobuf:"varint,6,opt,name=recycle_above,json=recycleAbove,proto3" json:"recycle_above,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,6 +200,34 @@ func (x *Setup) GetMaxMemory() int64 {
 	return 0
 }
 
+func (x *Setup) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *Setup) GetProgram() []byte {
+	if x != nil {
+		return x.Program
+	}
+	return nil
+}
+
+func (x *Setup) GetStopTimeoutNs() int64 {
+	if x != nil {
+		return x.StopTimeoutNs
+	}
+	return 0
+}
+
+func (x *Setup) GetRecycleAbove() int64 {
+	if x != nil {
+		return x.RecycleAbove
+	}
+	return 0
+}
+
 // Assignment is a run of jobs. Each job sent to a worker has a number, and no
 // number is used twice.
 type Assignment struct {
@@ -190,8 +244,18 @@ type Assignment struct {
 	// After a failure, the worker waits for the boss before it starts another job.
 	FailFast bool `protobuf:"varint,8,opt,name=fail_fast,json=failFast,proto3" json:"fail_fast,omitempty"`
 	// The payload is the jobs' inputs end to end, and these are their sizes.
-	Sizes         []uint32 `protobuf:"varint,9,rep,packed,name=sizes,proto3" json:"sizes,omitempty"`
-	Payload       uint32   `protobuf:"varint,10,opt,name=payload,proto3" json:"payload,omitempty"`
+	Sizes   []uint32 `protobuf:"varint,9,rep,packed,name=sizes,proto3" json:"sizes,omitempty"`
+	Payload uint32   `protobuf:"varint,10,opt,name=payload,proto3" json:"payload,omitempty"`
+	// The slots of a run of shared jobs, one each. Empty if `slot` holds for all.
+	Slots []uint32 `protobuf:"varint,11,rep,packed,name=slots,proto3" json:"slots,omitempty"`
+	// The submitter's deadline, on the system's monotonic clock; 0 for none.
+	DeadlineNs int64 `protobuf:"fixed64,12,opt,name=deadline_ns,json=deadlineNs,proto3" json:"deadline_ns,omitempty"`
+	// What the submitter's middleware sent along, such as a trace's id.
+	Carrier []byte `protobuf:"bytes,13,opt,name=carrier,proto3" json:"carrier,omitempty"`
+	// The job is ended if it neither writes nor sends a heartbeat for this long.
+	StallTimeoutNs int64 `protobuf:"varint,14,opt,name=stall_timeout_ns,json=stallTimeoutNs,proto3" json:"stall_timeout_ns,omitempty"`
+	// The devices that the job may use.
+	Gpus          []string `protobuf:"bytes,15,rep,name=gpus,proto3" json:"gpus,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -296,6 +360,41 @@ func (x *Assignment) GetPayload() uint32 {
 	return 0
 }
 
+func (x *Assignment) GetSlots() []uint32 {
+	if x != nil {
+		return x.Slots
+	}
+	return nil
+}
+
+func (x *Assignment) GetDeadlineNs() int64 {
+	if x != nil {
+		return x.DeadlineNs
+	}
+	return 0
+}
+
+func (x *Assignment) GetCarrier() []byte {
+	if x != nil {
+		return x.Carrier
+	}
+	return nil
+}
+
+func (x *Assignment) GetStallTimeoutNs() int64 {
+	if x != nil {
+		return x.StallTimeoutNs
+	}
+	return 0
+}
+
+func (x *Assignment) GetGpus() []string {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
 // WorkResponse is a worker's news. Its fields take effect in the order of their
 // numbers.
 type WorkResponse struct {
@@ -306,7 +405,13 @@ type WorkResponse struct {
 	// The running job has taken the worker past its memory limit, to this size.
 	OverMemory int64 `protobuf:"varint,4,opt,name=over_memory,json=overMemory,proto3" json:"over_memory,omitempty"`
 	// Asks for `confirmed`, and is not sent again before that has come.
-	Confirm       bool     `protobuf:"varint,5,opt,name=confirm,proto3" json:"confirm,omitempty"`
+	Confirm bool `protobuf:"varint,5,opt,name=confirm,proto3" json:"confirm,omitempty"`
+	// The worker expects to ask for `retire`, so its replacement can be started.
+	RetireSoon bool `protobuf:"varint,6,opt,name=retire_soon,json=retireSoon,proto3" json:"retire_soon,omitempty"`
+	// The worker should be given no more jobs, and be replaced.
+	Retire bool `protobuf:"varint,7,opt,name=retire,proto3" json:"retire,omitempty"`
+	// Log records that are too large for the ledger.
+	Records       [][]byte `protobuf:"bytes,8,rep,name=records,proto3" json:"records,omitempty"`
 	Payloads      [][]byte `protobuf:"bytes,15,rep,name=payloads,proto3" json:"payloads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -377,6 +482,27 @@ func (x *WorkResponse) GetConfirm() bool {
 	return false
 }
 
+func (x *WorkResponse) GetRetireSoon() bool {
+	if x != nil {
+		return x.RetireSoon
+	}
+	return false
+}
+
+func (x *WorkResponse) GetRetire() bool {
+	if x != nil {
+		return x.Retire
+	}
+	return false
+}
+
+func (x *WorkResponse) GetRecords() [][]byte {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
 func (x *WorkResponse) GetPayloads() [][]byte {
 	if x != nil {
 		return x.Payloads
@@ -390,8 +516,14 @@ type Hello struct {
 	Version uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	Tasks   []string               `protobuf:"bytes,2,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// The worker claims jobs in the ledger, so it may be sent work ahead.
-	Ledger        bool     `protobuf:"varint,3,opt,name=ledger,proto3" json:"ledger,omitempty"`
-	Failure       *Failure `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	Ledger  bool     `protobuf:"varint,3,opt,name=ledger,proto3" json:"ledger,omitempty"`
+	Failure *Failure `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	// The worker wants `stop` before it is killed.
+	Stops bool `protobuf:"varint,5,opt,name=stops,proto3" json:"stops,omitempty"`
+	// The worker takes several shared jobs in one assignment.
+	Batches bool `protobuf:"varint,6,opt,name=batches,proto3" json:"batches,omitempty"`
+	// The worker has the arena, so its values may be references to shared memory.
+	SharedMemory  bool `protobuf:"varint,7,opt,name=shared_memory,json=sharedMemory,proto3" json:"shared_memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -452,6 +584,27 @@ func (x *Hello) GetFailure() *Failure {
 		return x.Failure
 	}
 	return nil
+}
+
+func (x *Hello) GetStops() bool {
+	if x != nil {
+		return x.Stops
+	}
+	return false
+}
+
+func (x *Hello) GetBatches() bool {
+	if x != nil {
+		return x.Batches
+	}
+	return false
+}
+
+func (x *Hello) GetSharedMemory() bool {
+	if x != nil {
+		return x.SharedMemory
+	}
+	return false
 }
 
 // Outbox repeats the bytes of the ledger's outbox from a position on.
@@ -591,7 +744,7 @@ var File_bossworker_v1_worker_proto protoreflect.FileDescriptor
 
 const file_bossworker_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x1abossworker/v1/worker.proto\x12\rbossworker.v1\x1a\x1bbossworker/v1/failure.proto\"\xfe\x01\n" +
+	"\x1abossworker/v1/worker.proto\x12\rbossworker.v1\x1a\x1bbossworker/v1/failure.proto\"\xae\x02\n" +
 	"\vWorkRequest\x12*\n" +
 	"\x05setup\x18\x01 \x01(\v2\x14.bossworker.v1.SetupR\x05setup\x12;\n" +
 	"\vassignments\x18\x02 \x03(\v2\x19.bossworker.v1.AssignmentR\vassignments\x12\x1e\n" +
@@ -600,12 +753,18 @@ const file_bossworker_v1_worker_proto_rawDesc = "" +
 	"interrupts\x12\x18\n" +
 	"\acredits\x18\x04 \x03(\x04R\acredits\x12\x1c\n" +
 	"\tconfirmed\x18\x05 \x01(\bR\tconfirmed\x12\x12\n" +
-	"\x04ping\x18\x06 \x01(\bR\x04ping\x12\x1a\n" +
-	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"<\n" +
+	"\x04ping\x18\x06 \x01(\bR\x04ping\x12\x12\n" +
+	"\x04stop\x18\a \x01(\bR\x04stop\x12\x1a\n" +
+	"\bretained\x18\b \x03(\x06R\bretained\x12\x1a\n" +
+	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"\xb7\x01\n" +
 	"\x05Setup\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\fR\x05value\x12\x1d\n" +
 	"\n" +
-	"max_memory\x18\x02 \x01(\x03R\tmaxMemory\"\xfa\x01\n" +
+	"max_memory\x18\x02 \x01(\x03R\tmaxMemory\x12\x12\n" +
+	"\x04slot\x18\x03 \x01(\rR\x04slot\x12\x18\n" +
+	"\aprogram\x18\x04 \x01(\fR\aprogram\x12&\n" +
+	"\x0fstop_timeout_ns\x18\x05 \x01(\x03R\rstopTimeoutNs\x12#\n" +
+	"\rrecycle_above\x18\x06 \x01(\x03R\frecycleAbove\"\x89\x03\n" +
 	"\n" +
 	"Assignment\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x0e\n" +
@@ -619,20 +778,33 @@ const file_bossworker_v1_worker_proto_rawDesc = "" +
 	"\tfail_fast\x18\b \x01(\bR\bfailFast\x12\x14\n" +
 	"\x05sizes\x18\t \x03(\rR\x05sizes\x12\x18\n" +
 	"\apayload\x18\n" +
-	" \x01(\rR\apayload\"\xf1\x01\n" +
+	" \x01(\rR\apayload\x12\x14\n" +
+	"\x05slots\x18\v \x03(\rR\x05slots\x12\x1f\n" +
+	"\vdeadline_ns\x18\f \x01(\x10R\n" +
+	"deadlineNs\x12\x18\n" +
+	"\acarrier\x18\r \x01(\fR\acarrier\x12(\n" +
+	"\x10stall_timeout_ns\x18\x0e \x01(\x03R\x0estallTimeoutNs\x12\x12\n" +
+	"\x04gpus\x18\x0f \x03(\tR\x04gpus\"\xc4\x02\n" +
 	"\fWorkResponse\x12*\n" +
 	"\x05hello\x18\x01 \x01(\v2\x14.bossworker.v1.HelloR\x05hello\x12-\n" +
 	"\x06outbox\x18\x02 \x01(\v2\x15.bossworker.v1.OutboxR\x06outbox\x12/\n" +
 	"\areports\x18\x03 \x03(\v2\x15.bossworker.v1.ReportR\areports\x12\x1f\n" +
 	"\vover_memory\x18\x04 \x01(\x03R\n" +
 	"overMemory\x12\x18\n" +
-	"\aconfirm\x18\x05 \x01(\bR\aconfirm\x12\x1a\n" +
-	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"\x81\x01\n" +
+	"\aconfirm\x18\x05 \x01(\bR\aconfirm\x12\x1f\n" +
+	"\vretire_soon\x18\x06 \x01(\bR\n" +
+	"retireSoon\x12\x16\n" +
+	"\x06retire\x18\a \x01(\bR\x06retire\x12\x18\n" +
+	"\arecords\x18\b \x03(\fR\arecords\x12\x1a\n" +
+	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"\xd6\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
 	"\x05tasks\x18\x02 \x03(\tR\x05tasks\x12\x16\n" +
 	"\x06ledger\x18\x03 \x01(\bR\x06ledger\x120\n" +
-	"\afailure\x18\x04 \x01(\v2\x16.bossworker.v1.FailureR\afailure\">\n" +
+	"\afailure\x18\x04 \x01(\v2\x16.bossworker.v1.FailureR\afailure\x12\x14\n" +
+	"\x05stops\x18\x05 \x01(\bR\x05stops\x12\x18\n" +
+	"\abatches\x18\x06 \x01(\bR\abatches\x12#\n" +
+	"\rshared_memory\x18\a \x01(\bR\fsharedMemory\">\n" +
 	"\x06Outbox\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12\x18\n" +
 	"\apayload\x18\x02 \x01(\rR\apayload\"\xa8\x01\n" +

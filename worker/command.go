@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/bossworker/bossworker/internal/process"
 )
@@ -15,21 +16,26 @@ import (
 // What earlier ones left is found by its mark.
 const remembered = 64
 
+// forkTime is how long Start may take to fork before the forks of other jobs go
+// ahead. It has an effect only after a Start that failed.
+const forkTime = 100 * time.Millisecond
+
 // commands are those that a job has made.
 type commands struct {
-	mu      sync.Mutex
-	made    uint64
-	latest  []*exec.Cmd
-	cancels []func()
-	over    bool
+	mu       sync.Mutex
+	made     uint64
+	latest   []*exec.Cmd
+	cleanUps []func() // for the job's end
+	over     bool
 }
 
 // Command returns a command that dies, descendants and all, when ctx or the job
-// that ctx belongs to ends.
+// that ctx belongs to ends, or with this process.
 func Command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	j, inJob := ctx.Value(jobKey{}).(*job)
 	if !inJob {
-		return command(ctx, process.OwnMark().Unique(), name, args)
+		mark := process.OwnMark().Unique()
+		return command(&startHooks{Context: ctx, owner: mark, commands: new(commands)}, mark, name, args)
 	}
 	s := j.state()
 	c := &s.commands
@@ -38,7 +44,7 @@ func Command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	c.made++
 	mark := j.mark().Below(c.made)
 	ctx, cancel := context.WithCancel(ctx)
-	cmd := command(ctx, mark, name, args)
+	cmd := command(&startHooks{Context: ctx, owner: j.mark(), commands: c}, mark, name, args)
 	if c.over {
 		cancel()
 		return cmd
@@ -47,28 +53,96 @@ func Command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	// still hold its output, and so keep Wait from returning.
 	stop := context.AfterFunc(ctx, func() {
 		if s.ctx.Err() != nil || errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			process.Family{Mark: mark}.SweepOrphans()
+			process.Tree{Mark: mark}.KillOrphans()
 		}
 	})
-	c.cancels = append(c.cancels, func() { stop(); cancel() })
+	c.cleanUps = append(c.cleanUps, func() {
+		stop()
+		cancel()
+	})
 	c.latest = append(c.latest[max(0, len(c.latest)+1-remembered):], cmd)
 	return cmd
 }
 
-func command(ctx context.Context, mark process.Mark, name string, args []string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, name, args...)
+func command(hooks *startHooks, mark process.Mark, name string, args []string) *exec.Cmd {
+	cmd := exec.CommandContext(hooks, name, args...)
+	hooks.cmd = cmd
 	cmd.Env = append(os.Environ(), mark.Variable())
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error {
 		err := cmd.Process.Kill()
 		process.KillGroup(cmd.Process.Pid)
-		process.Family{Mark: mark}.Sweep()
+		process.Tree{Mark: mark}.Kill()
 		return err
 	}
 	return cmd
 }
 
+// startHooks is the context of a command. The handler calls Start itself, and the
+// only code of ours that Start runs is this Done: once before the fork, and once
+// after it. So that is where the process is tagged and tied to our own life.
+type startHooks struct {
+	context.Context
+	cmd      *exec.Cmd
+	owner    process.Mark
+	commands *commands
+	forked   func() // set from the first call to the second
+}
+
+func (h *startHooks) Done() <-chan struct{} {
+	switch {
+	case process.Self() != process.Worker:
+	case h.cmd.Process == nil && h.Err() == nil:
+		h.forked = process.TagForks(h.owner)
+		time.AfterFunc(forkTime, h.forked)
+		h.commands.atEnd(h.forked)
+	case h.forked != nil:
+		h.forked()
+		h.forked = nil
+		h.commands.atEnd(process.KillWithUs(h.cmd.Process.Pid))
+	}
+	return h.Context.Done()
+}
+
+// ForkExec is syscall.ForkExec for a program that was prepared by Command with the
+// same job's context. If attr has three files, the program also gets the
+// descriptors that the application inherited.
+func ForkExec(ctx context.Context, path string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
+	if files := attr.Files; len(files) == 3 {
+		attr.Files = process.Files(files[0], files[1], files[2])
+	}
+	j, inJob := ctx.Value(jobKey{}).(*job)
+	if !inJob {
+		return syscall.ForkExec(path, argv, attr)
+	}
+	forked := process.TagForks(j.mark())
+	pid, err = syscall.ForkExec(path, argv, attr)
+	forked()
+	if err == nil {
+		j.state().commands.atEnd(process.KillWithUs(pid))
+	}
+	return pid, err
+}
+
 func (j *job) mark() process.Mark { return process.OwnMark().Below(j.number) }
+
+// atEnd has cleanUp called when the job ends, or now if it has.
+func (c *commands) atEnd(cleanUp func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.over {
+		cleanUp()
+		return
+	}
+	c.cleanUps = append(c.cleanUps, cleanUp)
+}
+
+// ended reports whether the job's handler has returned.
+func (c *commands) ended() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.over
+}
 
 // end kills the commands that are still running. Unless the job was ok, it also
 // kills what the others left behind, and waits until all that is dead.
@@ -76,16 +150,16 @@ func (c *commands) end(j *job, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.over = true
-	for _, cancel := range c.cancels {
-		cancel()
+	for _, cleanUp := range c.cleanUps {
+		cleanUp()
 	}
 	if !ok && c.made > 0 {
-		c.sweep(process.Family{Mark: j.mark()})
+		c.kill(process.Tree{Mark: j.mark()})
 	}
-	c.cancels, c.latest = nil, nil
+	c.cleanUps, c.latest = nil, nil
 }
 
-func (c *commands) sweep(family process.Family) {
+func (c *commands) kill(tree process.Tree) {
 	running := false
 	for _, cmd := range c.latest {
 		switch {
@@ -99,8 +173,8 @@ func (c *commands) sweep(family process.Family) {
 		}
 	}
 	if running {
-		family.Sweep()
+		tree.Kill()
 	} else {
-		family.SweepOrphans()
+		tree.KillOrphans()
 	}
 }

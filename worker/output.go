@@ -28,7 +28,10 @@ func (o output) Write(p []byte) (n int, err error) {
 			o.nextWindow(s)
 		}
 		if err := s.ctx.Err(); err != nil {
-			return n, err
+			// A job that is being stopped may still say why, until it has returned.
+			if s.commands.ended() || s.written+len(piece) > 2*outputWindow {
+				return n, err
+			}
 		}
 		o.put(&ledger.Record{Kind: o.kind, Number: j.number, Start: j.start, Body: piece})
 		s.written += len(piece)

@@ -62,6 +62,16 @@ func (r *reporter) result(record *ledger.Record, failure *pb.Failure, failFast b
 	return waited, backlog
 }
 
+// log sends a log record to the pool's owner.
+func (r *reporter) log(body []byte) {
+	if len(body) > ledger.MaxRecord {
+		r.send(&pb.WorkResponse{Records: [][]byte{body}, Confirm: true})
+		return
+	}
+	r.record(&ledger.Record{Kind: ledger.Log, Body: body})
+	r.flushLater()
+}
+
 // record writes to the outbox, waiting for the boss if that is full.
 func (r *reporter) record(record *ledger.Record) (waited bool, backlog int) {
 	r.mu.Lock()

@@ -80,6 +80,9 @@ func (l *Ledger) Claim(number uint64, now time.Duration) bool {
 	return l.next.CompareAndSwap(number+salt, number+1+salt)
 }
 
+// SetStarted moves the start of the running job, so that its timeout counts from then.
+func (l *Ledger) SetStarted(t time.Duration) { l.started.Store(int64(t)) }
+
 // Progress returns the number of the first job not claimed, and the time of the
 // latest claim. Read the outbox afterwards: if the last job claimed has no
 // result there, the time is that job's.

@@ -14,6 +14,7 @@ const (
 	Stdout                     // Body is what the job wrote
 	Stderr                     // likewise
 	WantCredit                 // the job has written a window of output
+	Log                        // Body is a log record for the pool's owner
 )
 
 const (
@@ -59,7 +60,7 @@ func (r *Record) Parse(b []byte) ([]byte, error) {
 	r.Kind = Kind(b[30])
 	body := recordHeader + int(binary.LittleEndian.Uint16(b[28:]))
 	end := body + int(binary.LittleEndian.Uint32(b[24:]))
-	if end > len(b) || r.Kind < Result || r.Kind > WantCredit || r.Start < 0 || r.Duration < 0 {
+	if end > len(b) || r.Kind < Result || r.Kind > Log || r.Start < 0 || r.Duration < 0 {
 		return nil, ErrCorrupt
 	}
 	r.Failure, r.Body = b[recordHeader:body], b[body:end:end]

@@ -4,19 +4,27 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // A Spec describes a child.
 type Spec struct {
 	Role       Role
 	Pool, Mark Mark
-	Note       []byte   // for the child's Lifeline
+	Note       []byte   // for the child's Parent
 	Stderr     *os.File // its stdout is ours
 	Ledger     *os.File // a worker's
+	Arena      *os.File // shared memory for large values; may be nil
+	Program    string   // for the child's Program
+	Env        []string // added to ours
+	Dir        string   // empty for ours
+	// Wrap, if set, is a command that is given this binary and its arguments to run.
+	Wrap []string
 	// Command, if set, is a shell command to run instead of this binary. It may
 	// write its handshake on stdout.
 	Command string
@@ -27,12 +35,12 @@ type Child struct {
 	spec Spec
 	done chan struct{} // closed once it has been reaped, or has failed to start
 
-	mu       sync.Mutex
-	pid      int
-	killed   bool
-	over     bool
-	status   Status
-	lifeline *os.File
+	mu     sync.Mutex
+	pid    int
+	killed bool
+	over   bool
+	status Status
+	pipe   *os.File // the child cleans up and exits when this is closed
 }
 
 // New returns a child that is started by Connect.
@@ -41,7 +49,7 @@ func New(spec Spec) *Child { return &Child{spec: spec, done: make(chan struct{})
 // start runs the child with the given additions to its environment, and returns
 // the pipe on which it will write its handshake.
 func (c *Child) start(variables []string) (*os.File, error) {
-	path, err := executable()
+	path, argv, role, err := c.spec.commandLine()
 	if err != nil {
 		return nil, err
 	}
@@ -50,66 +58,105 @@ func (c *Child) start(variables []string) (*os.File, error) {
 		return nil, err
 	}
 	defer null.Close()
-	theirLifeline, lifeline, err := os.Pipe()
+	theirPipe, pipe, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer theirLifeline.Close()
-	greeting, theirGreeting, err := os.Pipe()
+	defer theirPipe.Close()
+	handshakePipe, theirHandshake, err := os.Pipe()
 	if err != nil {
-		return nil, errors.Join(err, lifeline.Close())
+		return nil, errors.Join(err, pipe.Close())
 	}
 
-	files := []uintptr{null.Fd(), os.Stdout.Fd(), c.spec.Stderr.Fd(), lifelineFD: theirLifeline.Fd(), handshakeFD: theirGreeting.Fd()}
-	if c.spec.Ledger != nil {
-		files = append(files, c.spec.Ledger.Fd())
-	}
-	argv, role := []string{os.Args[0], "bossworker-" + string(c.spec.Role)}, c.spec.Role
+	var files fileTable
 	if c.spec.Command == "" {
-		defer theirGreeting.Close()
+		defer theirHandshake.Close()
+		files = Files(null.Fd(), os.Stdout.Fd(), c.spec.Stderr.Fd())
 	} else {
-		stdout, err := c.sift(theirGreeting)
+		stdout, err := c.splitStdout(theirHandshake)
 		if err != nil {
-			return nil, errors.Join(err, lifeline.Close(), greeting.Close())
+			return nil, errors.Join(err, pipe.Close(), handshakePipe.Close())
 		}
 		defer stdout.Close()
-		path, argv, role, files[1] = "/bin/sh", []string{"sh", "-c", c.spec.Command}, guest, stdout.Fd()
+		// The worker protocol fixes the numbers from 3 on for another program.
+		files = fileTable{null.Fd(), stdout.Fd(), c.spec.Stderr.Fd()}
 	}
-	attr := &syscall.ProcAttr{Env: c.environment(role, variables), Files: files, Sys: attributes(c.spec.Role)}
-	pid, err := spawn(path, argv, attr, c.exited)
+	var private privateFDs
+	private.parent = files.add(theirPipe)
+	private.handshake = files.add(theirHandshake)
+	private.ledger = files.add(c.spec.Ledger)
+	private.arena = files.add(c.spec.Arena)
+
+	variables = append(variables, roleVariable+"="+string(role), c.spec.Mark.Variable(), private.variable(), programVariable+"="+c.spec.programName())
+	attr := &syscall.ProcAttr{Dir: c.spec.Dir, Env: c.spec.environment(variables), Files: files, Sys: attributes(c.spec.Role)}
+	pid, err := c.spawn(path, argv, attr)
 	if errors.Is(err, syscall.EBADF) {
 		err = syscall.EMFILE // the child found no free numbers to shuffle its descriptors through
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("starting a process: %w", err), lifeline.Close(), greeting.Close())
+		return nil, errors.Join(fmt.Errorf("starting a process: %w", err), pipe.Close(), handshakePipe.Close())
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.pid, c.lifeline = pid, lifeline
+	c.pid, c.pipe = pid, pipe
 	if c.killed && !c.over {
 		KillGroup(pid)
 	}
-	return greeting, nil
+	return handshakePipe, nil
 }
 
-// brief sends the child what its Lifeline reads.
-func (c *Child) brief(socketDir string) {
+// commandLine returns what to execute, and the role to name in its environment.
+func (s *Spec) commandLine() (path string, argv []string, role Role, err error) {
+	path, err = executable()
+	switch {
+	case err != nil:
+		return "", nil, "", err
+	case s.Command != "":
+		path, argv = "/bin/sh", []string{"/bin/sh", "-c", s.Command}
+	case len(s.Wrap) > 0:
+		argv = []string{executableForOthers(), s.Role.argument()}
+	default:
+		return path, []string{os.Args[0], s.Role.argument()}, s.Role, nil
+	}
+	if len(s.Wrap) > 0 {
+		argv = slices.Concat(s.Wrap, argv)
+		path, err = exec.LookPath(s.Wrap[0])
+	}
+	return path, argv, indirect, err
+}
+
+// programName returns the child's Program. A worker's is that of its boss.
+func (s *Spec) programName() string {
+	if s.Role == Worker {
+		return program
+	}
+	return s.Program
+}
+
+// environment returns the child's: ours, then the spec's additions, then variables.
+func (s *Spec) environment(variables []string) []string {
+	entries := slices.DeleteFunc(append(os.Environ(), s.Env...), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(pluginVariables, name)
+	})
+	if raceDetector && s.Role == Worker {
+		// The job then crashes, with the report. The user's own options come later, and win.
+		entries = append(entries, "GORACE=halt_on_error=1 atexit_sleep_ms=0 "+os.Getenv("GORACE"))
+	}
+	// Environ keeps the last value of each name.
+	return (&exec.Cmd{Env: append(entries, variables...)}).Environ()
+}
+
+// sendSettings sends the child what its Parent returns.
+func (c *Child) sendSettings(socketDir string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	lifeline := c.lifeline
+	pipe := c.pipe
 	go func() {
 		// A child that does not read this is dead, and will be reported so.
-		_, _ = lifeline.Write(appendFrame(appendFrame(nil, []byte(socketDir)), c.spec.Note))
+		_, _ = pipe.Write(appendFrame(appendFrame(nil, []byte(socketDir)), c.spec.Note))
 	}()
-}
-
-func (c *Child) environment(role Role, variables []string) []string {
-	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return name == markVariable || name == roleVariable || slices.Contains(pluginVariables, name)
-	})
-	return append(append(inherited, variables...), roleVariable+"="+string(role), c.spec.Mark.Variable())
 }
 
 // exited records the child's end, and takes its process group with it.
@@ -130,8 +177,24 @@ func (c *Child) PID() int {
 	return c.pid
 }
 
+// coverageWait is how long a worker that is being killed has to write its counters.
+const coverageWait = 250 * time.Millisecond
+
+// Covered reports whether coverage is being collected, as under go test -cover. A
+// process writes its counters only if it ends by os.Exit.
+func Covered() bool { return os.Getenv("GOCOVERDIR") != "" }
+
 // Kill ends the child and its process group, now or as soon as it has started.
 func (c *Child) Kill() {
+	if Covered() && c.spec.Role == Worker && c.spec.Command == "" {
+		c.ClosePipe()
+		time.AfterFunc(coverageWait, c.killGroup)
+		return
+	}
+	c.killGroup()
+}
+
+func (c *Child) killGroup() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.killed = true
@@ -140,15 +203,18 @@ func (c *Child) Kill() {
 	}
 }
 
-// LetGo cuts the child's lifeline, which tells it to clean up.
-func (c *Child) LetGo() {
+// ClosePipe tells the child to clean up and exit.
+func (c *Child) ClosePipe() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.lifeline != nil {
-		_ = c.lifeline.Close()
-		c.lifeline = nil
+	if c.pipe != nil {
+		_ = c.pipe.Close()
+		c.pipe = nil
 	}
 }
+
+// LetGo is the former name of ClosePipe.
+func (c *Child) LetGo() { c.ClosePipe() }
 
 // Done is closed when the child is dead.
 func (c *Child) Done() <-chan struct{} { return c.done }
@@ -156,7 +222,7 @@ func (c *Child) Done() <-chan struct{} { return c.done }
 // Wait returns how the child ended.
 func (c *Child) Wait() Status {
 	<-c.done
-	c.LetGo()
+	c.ClosePipe()
 	return c.status
 }
 

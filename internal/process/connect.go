@@ -25,7 +25,7 @@ import (
 // own doing, the error is ErrDied and Wait tells how.
 func (c *Child) Connect() (*grpc.ClientConn, error) {
 	run := &childRunner{child: c}
-	defer run.tidy()
+	defer run.cleanUp()
 	conn, err := c.connect(run)
 	switch {
 	case err == nil:
@@ -34,7 +34,7 @@ func (c *Child) Connect() (*grpc.ClientConn, error) {
 		c.exited(0, Status{})
 		return nil, err
 	}
-	c.Kill()
+	c.killGroup()
 	switch status := c.Wait(); {
 	case run.dir == "":
 		return nil, err
@@ -52,11 +52,13 @@ func (c *Child) connect(run *childRunner) (_ *grpc.ClientConn, err error) {
 	// A boss starts before its directory is made. If we were killed between the two,
 	// nobody else could remove that.
 	if c.spec.Role == Boss {
-		if run.greeting, err = c.start(nil); err != nil {
+		run.handshakePipe, err = c.start(nil)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if run.outer, err = makeSocketDir(c.spec.Pool); err != nil {
+	run.outer, err = makeSocketDir(c.spec.Pool)
+	if err != nil {
 		return nil, err
 	}
 	client := plugin.NewClient(&plugin.ClientConfig{
@@ -86,26 +88,26 @@ func (c *Child) connect(run *childRunner) (_ *grpc.ClientConn, err error) {
 // a frozen process. Closing the connection and the child's death free all that
 // go-plugin holds.
 type childRunner struct {
-	child     *Child
-	variables []string
-	greeting  *os.File
+	child         *Child
+	variables     []string
+	handshakePipe *os.File
 	// go-plugin makes a directory inside ours, and the handshake names a socket there.
 	outer, dir, socket string
 }
 
 func (r *childRunner) Start(context.Context) (err error) {
-	if r.greeting == nil {
-		r.greeting, err = r.child.start(r.variables)
+	if r.handshakePipe == nil {
+		r.handshakePipe, err = r.child.start(r.variables)
 	}
 	if err == nil {
-		r.child.brief(r.dir)
+		r.child.sendSettings(r.dir)
 	}
 	return err
 }
 
-func (r *childRunner) tidy() {
-	if r.greeting != nil {
-		_ = r.greeting.Close()
+func (r *childRunner) cleanUp() {
+	if r.handshakePipe != nil {
+		_ = r.handshakePipe.Close()
 	}
 	removeSocketDir(r.socket, r.dir, r.outer)
 }
@@ -120,7 +122,7 @@ func (r *childRunner) Kill(context.Context) error {
 	return nil
 }
 
-func (r *childRunner) Stdout() io.ReadCloser           { return r.greeting }
+func (r *childRunner) Stdout() io.ReadCloser           { return r.handshakePipe }
 func (r *childRunner) Stderr() io.ReadCloser           { return io.NopCloser(strings.NewReader("")) }
 func (r *childRunner) Name() string                    { return string(r.child.spec.Role) }
 func (r *childRunner) ID() string                      { return strconv.Itoa(r.child.PID()) }

@@ -31,7 +31,7 @@ func recentProcesses() map[int]usage {
 }
 
 // GroupExceeds reports whether a process group, with all below it, holds more than
-// limit bytes of memory.
+// limit bytes of memory that the system cannot reclaim.
 func GroupExceeds(leader int, limit int64) bool {
 	sizes := members(recentProcesses(), leader)
 	var resident, proportional int64
@@ -41,9 +41,10 @@ func GroupExceeds(leader int, limit int64) bool {
 	if resident <= limit {
 		return false
 	}
-	// That sum counts a shared page once for each process. The exact one is slow to take.
+	// That sum counts mapped files, and a shared page once for each process.
+	// The exact one is slow to take.
 	for pid, size := range sizes {
-		proportional += share(pid, size)
+		proportional += proportionalSize(pid, size)
 	}
 	return proportional > limit
 }

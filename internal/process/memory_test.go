@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestFamily(t *testing.T) {
+func TestMembersOfAGroup(t *testing.T) {
 	got := members(map[int]usage{
 		10: {1, 10, 1},  // the leader
 		11: {10, 11, 2}, // its child, in a group of its own

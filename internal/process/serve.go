@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +67,7 @@ func Serve(register func(*grpc.Server)) error {
 		for _, name := range pluginVariables {
 			_ = os.Unsetenv(name)
 		}
-		pipe := os.NewFile(handshakeFD, "handshake")
+		pipe := os.NewFile(uintptr(fds.handshake), "handshake")
 		_, err := fmt.Fprintf(pipe, "%d|%d|%s|%s|%s\n", plugin.CoreProtocolVersion, wire.Version, at.Addr.Network(), at.Addr, at.Protocol)
 		return errors.Join(err, pipe.Close())
 	}
@@ -76,7 +77,7 @@ func Serve(register func(*grpc.Server)) error {
 func Exit(err error) {
 	if role == Boss {
 		RemoveSockets(mark)
-	} else if ownSocketDir != "" {
+	} else if role == Worker && ownSocketDir != "" {
 		// The socket may be appearing at this moment, and then the first try fails.
 		for range 3 {
 			if os.RemoveAll(ownSocketDir) == nil {
@@ -86,7 +87,7 @@ func Exit(err error) {
 		_ = os.Remove(filepath.Dir(ownSocketDir))
 	}
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "bossworker %s: %v\n", role, err)
+		fmt.Fprintf(os.Stderr, "bossworker %s: %v\n", cmp.Or(role, Worker), err)
 		os.Exit(2)
 	}
 	os.Exit(0)

@@ -40,7 +40,7 @@ func makeSocketDir(pool Mark) (string, error) {
 // removeSocketDir removes what it can by name, since walking a directory takes
 // descriptors, and there may be none to spare.
 func removeSocketDir(socket, inner, dir string) {
-	if filepath.Dir(socket) == inner { // a guest may listen where it likes
+	if filepath.Dir(socket) == inner { // a foreign worker may listen where it likes
 		_ = os.Remove(socket)
 	}
 	_ = os.RemoveAll(inner)

@@ -52,13 +52,14 @@ var spawner = sync.OnceValue(func() chan<- func() {
 	return calls
 })
 
-// spawn starts a process, and has exited called when it has been reaped.
-func spawn(path string, argv []string, attr *syscall.ProcAttr, exited func(int, Status)) (pid int, err error) {
+// spawn starts the child's process, and has exited called when it has been reaped.
+func (c *Child) spawn(path string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
 	if role != Boss {
-		if pid, err = syscall.ForkExec(path, argv, attr); err == nil {
+		pid, err = syscall.ForkExec(path, argv, attr)
+		if err == nil {
 			go func() {
 				_, status, _ := wait(pid, 0)
-				exited(pid, status)
+				c.exited(pid, status)
 			}()
 		}
 		return pid, err
@@ -68,8 +69,10 @@ func spawn(path string, argv []string, attr *syscall.ProcAttr, exited func(int, 
 		defer close(done)
 		children.Lock()
 		defer children.Unlock()
-		if pid, err = syscall.ForkExec(path, argv, attr); err == nil {
-			children.exited[pid] = exited
+		setWorkerTag(c.spec.Pool, c.spec.Mark)
+		pid, err = syscall.ForkExec(path, argv, attr)
+		if err == nil {
+			children.exited[pid] = c.exited
 		}
 	}
 	<-done

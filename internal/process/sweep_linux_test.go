@@ -2,18 +2,21 @@ package process
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
 	"syscall"
 	"testing"
+
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 // In a container, a session that began outside has the number 0, as the kernel's has.
 func TestSweepInASessionWithoutANumber(t *testing.T) {
 	container := []string{"--user", "--map-root-user", "--pid", "--fork", "--mount-proc"}
 	if out, err := exec.Command("unshare", append(container, "true")...).CombinedOutput(); err != nil {
-		t.Skipf("no pid namespace can be made here: %v: %s", err, out)
+		testproc.Unavailable(t, fmt.Sprintf("no pid namespace can be made here: %v: %s", err, out))
 	}
 	out, err := exec.Command("unshare", append(container, os.Args[0], "-test.run=KeepsReplacingItself", "-test.v")...).CombinedOutput()
 	if err != nil || !bytes.Contains(out, []byte("--- PASS")) {
@@ -30,7 +33,7 @@ func TestSweepFindsAProcessThatKeepsReplacingItself(t *testing.T) {
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)
 		}
-		Family{Mark: mark}.Sweep()
+		Tree{Mark: mark}.Kill()
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		if _ = cmd.Wait(); cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
 			t.Fatalf("the sweep missed it: %v", cmd.ProcessState)

@@ -17,6 +17,13 @@ const ResidentInterval = 100 * time.Millisecond
 
 func executable() (string, error) { return os.Executable() }
 
+func executableForOthers() string {
+	path, _ := os.Executable() // executable has succeeded
+	return path
+}
+
+func surviveParent() {}
+
 // Here ps shows the role in the arguments only.
 func rename(string) {}
 
@@ -26,17 +33,24 @@ func becomeSubreaper() error { return nil }
 
 func adopted(int) (pids []int, known bool) { return nil, false }
 
-// Marks cannot be read here, so a family is known by its sessions alone.
-func withMark(p suspect) suspect { return p }
+// Marks and tags cannot be read here, so a tree is known by its sessions alone.
+func withMark(p candidate) candidate { return p }
 
-func suspects() []suspect {
+func setWorkerTag(_, _ Mark) {}
+
+func setJobTag(Mark) (restore func()) { return func() {} }
+
+// KillWithUs does nothing here.
+func KillWithUs(int) (spare func()) { return func() {} }
+
+func candidates() []candidate {
 	const zombie = 5
 	table, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
-	var found []suspect
+	var found []candidate
 	for i := range table {
 		pid := int(table[i].Proc.P_pid)
 		if session, err := unix.Getsid(pid); err == nil && pid != os.Getpid() && table[i].Proc.P_stat != zombie {
-			found = append(found, suspect{pid: pid, session: session})
+			found = append(found, candidate{pid: pid, parent: int(table[i].Eproc.Ppid), session: session})
 		}
 	}
 	return found
@@ -65,4 +79,4 @@ func readProcesses() map[int]usage {
 	return processes
 }
 
-func share(_ int, resident int64) int64 { return resident }
+func proportionalSize(_ int, resident int64) int64 { return resident }

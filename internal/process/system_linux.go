@@ -22,6 +22,16 @@ var executable = sync.OnceValues(func() (string, error) {
 	return "/proc/self/exe", nil
 })
 
+// executableForOthers returns a path by which another process can run this binary.
+// The file's own name is best, since a sandbox may hide this process.
+func executableForOthers() string {
+	running := fmt.Sprintf("/proc/%d/exe", os.Getpid())
+	if path, err := os.Readlink(running); err == nil && !strings.HasSuffix(path, " (deleted)") {
+		return path
+	}
+	return running
+}
+
 // rename sets the name that ps shows, which would be "exe". It must run on the
 // main thread.
 func rename(name string) {
@@ -32,11 +42,15 @@ func rename(name string) {
 
 func attributes(child Role) *syscall.SysProcAttr {
 	if child == Boss {
-		// A boss must be awake to see its lifeline end, and alive to clean up.
+		// A boss must be awake to see its pipe close, and alive to clean up.
 		return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGCONT}
 	}
 	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 }
+
+// surviveParent replaces the SIGKILL that a worker is due at its parent's death,
+// now that it watches its pipe and can clean up first. It must run on the main thread.
+func surviveParent() { _ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(syscall.SIGCONT), 0, 0, 0) }
 
 func becomeSubreaper() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 

@@ -57,9 +57,9 @@ var ownStart = sync.OnceValue(func() int {
 	return 0
 })
 
-// suspects returns the live processes that are no older than this one. It lists
+// candidates returns the live processes that are no older than this one. It lists
 // them a second time, for the child of one that forked and exited meanwhile.
-func suspects() []suspect {
+func candidates() []candidate {
 	seen := map[int]bool{os.Getpid(): true}
 	return append(unseen(seen), unseen(seen)...)
 }
@@ -74,12 +74,12 @@ func everyPID() (pids []int, err error) {
 	return pids, err
 }
 
-func unseen(seen map[int]bool) []suspect {
+func unseen(seen map[int]bool) []candidate {
 	pids, err := everyPID()
 	if scarce(err) {
-		return []suspect{{unread: true}}
+		return []candidate{{unread: true}}
 	}
-	var found []suspect
+	var found []candidate
 	for _, pid := range pids {
 		if seen[pid] {
 			continue
@@ -87,26 +87,29 @@ func unseen(seen map[int]bool) []suspect {
 		seen[pid] = true
 		s, err := readStat(pid)
 		if scarce(err) {
-			return append(found, suspect{unread: true})
+			return append(found, candidate{unread: true})
 		}
 		if err != nil || s.number(startField) < ownStart() {
 			continue
 		}
 		kernel, dead := s.number(flagsField)&kernelThread != 0, s[stateField] == "Z" && s.number(threadsField) <= 1
 		if !kernel && !dead {
-			found = append(found, withMark(suspect{pid: pid, session: s.number(sessionField)}))
+			found = append(found, withMark(candidate{pid: pid, parent: s.number(parentField), session: s.number(sessionField)}))
 		}
 	}
 	return found
 }
 
-func withMark(p suspect) suspect {
+func withMark(p candidate) candidate {
 	environment, err := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/environ")
 	p.unread = scarce(err)
 	for entry := range bytes.SplitSeq(environment, []byte{0}) {
 		if value, ok := bytes.CutPrefix(entry, []byte(markVariable+"=")); ok {
 			p.mark = Mark(value)
 		}
+	}
+	if p.mark == "" {
+		p.tag = readTag(p.pid)
 	}
 	// An exec ends the reading early, or leaves nothing to read yet.
 	if err == nil && (p.mark == "" || environment[len(environment)-1] != 0) {

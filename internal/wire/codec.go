@@ -32,7 +32,7 @@ func payloadsOf(m proto.Message) *[][]byte {
 }
 
 // passThrough writes ordinary protobuf, but lends large payloads to gRPC instead
-// of copying them, and lets received payloads point into their message.
+// of copying them, and lets a large received one point into its message.
 type passThrough struct{}
 
 func (passThrough) Name() string { return "proto" }
@@ -67,15 +67,20 @@ func (passThrough) Unmarshal(data mem.BufferSlice, v any) error {
 	if !ok {
 		return fmt.Errorf("%T is not a protobuf message", v)
 	}
-	pieces := make([][]byte, len(data))
-	for i, buffer := range data {
-		pieces[i] = buffer.ReadOnlyData()
-	}
-	rest := bytes.Join(pieces, nil) // unlike Materialize, it does not clear the memory first
 	field := payloadsOf(m)
 	if field == nil {
-		return proto.Unmarshal(rest, m)
+		return proto.Unmarshal(join(data), m)
 	}
+	// Keeping a payload must not keep the rest of its message in memory, so each
+	// gets an allocation of its own, unless it is most of the message anyway.
+	var rest []byte
+	borrowed := len(data) == 1
+	if borrowed {
+		rest = data[0].ReadOnlyData()
+	} else {
+		rest = join(data)
+	}
+	whole := len(rest)
 	// Payloads come last, so the other fields normally stay where they are.
 	head := rest[:0]
 	var payloads [][]byte
@@ -86,6 +91,9 @@ func (passThrough) Unmarshal(data mem.BufferSlice, v any) error {
 			return protowire.ParseError(size)
 		case number == payloadsField && kind == protowire.BytesType:
 			p, _ := protowire.ConsumeBytes(rest[protowire.SizeTag(number):])
+			if borrowed || len(p) < whole/4*3 {
+				p = bytes.Clone(p)
+			}
 			payloads = append(payloads, p[:len(p):len(p)])
 			head = head[:len(head):len(head)]
 		case payloads == nil:
@@ -98,6 +106,15 @@ func (passThrough) Unmarshal(data mem.BufferSlice, v any) error {
 	err := proto.Unmarshal(head, m)
 	*field = payloads
 	return err
+}
+
+// join is Materialize, without clearing the memory first.
+func join(data mem.BufferSlice) []byte {
+	pieces := make([][]byte, len(data))
+	for i, buffer := range data {
+		pieces[i] = buffer.ReadOnlyData()
+	}
+	return bytes.Join(pieces, nil)
 }
 
 // lend wraps a payload for gRPC. A client's own payloads belong to their message,

@@ -35,5 +35,5 @@ func tune(conn net.Conn) net.Conn {
 	}
 	// The kernel grants what it can. More room means fewer turns for a large payload.
 	_ = socket.SetWriteBuffer(2 << 20)
-	return quicken(socket)
+	return newRawSocket(socket)
 }

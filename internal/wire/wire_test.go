@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"slices"
 	"syscall"
 	"testing"
@@ -123,5 +124,28 @@ func TestClosingASocketEndsItsReadAndWrite(t *testing.T) {
 	}
 	if err := conns[0].Close(); err != nil || <-ended == nil || <-ended == nil {
 		t.Errorf("a call succeeded on a closed socket (%v)", err)
+	}
+}
+
+func TestSmallPayloadDoesNotKeepItsMessageInMemory(t *testing.T) {
+	encoded, err := proto.Marshal(&pb.SessionResponse{Payloads: [][]byte{{1}, {}, make([]byte, 60_000)}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var kept [][]byte
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	for range 1000 {
+		m := new(pb.SessionResponse)
+		if err := (passThrough{}).Unmarshal(mem.BufferSlice{mem.SliceBuffer(encoded[:100]), mem.SliceBuffer(encoded[100:])}, m); err != nil {
+			t.Fatal(err)
+		}
+		kept = append(kept, m.Payloads[0], m.Payloads[1])
+	}
+	runtime.GC()
+	runtime.ReadMemStats(&after)
+	if grown := int64(after.HeapAlloc - before.HeapAlloc); grown > 1<<20 {
+		t.Errorf("%d payloads of a byte or none keep %d bytes", len(kept), grown)
 	}
 }

@@ -29,7 +29,7 @@ func contained(t *testing.T, name, setup string, more uintptr) *app {
 	trial := exec.Command("sh", "-ec", "mount -t tmpfs none tmp\n"+setup)
 	trial.Dir, trial.SysProcAttr, a.SysProcAttr = a.Dir, attributes, attributes
 	if out, err := trial.CombinedOutput(); err != nil {
-		t.Skipf("this system gives no such namespace: %v: %s", err, out)
+		testproc.Unavailable(t, fmt.Sprintf("this system gives no such namespace: %v: %s", err, out))
 	}
 	return a
 }

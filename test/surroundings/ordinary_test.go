@@ -154,3 +154,30 @@ func TestTwoPoolsShareNoFate(t *testing.T) {
 		}
 	}
 }
+
+func TestJobsHaveTheCallersDescriptors(t *testing.T) {
+	both(t, func(t *testing.T, name string) {
+		a := newApp(t, name, "echo in >in; exec 3>three 4<in 7>seven").start()
+		if got := a.ask("echo 3 >&3; echo 7 >&7; cat three seven - <&4 | xargs"); got != "3 7 in" {
+			t.Errorf("descriptors 3, 7 and 4 gave %q", got)
+		}
+		if got := a.ask("for fd in 5 6 8 9; do (true >&$fd) 2>/dev/null && printf $fd; done; echo ."); got != "." {
+			t.Errorf("the job also has descriptors %s", got)
+		}
+		a.succeeds()
+	})
+}
+
+func TestJobsShareTheJobserverOfMake(t *testing.T) {
+	testproc.Need(t, "make")
+	t.Parallel()
+	a := newApp(t, "run", "")
+	const makefile = "outer:\n\t+./app run -q make inner ::: -s\ninner:\n\techo $(MAKEFLAGS)\n"
+	must(t, os.WriteFile(a.path("Makefile"), []byte(makefile), 0o600))
+	cmd := exec.Command("make", "-s", "-j4")
+	cmd.Dir = a.Dir
+	out, err := cmd.CombinedOutput()
+	if err != nil || !strings.Contains(string(out), "--jobserver") || strings.Contains(string(out), "warning") {
+		t.Errorf("%v: %s", err, out)
+	}
+}

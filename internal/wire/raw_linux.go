@@ -18,7 +18,7 @@ import (
 	"github.com/bossworker/bossworker/internal/clock"
 )
 
-// A quickSocket is a unix socket that wakes fewer threads. Waking them, not moving
+// A rawSocket is a unix socket that wakes fewer threads. Waking them, not moving
 // bytes, is most of what a small message costs, and package net does it twice more
 // than is needed:
 //
@@ -31,7 +31,7 @@ import (
 // it never sleeps past a pending timer, and such calls are made only while one is.
 //
 // There may be one reader and one writer at a time, as there are under gRPC.
-type quickSocket struct {
+type rawSocket struct {
 	net.Conn // closed; it still knows the addresses
 	fd       int
 	set      *os.File
@@ -47,8 +47,8 @@ type quickSocket struct {
 }
 
 const (
-	spell     = 5 * time.Millisecond
-	busyReads = 4 // in twice that time
+	busyWindow = 5 * time.Millisecond
+	busyReads  = 4 // in twice that time
 )
 
 // A transfer is a read or a write under way. It is kept here, and its callback is
@@ -59,9 +59,9 @@ type transfer struct {
 	err    error
 }
 
-// quicken takes over a socket, unless descriptors are too scarce for that.
-func quicken(socket *net.UnixConn) net.Conn {
-	s := &quickSocket{Conn: socket}
+// newRawSocket takes over a socket, unless descriptors are too scarce for that.
+func newRawSocket(socket *net.UnixConn) net.Conn {
+	s := &rawSocket{Conn: socket}
 	raw, err := socket.SyscallConn()
 	if err == nil {
 		err = errors.Join(raw.Control(func(fd uintptr) { s.fd, err = duplicate(int(fd)) }), err)
@@ -74,10 +74,11 @@ func quicken(socket *net.UnixConn) net.Conn {
 		return socket
 	}
 	_ = socket.Close()
-	_ = unix.EpollCtl(everySocket(), unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{Events: unix.EPOLLIN})
+	_ = unix.EpollCtl(allSockets(), unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{Events: unix.EPOLLIN})
 	s.read = func(uintptr) bool { return s.try(unix.SYS_RECVFROM, &s.reader) }
 	s.write = func(uintptr) {
-		if s.try(unix.SYS_SENDTO, &s.writer); s.writer.err == nil && s.writer.n < len(s.writer.buffer) {
+		s.try(unix.SYS_SENDTO, &s.writer)
+		if s.writer.err == nil && s.writer.n < len(s.writer.buffer) {
 			s.writeRest(&s.writer)
 		}
 	}
@@ -86,7 +87,7 @@ func quicken(socket *net.UnixConn) net.Conn {
 
 func duplicate(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }
 
-func (s *quickSocket) watch() error {
+func (s *rawSocket) watch() error {
 	set, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return err
@@ -95,14 +96,15 @@ func (s *quickSocket) watch() error {
 	s.set = os.NewFile(uintptr(set), "epoll")
 	s.raw, _ = s.set.SyscallConn()
 	// This fails if the runtime could not take the set into its own.
-	if err = errors.Join(err, s.set.SetDeadline(time.Time{})); err != nil {
+	err = errors.Join(err, s.set.SetDeadline(time.Time{}))
+	if err != nil {
 		_ = s.set.Close()
 	}
 	return err
 }
 
 // try makes one system call, and reports whether the socket was ready for it.
-func (s *quickSocket) try(trap uintptr, t *transfer) bool {
+func (s *rawSocket) try(trap uintptr, t *transfer) bool {
 	var n uintptr
 	var errno syscall.Errno
 	data, size := unsafe.SliceData(t.buffer), uintptr(len(t.buffer))
@@ -122,7 +124,7 @@ func (s *quickSocket) try(trap uintptr, t *transfer) bool {
 	return true
 }
 
-func (s *quickSocket) Read(p []byte) (int, error) {
+func (s *rawSocket) Read(p []byte) (int, error) {
 	s.count()
 	s.reader = transfer{buffer: p}
 	if err := s.raw.Read(s.read); err != nil {
@@ -134,22 +136,23 @@ func (s *quickSocket) Read(p []byte) (int, error) {
 	return s.reader.n, s.reader.err
 }
 
-// count begins a busy spell when reads come often enough.
-func (s *quickSocket) count() {
-	if s.reads++; s.busy.Load() || s.reads < busyReads {
+// count begins a busy window when reads come often enough.
+func (s *rawSocket) count() {
+	s.reads++
+	if s.busy.Load() || s.reads < busyReads {
 		return
 	}
 	now := clock.Now()
-	if now-s.since < 2*spell {
+	if now-s.since < 2*busyWindow {
 		s.busy.Store(true)
-		time.AfterFunc(spell, func() { s.busy.Store(false) })
+		time.AfterFunc(busyWindow, func() { s.busy.Store(false) })
 		// This ordinary call wakes the monitor, which then sees the timer.
 		_, _, _ = syscall.Syscall(unix.SYS_GETPID, 0, 0, 0)
 	}
 	s.reads, s.since = 0, now
 }
 
-func (s *quickSocket) Write(p []byte) (int, error) {
+func (s *rawSocket) Write(p []byte) (int, error) {
 	s.writer = transfer{buffer: p}
 	if err := s.raw.Control(s.write); err != nil {
 		return 0, err
@@ -159,7 +162,7 @@ func (s *quickSocket) Write(p []byte) (int, error) {
 
 // writeRest lets the runtime wait for room, through a descriptor that lasts only
 // as long as that.
-func (s *quickSocket) writeRest(t *transfer) {
+func (s *rawSocket) writeRest(t *transfer) {
 	fd, err := duplicate(s.fd)
 	if err != nil {
 		s.pollRest(t)
@@ -173,7 +176,7 @@ func (s *quickSocket) writeRest(t *transfer) {
 
 // pollRest is writeRest for a process that has no descriptor to spare. It waits on
 // a thread instead.
-func (s *quickSocket) pollRest(t *transfer) {
+func (s *rawSocket) pollRest(t *transfer) {
 	for t.err == nil && t.n < len(t.buffer) {
 		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}, -1) // the write finds what is wrong
 		rest := transfer{buffer: t.buffer[t.n:]}
@@ -182,7 +185,7 @@ func (s *quickSocket) pollRest(t *transfer) {
 	}
 }
 
-func (s *quickSocket) Close() error {
+func (s *rawSocket) Close() error {
 	err := net.ErrClosed
 	s.closing.Do(func() {
 		_ = unix.Shutdown(s.fd, unix.SHUT_RDWR) // ends a writeRest
@@ -193,6 +196,6 @@ func (s *quickSocket) Close() error {
 
 // Only reads heed a deadline. gRPC bounds its writes by closing the socket.
 
-func (s *quickSocket) SetDeadline(t time.Time) error     { return s.set.SetReadDeadline(t) }
-func (s *quickSocket) SetReadDeadline(t time.Time) error { return s.set.SetReadDeadline(t) }
-func (s *quickSocket) SetWriteDeadline(time.Time) error  { return nil }
+func (s *rawSocket) SetDeadline(t time.Time) error     { return s.set.SetReadDeadline(t) }
+func (s *rawSocket) SetReadDeadline(t time.Time) error { return s.set.SetReadDeadline(t) }
+func (s *rawSocket) SetWriteDeadline(time.Time) error  { return nil }

@@ -1,0 +1,81 @@
+package process
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// closedFD in syscall.ProcAttr.Files leaves that number closed in the child.
+const closedFD = ^uintptr(0)
+
+// privateFDs are the numbers of the descriptors that a parent gives to its child.
+// They are the lowest that the application has not inherited itself, so that jobs
+// find the caller's descriptors, such as make's jobserver, where the caller put them.
+type privateFDs struct{ parent, handshake, ledger, arena int }
+
+const fdsFormat = "%d,%d,%d,%d"
+
+func (f privateFDs) variable() string {
+	return fdsVariable + "=" + fmt.Sprintf(fdsFormat, f.parent, f.handshake, f.ledger, f.arena)
+}
+
+// ownFDs reads this child's numbers from the environment. Without the variable
+// they are those of version 1 of the worker protocol, which has no arena.
+func ownFDs() privateFDs {
+	f := privateFDs{parent: 3, handshake: 4, ledger: 5, arena: -1}
+	_, _ = fmt.Sscanf(os.Getenv(fdsVariable), fdsFormat, &f.parent, &f.handshake, &f.ledger, &f.arena)
+	return f
+}
+
+// A fileTable is a child's descriptors, by their numbers there.
+type fileTable []uintptr
+
+// add puts a file at the lowest free number and returns that, or -1 for no file.
+func (t *fileTable) add(file *os.File) int {
+	if file == nil {
+		return -1
+	}
+	number := slices.Index(*t, closedFD)
+	if number < 0 {
+		number = len(*t)
+		*t = append(*t, closedFD)
+	}
+	(*t)[number] = file.Fd()
+	return number
+}
+
+// inheritable returns the descriptors from 3 up that an exec would keep. They are
+// named explicitly to ForkExec, which otherwise may overwrite one while it moves
+// the others into place.
+func inheritable() fileTable {
+	var table fileTable
+	entries, _ := os.ReadDir("/dev/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		if fd < 3 || err != nil || flags&unix.FD_CLOEXEC != 0 {
+			continue
+		}
+		for len(table) <= fd-3 {
+			table = append(table, closedFD)
+		}
+		table[fd-3] = uintptr(fd)
+	}
+	return table
+}
+
+// inherited is inheritable as it was when this child started.
+var inherited fileTable
+
+// Files returns the descriptors for a new process: the three given, and then
+// those that the application inherited, at the same numbers.
+func Files(stdin, stdout, stderr uintptr) []uintptr {
+	if role == Application {
+		return append(fileTable{stdin, stdout, stderr}, inheritable()...)
+	}
+	return append(fileTable{stdin, stdout, stderr}, inherited...)
+}
