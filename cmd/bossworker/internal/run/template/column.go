@@ -20,9 +20,9 @@ func looksLikeName(before, name string) bool {
 }
 
 // column finds a heading as written or else in any case, with spaces, hyphens
-// and underscores alike. It returns -1 if there is none.
+// and underscores alike. It returns -1 if there is none, or name is a number.
 func column(headings []string, name string) int {
-	if strings.TrimSpace(name) != name || name == "" {
+	if strings.TrimSpace(name) != name || name == "" || position.MatchString(name) {
 		return -1
 	}
 	if i := slices.Index(headings, name); i >= 0 {
@@ -42,7 +42,7 @@ func (t *Template) checkUnique(i int) error {
 // NamesColumns reports whether the command seems to name any column, and whether
 // it names one of headings.
 func (c Config) NamesColumns(headings []string) (some, these bool) {
-	if !c.readsBraces() {
+	if c.Replace != "" {
 		return false, false
 	}
 	for _, word := range c.Words {

@@ -2,6 +2,7 @@ package template
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -11,60 +12,65 @@ import (
 
 // A place is where a placeholder stands in a shell line.
 type place struct {
-	quoting
+	quoting  quoting
 	argument *syntax.Word // the word to repeat for each value, if it may be
 	escaped  bool         // it follows a backslash
 	comment  bool
 }
 
-// locate finds the place of every mark, and checks the commands round them.
-func (l *line) locate() (err error) {
-	var ancestors []syntax.Node
-	syntax.Walk(l.file, func(node syntax.Node) bool {
-		if node == nil {
-			ancestors = ancestors[:len(ancestors)-1]
-			return true
-		}
-		ancestors = append(ancestors, node)
-		if err != nil {
-			return true
-		}
-		switch node := node.(type) {
-		case *syntax.Stmt:
-			err = l.checkStatement(node)
+// The shell expands {1..9} and ~name before parameters, so these would stay text.
+var (
+	rangeEnd = `(-?\w+|` + tokenPattern + `)`
+	tooEarly = regexp.MustCompile(`\{` + rangeEnd + `(\.\.` + rangeEnd + `){1,2}\}|^~` + tokenPattern)
+)
+
+// locate finds the place of every token.
+func (l *line) locate() error {
+	return walk(l.file, func(path []syntax.Node) error {
+		switch node := path[len(path)-1].(type) {
 		case *syntax.Comment:
-			for _, p, rest := l.cutMark(node.Text); p != nil; _, p, rest = l.cutMark(rest) {
+			for _, p, rest := l.template.cutToken(node.Text); p != nil; _, p, rest = l.template.cutToken(rest) {
 				l.places[p] = place{comment: true}
 			}
 		case *syntax.Lit:
-			err = l.locateIn(node.Value, ancestors)
+			return l.locateIn(node.Value, path)
 		case *syntax.SglQuoted:
-			err = l.locateIn(node.Value, ancestors)
+			return l.locateIn(node.Value, path)
 		}
-		return true
+		return nil
 	})
-	return err
 }
 
 func (l *line) locateIn(text string, ancestors []syntax.Node) error {
-	for before, p, rest := l.cutMark(text); p != nil; before, p, rest = l.cutMark(rest) {
+	t := l.template
+	for before, p, rest := t.cutToken(text); p != nil; before, p, rest = t.cutToken(rest) {
 		at, ok := placeOf(ancestors)
 		if !ok {
 			continue
 		}
-		if at.leave == "" || at.resume == "$'" {
+		bare := at.quoting.leave == "" && !at.quoting.unsplit
+		if early := tooEarly.FindString(text); bare && strings.Contains(early, tokenOpen) {
+			return fmt.Errorf("the shell expands %s before it has the input; use $(seq 1 {}) for a range, and getent passwd for a home directory", t.withPlaceholders(early))
+		}
+		if at.quoting.leave == "" || at.quoting.resume == "$'" {
 			at.escaped = (len(before)-len(strings.TrimRight(before, `\`)))%2 == 1
 		}
 		evaluation := evaluatedBy(ancestors)
-		if evaluation == quotedDocument || evaluation != nil && p.fromInput() {
-			return evaluation.refuse(p)
-		}
 		if evaluation == arithmetic {
-			at.unsplit = true
+			at.quoting.arithmetic = true
+			at.quoting.unsplit = at.quoting.leave == ""
+		}
+		if evaluation == arithmetic && strings.HasSuffix(before, "#") { // 10#{} allows 08
+			evaluation = basedNumber
+		}
+		if evaluation == quotedDocument || evaluation != nil && p.fromInput() {
+			if err := t.restrict(p, evaluation); err != nil {
+				return err
+			}
 		}
 		if at.argument != nil {
 			word, _ := unquote(at.argument.Parts, false)
-			l.noteIfAlone(word)
+			p.alone = t.wholeToken(word) == p
 		}
 		l.places[p] = at
 	}
@@ -77,27 +83,27 @@ func placeOf(ancestors []syntax.Node) (at place, ok bool) {
 	last := len(ancestors) - 1
 	switch parent := ancestors[last-1].(type) {
 	case *syntax.DblQuoted:
-		at.unsplit = true
+		at.quoting.unsplit = true
 	case *syntax.Word:
 		redirect, ok := ancestors[last-2].(*syntax.Redirect)
-		at.unsplit = ok && redirect.Hdoc == parent
+		at.quoting.unsplit = ok && redirect.Hdoc == parent
 	default:
 		return at, false
 	}
 	if single, ok := ancestors[last].(*syntax.SglQuoted); ok {
-		at.leave, at.resume = "'", "'"
+		at.quoting.leave, at.quoting.resume = "'", "'"
 		if single.Dollar {
-			at.resume = "$'"
+			at.quoting.resume = "$'"
 		}
 	}
 	for i, node := range ancestors[:last] {
 		switch node := node.(type) {
 		case *syntax.CmdSubst:
-			at.opaque = at.opaque || node.Backquotes
+			at.quoting.opaque = at.quoting.opaque || node.Backquotes
 		case *syntax.Redirect:
-			at.opaque = at.opaque || node.Hdoc != nil
+			at.quoting.opaque = at.quoting.opaque || node.Hdoc != nil
 		case *syntax.ParamExp:
-			at.opaque = true
+			at.quoting.opaque = true
 		case *syntax.Stmt:
 			at.argument = nil
 		case *syntax.CallExpr, *syntax.WordIter, *syntax.ArrayElem:
@@ -122,25 +128,25 @@ func holdsCommand(word *syntax.Word) (found bool) {
 // the stretches between them.
 func (l *line) cut() error {
 	bounds := []int{0, len(l.source)}
-	for _, p := range l.placeholders {
+	for _, p := range l.template.placeholders {
 		at, ok := l.places[p]
 		switch {
 		case !ok:
 			return fmt.Errorf("%s stands where the shell expands nothing; use it in an argument", p.source)
 		case at.argument != nil:
 			bounds = append(bounds, int(at.argument.Pos().Offset()), int(at.argument.End().Offset()))
-		case !at.comment && l.Rows > 1 && p.fromInput() && (p.kind != nthValue || p.index >= l.Width):
+		case !at.comment && l.template.Rows > 1 && p.fromInput() && (p.kind != nthValue || p.index >= l.template.Width || p.index < -l.template.Width):
 			return fmt.Errorf("under -n the number of inputs varies, so %s can stand only in a plain argument, or in a list such as: for f in {}; do ...; done", p.source)
 		}
 	}
 	slices.Sort(bounds)
 	bounds = slices.Compact(bounds)
 	for i, end := range bounds[1:] {
-		pieces := l.newPart(l.source[bounds[i]:end])
+		pieces := l.template.newPart(l.source[bounds[i]:end])
 		for j := range pieces {
 			l.fit(&pieces[j])
 		}
-		l.parts = append(l.parts, pieces)
+		l.template.parts = append(l.template.parts, pieces)
 	}
 	return nil
 }
@@ -152,7 +158,7 @@ func (l *line) fit(p *piece) {
 		return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r)
 	}), "$")
 	switch {
-	case at.comment, at.escaped && !at.unsplit && at.leave == "": // \{} is how a shell line says {}
+	case at.comment, at.escaped && !at.quoting.unsplit && at.quoting.leave == "": // \{} is how a shell line says {}
 		p.text, p.placeholder = p.text+p.placeholder.source, nil
 	case at.escaped: // in quotes that backslash was text, and must not escape what we write
 		p.text += `\`

@@ -2,6 +2,7 @@ package template
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -23,12 +24,11 @@ const (
 type placeholder struct {
 	source string // as it was typed
 	kind   kind
-	index  int
+	index  int // from 0; for {-1}, from the end
 	modify func(string) string
 
-	alone       bool // it is a whole word, so each value can be an argument
-	remote      bool // ssh hands it to a shell on another host
-	destination bool // it begins the name of that host
+	alone        bool // it is a whole word, so each value can be an argument
+	restrictions []restriction
 }
 
 // fromInput tells text that anyone may have written from numbers of our own.
@@ -44,14 +44,19 @@ func (p *placeholder) values(seq int, rows [][]string) []string {
 	case slot:
 		return []string{command.SlotMark}
 	case nthValue:
-		if width := len(rows[0]); p.index/width < len(rows) {
-			values = append(values, p.modify(rows[p.index/width][p.index%width]))
+		width, index := len(rows[0]), p.index
+		if index < 0 {
+			index += width * len(rows)
+		}
+		if index >= 0 && index/width < len(rows) {
+			values = append(values, p.modify(rows[index/width][index%width]))
 		}
 	case namedColumn:
 		for _, row := range rows {
 			values = append(values, p.modify(row[p.index]))
 		}
 	case everyValue:
+		values = make([]string, 0, len(rows))
 		for _, row := range rows {
 			first := len(values)
 			for _, cell := range row {
@@ -65,29 +70,46 @@ func (p *placeholder) values(seq int, rows [][]string) []string {
 	return values
 }
 
-// While a command is parsed, each placeholder is a mark: its number between two
-// Unicode noncharacters, which a shell parser takes as part of a word.
-const markOpen, markClose = "\ufdd0", "\ufdd1"
+// While a command is parsed, each placeholder is a token: its number between two
+// Unicode noncharacters, which a shell parser takes as part of a word. A third
+// precedes the number if the placeholder can have several values.
+const tokenOpen, tokenClose, severalValues = "\ufdd0", "\ufdd1", "\ufdd2"
 
-func (t *Template) newMark(p *placeholder) string {
+func (t *Template) newToken(p *placeholder) string {
 	t.placeholders = append(t.placeholders, p)
-	return markOpen + strconv.Itoa(len(t.placeholders)-1) + markClose
+	several := p.kind == everyValue && t.Width > 1 || (p.kind == everyValue || p.kind == namedColumn) && t.Rows > 1
+	return tokenOpen + when(several, severalValues) + strconv.Itoa(len(t.placeholders)-1) + tokenClose
 }
 
-// cutMark splits s round its first mark; p is nil if it has none.
-func (t *Template) cutMark(s string) (before string, p *placeholder, after string) {
-	before, rest, _ := strings.Cut(s, markOpen)
-	number, after, _ := strings.Cut(rest, markClose)
-	if n, err := strconv.Atoi(number); err == nil {
+// cutToken splits s round its first token; p is nil if it has none.
+func (t *Template) cutToken(s string) (before string, p *placeholder, after string) {
+	before, rest, _ := strings.Cut(s, tokenOpen)
+	number, after, _ := strings.Cut(rest, tokenClose)
+	if n, err := strconv.Atoi(strings.TrimPrefix(number, severalValues)); err == nil && uint(n) < uint(len(t.placeholders)) {
 		return before, t.placeholders[n], after
 	}
 	return s, nil, ""
 }
 
+// wholeToken returns the placeholder that is all of word, or nil.
+func (t *Template) wholeToken(word string) *placeholder {
+	before, p, after := t.cutToken(word)
+	return when(before+after == "", p)
+}
+
+// withPlaceholders turns the tokens in s back into what was typed.
+func (t *Template) withPlaceholders(s string) string {
+	before, p, after := t.cutToken(s)
+	if p == nil {
+		return s
+	}
+	return before + p.source + t.withPlaceholders(after)
+}
+
 // inputsIn returns the placeholders in words that stand for input.
 func (t *Template) inputsIn(words ...string) (found []*placeholder) {
 	for _, word := range words {
-		for _, p, rest := t.cutMark(word); p != nil; _, p, rest = t.cutMark(rest) {
+		for _, p, rest := t.cutToken(word); p != nil; _, p, rest = t.cutToken(rest) {
 			if p.fromInput() {
 				found = append(found, p)
 			}
@@ -96,33 +118,35 @@ func (t *Template) inputsIn(words ...string) (found []*placeholder) {
 	return found
 }
 
-// mark replaces the placeholders of word by marks.
-func (t *Template) mark(word string) (string, error) {
-	if strings.ContainsAny(word, markOpen+markClose) {
-		return "", fmt.Errorf("the command holds the noncharacter %+q or %+q", markOpen, markClose)
+// tokenize replaces the placeholders of word by tokens.
+func (t *Template) tokenize(word string) (string, error) {
+	if strings.ContainsAny(word, tokenOpen+tokenClose+severalValues) {
+		return "", fmt.Errorf("the command holds a noncharacter from %+q to %+q", tokenOpen, severalValues)
 	}
-	var marked strings.Builder
+	var tokenized strings.Builder
 	for i := 0; i < len(word); {
 		p, err := t.placeholderAt(word[:i], word[i:])
 		switch {
 		case err != nil:
 			return "", err
+		case p != nil && p.fromInput() && t.Width == 0:
+			return "", fmt.Errorf("%s stands for nothing here, since each job has its input on stdin; %s", p.source, bracesAdvice)
 		case p != nil:
-			marked.WriteString(t.newMark(p))
+			tokenized.WriteString(t.newToken(p))
 			i += len(p.source)
 		default:
-			marked.WriteByte(word[i])
+			tokenized.WriteByte(word[i])
 			i++
 		}
 	}
-	return marked.String(), nil
+	return tokenized.String(), nil
 }
 
 func (t *Template) placeholderAt(before, s string) (*placeholder, error) {
 	if strings.HasSuffix(before, "$") { // ${1} is the shell's
 		return nil, nil
 	}
-	if !t.readsBraces() {
+	if t.Replace != "" {
 		if strings.HasPrefix(s, t.Replace) {
 			return wholeInput(t.Replace), nil
 		}
@@ -139,6 +163,9 @@ func (t *Template) placeholderAt(before, s string) (*placeholder, error) {
 	case "%":
 		return &placeholder{source: source, kind: slot}, nil
 	}
+	if p, err := t.positionAt(before, source); p != nil || err != nil {
+		return p, err
+	}
 	if i := column(t.Columns, name); i >= 0 { // a heading may itself end in "." or "/"
 		p := wholeInput(source)
 		p.kind, p.index = namedColumn, i
@@ -146,24 +173,42 @@ func (t *Template) placeholderAt(before, s string) (*placeholder, error) {
 	}
 	p := &placeholder{source: source}
 	name, p.modify = cutModifier(name)
-	n, notNumber := strconv.ParseUint(name, 10, 31)
 	switch i := column(t.Columns, name); {
 	case name == "":
 		return p, nil
 	case i >= 0:
 		p.kind, p.index = namedColumn, i
 		return p, t.checkUnique(i)
-	case notNumber == nil && n > 0 && int(n) <= t.Width*max(t.Rows, 1):
-		p.kind, p.index = nthValue, int(n)-1
-		return p, nil
-	case notNumber == nil && n > 0 && (before == "" || strings.ContainsAny(before[len(before)-1:], " \t\n'\"/=")):
-		// After anything else it is likely a regular expression's a{2}.
-		return nil, fmt.Errorf("the command has %s, but a job has only %d of them; %s", source, t.Width*t.Rows, bracesAdvice)
 	case t.Columns != nil && looksLikeName(before, name):
 		return nil, fmt.Errorf("no column is called %s; the columns are %s; %s", source, text.Clip(strings.Join(t.Columns, ", "), 500), bracesAdvice)
 	}
 	return nil, nil
 }
+
+// positionAt reads {2} or {-1/.}. A number is a position even if a column has it
+// for a heading.
+func (t *Template) positionAt(before, source string) (*placeholder, error) {
+	number, modify := cutModifier(source[1 : len(source)-1])
+	number = strings.TrimRight(number, " ") // GNU parallel allows {2 .}
+	if !position.MatchString(number) {
+		return nil, nil
+	}
+	n, _ := strconv.Atoi(number)
+	switch most := t.Width * max(t.Rows, 1); {
+	case n < 0 && strings.HasSuffix(before, "@"): // git's @{-1}
+		return nil, nil
+	case n > 0 && n <= most:
+		return &placeholder{source: source, kind: nthValue, index: n - 1, modify: modify}, nil
+	case n < 0 && -n <= most:
+		return &placeholder{source: source, kind: nthValue, index: n, modify: modify}, nil
+	case before == "" || strings.ContainsAny(before[len(before)-1:], " \t\n'\"/="):
+		// After anything else it is likely a regular expression's a{2}.
+		return nil, fmt.Errorf("the command has %s, but a job has only %d of them; %s", source, most, bracesAdvice)
+	}
+	return nil, nil
+}
+
+var position = regexp.MustCompile(`^-?0*[1-9]\d{0,8}$`)
 
 const bracesAdvice = "to keep braces as text, choose another placeholder with -I"
 

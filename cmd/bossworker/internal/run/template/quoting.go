@@ -18,6 +18,18 @@ type quoting struct {
 	opaque bool
 	// afterName is true straight after $name, which such a value would lengthen.
 	afterName bool
+	// arithmetic is true where a minus sign written out could join what precedes it.
+	arithmetic bool
+	// doubleBackslashes is true in the arguments of an echo that reads escapes.
+	doubleBackslashes bool
+}
+
+// protect returns what the command must get for value to come out.
+func (q quoting) protect(value string) string {
+	if q.doubleBackslashes {
+		return strings.ReplaceAll(value, `\`, `\\`)
+	}
+	return value
 }
 
 // reference returns code that gives the variable's value as text.
@@ -31,7 +43,7 @@ func (q quoting) reference(name string) string {
 // literal returns code that gives value as text, for people to read.
 func (q quoting) literal(value string) (code string, ok bool) {
 	switch {
-	case q.afterName:
+	case q.afterName, q.arithmetic && strings.HasPrefix(value, "-"):
 		return "", false
 	case inert(value):
 		return value, true
@@ -57,6 +69,15 @@ func quote(s string) string {
 		return s
 	}
 	return text.Quote(s)
+}
+
+// quoteAll is Join with every word in quotes, so that none is a keyword.
+func quoteAll(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = text.Quote(word)
+	}
+	return strings.Join(quoted, " ")
 }
 
 // Join returns words as a line for a shell.

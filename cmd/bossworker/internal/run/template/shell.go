@@ -2,22 +2,22 @@ package template
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"path"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// line is a shell line with marks for its placeholders, and what has been
+// line is a shell line with tokens for its placeholders, and what has been
 // learnt of where they stand.
 type line struct {
-	*Template
-	source string
-	file   *syntax.File
-	places map[*placeholder]place
+	template *Template
+	source   string
+	file     *syntax.File
+	places   map[*placeholder]place
 }
 
 func (t *Template) parseLine(source string) error {
@@ -26,12 +26,20 @@ func (t *Template) parseLine(source string) error {
 		return err
 	}
 	if words, ok := l.plain(); ok {
-		return t.useWords(words)
+		t.useWords(words)
+		return t.restrictInputs(l.file)
+	}
+	t.script = true
+	if t.shell, err = chooseShell(t.Shell, l.source, l.file); err != nil {
+		return err
 	}
 	if err := l.locate(); err != nil {
 		return err
 	}
-	t.script = true
+	if err := t.restrictInputs(l.file); err != nil {
+		return err
+	}
+	l.protectFromEcho()
 	return l.cut()
 }
 
@@ -39,8 +47,9 @@ func (t *Template) parseLine(source string) error {
 // argument. After "done", ";" or "#" there is no such place, and it gets none.
 func (t *Template) parseAppending(source string) (*line, error) {
 	if t.appends() {
-		mark := t.newMark(wholeInput("{}"))
-		if l, err := t.parse(strings.TrimRight(source, " \t\n") + " " + mark); err == nil && l.endsInArgument(mark) {
+		token := t.newToken(wholeInput("{}"))
+		l, err := t.parse(strings.TrimRight(source, " \t\n") + " " + token)
+		if err == nil && l.endsInArgument(token) {
 			return l, nil
 		}
 		t.placeholders = nil
@@ -49,11 +58,24 @@ func (t *Template) parseAppending(source string) (*line, error) {
 }
 
 func (t *Template) parse(source string) (*line, error) {
-	// /bin/sh is often bash, whose grammar also has the most places that evaluate.
-	language := syntax.LangBash
-	if path.Base(t.Shell) == "zsh" {
-		language = syntax.LangZsh
+	file, err := parseScript(source, t.Shell)
+	if err != nil {
+		_, problem, _ := strings.Cut(err.Error(), " ") // its position counts our tokens
+		return nil, fmt.Errorf("the command is not a valid shell line: %s", t.withPlaceholders(problem))
 	}
+	return &line{template: t, source: source, file: file, places: map[*placeholder]place{}}, nil
+}
+
+// parseScript reads all shells but zsh as bash. /bin/sh is often bash, whose
+// grammar also has the most places that evaluate.
+func parseScript(source, shell string) (*syntax.File, error) {
+	if path.Base(shell) == "zsh" {
+		return parseAs(source, syntax.LangZsh)
+	}
+	return parseAs(source, syntax.LangBash)
+}
+
+func parseAs(source string, language syntax.LangVariant) (*syntax.File, error) {
 	// The parser wants UTF-8. The line itself is cut from source, by offsets.
 	valid := []byte(source)
 	for i, r := range source {
@@ -61,39 +83,29 @@ func (t *Template) parse(source string) (*line, error) {
 			valid[i] = '?'
 		}
 	}
-	file, err := syntax.NewParser(syntax.Variant(language), syntax.KeepComments(true)).Parse(strings.NewReader(string(valid)), "")
-	if err != nil {
-		_, problem, _ := strings.Cut(err.Error(), " ") // its position counts our marks
-		return nil, fmt.Errorf("the command is not a valid shell line: %s", t.unmark(problem))
-	}
-	return &line{Template: t, source: source, file: file, places: map[*placeholder]place{}}, nil
+	return syntax.NewParser(syntax.Variant(language), syntax.KeepComments(true)).Parse(strings.NewReader(string(valid)), "")
 }
 
-func (t *Template) unmark(s string) string {
-	before, p, after := t.cutMark(s)
-	if p == nil {
-		return s
-	}
-	return before + p.source + t.unmark(after)
-}
-
-func (l *line) endsInArgument(mark string) (found bool) {
-	syntax.Walk(l.file, func(node syntax.Node) bool {
+func (l *line) endsInArgument(token string) bool {
+	for node := range syntax.Preorder(l.file) {
 		switch node := node.(type) {
 		case *syntax.CallExpr:
-			found = found || len(node.Args) > 1 && node.Args[len(node.Args)-1].Lit() == mark
+			if len(node.Args) > 1 && node.Args[len(node.Args)-1].Lit() == token {
+				return true
+			}
 		case *syntax.Redirect:
-			found = found || node.Word.Lit() == mark
+			if node.Word.Lit() == token {
+				return true
+			}
 		}
-		return true
-	})
-	return found
+	}
+	return false
 }
 
 // plain returns the words of a line that only starts a program with fixed
 // arguments, and so needs no shell.
 func (l *line) plain() (words []string, ok bool) {
-	if l.Shell != "" || len(l.file.Stmts) != 1 || !utf8.ValidString(l.source) {
+	if l.template.Shell != "" || len(l.file.Stmts) != 1 || !utf8.ValidString(l.source) {
 		return nil, false
 	}
 	stmt := l.file.Stmts[0]
@@ -108,45 +120,63 @@ func (l *line) plain() (words []string, ok bool) {
 		}
 		words = append(words, word)
 	}
-	if _, function := os.LookupEnv("BASH_FUNC_" + words[0] + "%%"); function {
+	// A program differs from the builtin of its name, as in "echo --help". A name
+	// that stands alone is not a line, though, and means the program.
+	if isFunction(words[0]) || isBuiltin(words[0]) && l.template.Words[0] != words[0] {
 		return nil, false
 	}
-	_, err := exec.LookPath(words[0]) // if not, it may be built in
+	_, err := exec.LookPath(words[0])
 	return words, err == nil
 }
 
+// The backslashes that a shell removes, outside quotes and in double quotes.
+var (
+	bareEscape   = regexp.MustCompile(`(?s)\\(.)`)
+	quotedEscape = regexp.MustCompile("\\\\([$`\"\\\\])")
+)
+
 // unquote returns a word's literal text, and whether a shell would do no more
-// to it than remove the quotes.
+// to it than remove the quotes. A variable shows as $name.
 func unquote(parts []syntax.WordPart, quoted bool) (text string, fixed bool) {
 	fixed = true
 	for _, part := range parts {
 		more, ok := "", false
 		switch part := part.(type) {
 		case *syntax.Lit:
-			more = strings.ReplaceAll(part.Value, `\`, "")
-			ok = more == part.Value && (quoted || !strings.ContainsAny(more, "*?[{~"))
+			if quoted {
+				more = quotedEscape.ReplaceAllString(part.Value, "$1")
+			} else {
+				more = bareEscape.ReplaceAllString(part.Value, "$1")
+			}
+			ok = !strings.Contains(part.Value, `\`) && (quoted || !strings.ContainsAny(more, "*?[{~"))
 		case *syntax.SglQuoted:
 			more, ok = part.Value, !part.Dollar
 		case *syntax.DblQuoted:
 			more, ok = unquote(part.Parts, true)
 			ok = ok && !part.Dollar
 		case *syntax.ParamExp:
-			more = "$"
-			if part.Param != nil {
-				more += part.Param.Value
-			}
-			if part.Exp != nil && part.Exp.Word != nil { // ${x:-{}} may give the input
-				fallback, _ := unquote(part.Exp.Word.Parts, true)
-				more += fallback
-			}
-			if part.Repl != nil && part.Repl.With != nil {
-				replacement, _ := unquote(part.Repl.With.Parts, true)
-				more += replacement
-			}
+			more = unquoteParameter(part)
 		}
 		text, fixed = text+more, fixed && ok
 	}
 	return text, fixed
+}
+
+// unquoteParameter includes the words that the expansion may give, as in ${x:-{}}.
+func unquoteParameter(parameter *syntax.ParamExp) string {
+	text := "$"
+	if parameter.Param != nil {
+		text += parameter.Param.Value
+	}
+	if parameter.Exp != nil && parameter.Exp.Word != nil {
+		fallback, _ := unquote(parameter.Exp.Word.Parts, true)
+		text += fallback
+	}
+	if parameter.Repl != nil && parameter.Repl.With != nil {
+		replacement, _ := unquote(parameter.Repl.With.Parts, true)
+		text += replacement
+	}
+	return text
 }
 
 func unquoteAll(args []*syntax.Word) []string {
@@ -155,4 +185,32 @@ func unquoteAll(args []*syntax.Word) []string {
 		words[i], _ = unquote(arg.Parts, false)
 	}
 	return words
+}
+
+// declarationWords returns the name and the options of export, declare or the like.
+func declarationWords(declaration *syntax.DeclClause) []string {
+	words := []string{declaration.Variant.Value}
+	for _, arg := range declaration.Args {
+		if arg.Naked && arg.Value != nil {
+			words = append(words, arg.Value.Lit())
+		}
+	}
+	return words
+}
+
+// walk calls visit for each node, with the nodes above it first, until one fails.
+func walk(file *syntax.File, visit func(path []syntax.Node) error) (err error) {
+	var path []syntax.Node
+	syntax.Walk(file, func(node syntax.Node) bool {
+		if node == nil {
+			path = path[:len(path)-1]
+			return true
+		}
+		path = append(path, node)
+		if err == nil {
+			err = visit(path)
+		}
+		return true
+	})
+	return err
 }

@@ -32,7 +32,18 @@ func TestExpansion(t *testing.T) {
 		{one("x", "{//}"), "http://h/a", `x http://h`},
 		{one("x", "{#}:{%}"), "a", `x 7:1`},
 		{one("gzip", "-k"), file, `gzip -k 'a b/c.tar.gz'`},
-		{one("x", "${1}", "a{2}", "{print}", "{0}", "{1}"), "i", `x '${1}' 'a{2}' '{print}' '{0}' i`},
+		{one("x", "${1}", "a{2}", "{print}", "f('{0}')", "@{-1}", "{1}"), "i", `x '${1}' 'a{2}' '{print}' 'f('\''{0}'\'')' '@{-1}' i`},
+		{pair(one("x", "{-1}", "{-2.}", "{2 /}")), "a.c,d/b", `x d/b a b`},
+		{batch(one("x", "{-1}")), "a;b", `x b`},
+		{Config{Words: []string{"x", "{1}", "{2}"}, Columns: []string{"0.1", "1"}, Rows: 1, Width: 2}, "a,b", `x a b`},
+		{Config{Words: []string{"grep", "b{1}", "{}"}, Replace: "{}", Rows: 1, Width: 1}, "a", `grep 'b{1}' a`},
+		{Config{Words: []string{"echo", "hi", "{.}"}, Replace: "{}", Rows: 1, Width: 1}, "a", `echo hi '{.}'`},
+		{Config{Words: []string{"x", "p-{}-q"}, NoContext: true, Rows: 3, Width: 1}, "a;b;c", `x p-a b c-q`},
+		{Config{Words: []string{"x p-{}-q > f"}, NoContext: true, Rows: 3, Width: 1}, "a;b c", `x p-a 'b c'-q > f`},
+		{Config{Words: []string{"x", "&&", "y"}, PassOperators: true, Rows: 1, Width: 1}, "a", `x '&&' y a`},
+		{one("x $(({} * 2)) $((10#{}))"), "4", `bash -c 'x $((4 * 2)) $((10#4))'`},
+		{one("x {} &> f"), "a", `bash -c 'x a &> f'`},
+		{one("{}"), "a | b", `a | b`},
 		{one("x", "{}"), "{#}", `x '{#}'`},
 		{Config{Words: []string{"x", "{}", "@@.@@"}, Replace: "@@", Rows: 1, Width: 1}, "a", `x '{}' a.a`},
 		{Config{Words: []string{"x", "y"}, Width: 1}, "a", `x y`},
@@ -84,19 +95,24 @@ func TestOnlyAPlainCommandSkipsTheShell(t *testing.T) {
 
 func TestEvaluationIsRefused(t *testing.T) {
 	for want, commands := range map[string][]string{
-		"expr {}": {
-			"echo $(({} + 1))", `echo "$(( "{}" ))"`, "(( {} > 1 ))", "let x={}", "for ((i=0; i<{}; i++)); do :; done", "echo $[{}]",
-			"echo ${a[{}]}", "a[{}]=1", "a=([{}]=1)", "echo ${x:{}}", "echo ${x:0:{}}", "[[ {} -eq 1 ]]",
-		},
-		"name={}": {"declare -i n={}", "export {}", "[[ -v {} ]]", "[ -v {} ]", "printf -v {} x", "read {}", "unset {}"},
+		"name={}": {"declare -n n={}", "declare -a n={}", "mapfile {}", "export {}", "[[ -v {} ]]", "[ -v {} ]", "printf -v {} x", "read {}", "unset {}"},
 		`eval 'echo "$f"'`: {
 			"eval echo {}", `true && eval "echo '{}'"`, "eval", "command eval {}", `\eval {}`, "trap 'rm {}' EXIT", "eval ${x:-{}}",
-			"x=$(eval {})", "eval¦echo",
+			"x=$(eval {})", "PS4={}; set -x", "BASH_ENV={} bash x", "source <(echo {})", "mapfile -C {}", "eval¦echo",
 		},
 		`sh -c 'echo "$1"' sh {}`: {
 			"sh -c 'echo {}'", "sh¦-c¦echo {}", "sh¦-c", "/bin/bash¦-euo¦pipefail¦-c¦{/}", "env¦A=1¦bash¦-lc¦--¦x {}", `"$SHELL" -c "x {}"`,
 			"find . -exec sh -c 'x {}' ';' | y", "su¦me¦-c¦x {}", "su¦--command=x {}", "sh <<E\nx {}\nE", "bash <<< {}", "echo x {} | sh",
+			"echo x {} | tr a b | sudo bash", "sh <(echo {})", "cat <<E | sh\n{}\nE",
 		},
+		"Perl expression": {"mv¦{}¦{= s:a:b: =}", "mv {} {= s:a:b: =}", "mv¦{}¦{=¦s:a:b:¦=}", "x {1=uq=}"},
+		"string of GNU parallel": {
+			"x {+/}", "x {+.}", "x {+..}", "x {+...}", "x {..}", "x {...}", "x {/..}", "x {1/...}", "x {##}", "x {0#}", "x {0%}", "x {0}",
+			"x {choose_k}", "x {uniq}", "x {slot}", "x {sshlogin}", "x {hgrp}", "x {agrp}", "x {:-none}", "x {:2}", "x {:2:3}", "x {#a}",
+			"x {##a}", "mv¦{}¦out/{%.gz}", "x {%%a}", "mv {} '{/a/b}'", "x {/#a/b}", "x {/%a/b}", "x {//a/b}", "x {^a}", "x {1^^a}", "x {//}/{/a/}",
+		},
+		"only GNU parallel sets":  {"x > out$PARALLEL_SEQ", "rm -r ${PARALLEL_TMP}/*", "sh¦-c¦x $PARALLEL_JOBSLOT"},
+		"before it has the input": {"for i in {1..{}}; do x; done", "x {{}..9..2}", "ls ~{}"},
 		"<<EOF":                   {"cat <<'E'\n{}\nE", "cat <<\\E\n{#}\nE"},
 		"> {} 2>&1":               {"echo >&{}"},
 		"expands nothing":         {"{}() { :; }"},
@@ -112,29 +128,88 @@ func TestEvaluationIsRefused(t *testing.T) {
 	}
 }
 
-func TestRemoteShellsGetOnlyInertValues(t *testing.T) {
-	template, err := Parse(one("ssh", "-o", "BatchMode=yes", "host", "ls {}"))
-	if err != nil {
-		t.Fatal(err)
+func TestValuesThatWouldBeEvaluatedFailTheirJob(t *testing.T) {
+	numbers, notNumbers := []string{"4", "0", "-12"}, []string{"010", "1.5", "", "x", "1+1", "a[$(x)]", "99999999999999999999"}
+	type values struct{ good, bad []string }
+	cases := map[string]values{
+		"ssh¦-o¦BatchMode=yes¦host¦ls {}":  {[]string{"/var/log/a-1.txt"}, []string{"a; b", "$(x)", ""}},
+		"ssh¦-p¦22¦{}¦uptime":              {[]string{"me@web-1"}, []string{"-oProxyCommand=touch x"}},
+		"ssh {}.example.org uptime | cat":  {[]string{"web-1"}, []string{"-oProxyCommand=x"}},
+		"ssh¦host¦{}":                      {[]string{"uname -r", "a | b"}, []string{"-oProxyCommand=x"}},
+		"ssh¦host¦{}¦-l":                   {[]string{"ls"}, []string{"a b", "-oProxyCommand=x"}},
+		"ssh -o ProxyCommand='nc {} 22' h": {[]string{"h"}, []string{"a; b"}},
+		`f={}; ssh host "ls $f"`:           {[]string{"a"}, []string{"a; b"}},
+		`ssh host "ls $(basename {})"`:     {[]string{"a"}, []string{"a; b"}},
+		`ssh host "ls $(printf %q {})"`:    {[]string{"a; b"}, nil},
+		"echo ls {} | ssh host":            {[]string{"a"}, []string{"a; b"}},
+		"echo {} | ssh host cat":           {[]string{"a; b"}, nil},
+		"watch¦ls":                         {[]string{"a"}, []string{"a; b"}},
+		"echo $((10#{}))":                  {[]string{"08"}, []string{"1+1"}},
+		`eval "$(ssh-agent)"; x {} > out`:  {[]string{"a; $(b)"}, nil},
+		`i=1; x $((i + 1)) {}`:             {[]string{"a[$(b)]"}, nil},
+		`n={}; x $((n + 1))`:               {[]string{"010", "a (1).txt", "$5"}, []string{"a[$(b)]", "a[`b`]"}},
 	}
-	for input, ok := range map[string]bool{"/var/log/a-1.txt": true, "a; b": false, "$(x)": false, "": false} {
-		if _, err := template.Argv(1, [][]string{{input}}); (err == nil) != ok {
-			t.Errorf("%q: got %v", input, err)
+	for _, line := range []string{
+		"echo $(({} + 1))", "(( {} > 1 ))", "let x={}", "for ((i=0; i<{}; i++)); do :; done", "echo $[{}]", "echo ${a[{}]}", "a[{}]=1",
+		"a=([{}]=1)", "echo ${x:{}}", "echo ${x:0:{}}", "[[ {} -eq 1 ]]", "declare -i n={}", "RANDOM={}",
+	} {
+		cases[line] = values{numbers, notNumbers}
+	}
+	for command, c := range cases {
+		template, err := Parse(one(strings.Split(command, "¦")...))
+		if err != nil {
+			t.Errorf("%s: %v", command, err)
+			continue
+		}
+		for _, input := range slices.Concat(c.good, c.bad) {
+			if _, err := template.Argv(1, [][]string{{input}}); (err == nil) != slices.Contains(c.good, input) {
+				t.Errorf("%s with %q: got %v", command, input, err)
+			}
 		}
 	}
 }
 
-func TestAnInputIsNoOptionOfSSH(t *testing.T) {
-	for _, config := range []Config{one("ssh", "-p", "22", "{}", "uptime"), one("ssh {}.example.org uptime | cat")} {
-		template, err := Parse(config)
+func TestVariablesAndNumber(t *testing.T) {
+	t.Setenv(functionVariable("train"), `() { run "$EPOCHS"; }`)
+	for command, want := range map[string]string{
+		"x $LR ${B:-$C} $((D + 1)) $1 $? '$E' {#}": "B C D LR",
+		"sh¦-c¦x $LR¦sh¦{#}":                       "LR",
+		"train¦--lr":                               "BASH_FUNC_train%% EPOCHS",
+		"echo¦$LR":                                 "",
+	} {
+		template, err := Parse(one(strings.Split(command, "¦")...))
 		if err != nil {
 			t.Fatal(err)
 		}
-		for input, ok := range map[string]bool{"me@web-1": true, "-oProxyCommand=touch x": false} {
-			if _, err := template.Argv(1, [][]string{{input}}); (err == nil) != ok {
-				t.Errorf("%q in %q: got %v", input, config.Words, err)
-			}
+		if got := strings.Join(template.Variables(), " "); got != want || template.UsesNumber() != strings.Contains(command, "{#}") {
+			t.Errorf("%s: got %q and UsesNumber %v, want %q", command, got, template.UsesNumber(), want)
 		}
+	}
+	if got := VariablesOf("a $B | c $A"); !slices.Equal(got, []string{"A", "B"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestText(t *testing.T) {
+	text, err := Config{Rows: 2, Width: 2, Columns: []string{"host", "path"}}.ParseText("{#} && {path/} $x")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := text.Expand(3, [][]string{{"h", "d/a"}, {"i", "d/b"}}); got != "3 && a b $x" || text.Uses(0) || !text.Uses(1) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestInputOnStdinHasNoPlaceholder(t *testing.T) {
+	if _, err := Parse(Config{Words: []string{"wc", "{}"}}); err == nil || !strings.Contains(err.Error(), "on stdin") {
+		t.Errorf("got %v", err)
+	}
+	template, err := Parse(Config{Words: []string{"gzip > {#}.gz"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := template.Show(2, nil); got != "gzip > 2.gz" {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 
@@ -155,6 +230,9 @@ var printers = []string{
 	"printf %s \"$(cat <<E\n<{}>\nE\n)\"",
 	`sh -c 'printf "<%s>" "$1"' sh {}`,
 	`f={}; eval 'printf "<%s>" "$f"'`,
+	`printf %s "$(echo "<{}>")"`,
+	`f={}; x=$(echo "<$f>"); printf %s "$x"`,
+	`echo 'a\tb' > /dev/null; printf %s "$(command echo "<{}>")"`,
 }
 
 func TestInputsStayText(t *testing.T) {
@@ -186,7 +264,7 @@ func TestInputsStayText(t *testing.T) {
 		}
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		tokens := []string{"'", `"`, `\`, "$", "`", "(", ")", "{}", " ", "\n", ";", "*", "-n", "touch x", "#", "é", "\xff", "~", "E"}
+		tokens := []string{"'", `"`, `\`, "$", "`", "(", ")", "{}", " ", "\n", ";", "*", "-n", "touch x", "c", "t", "#", "é", "\xff", "~", "E"}
 		input := strings.Join(rapid.SliceOf(rapid.SampledFrom(tokens)).Draw(t, "input"), "")
 		check(t.Fatalf, rapid.SampledFrom(shells).Draw(t, "shell"), rapid.SampledFrom(printers).Draw(t, "line"), input)
 	})
@@ -207,7 +285,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		argv, err := template.Argv(1, slices.Repeat([][]string{{"INPUT"}}, max(1, int(rows%3))))
-		if err == nil && (strings.Contains(argv[3], "INPUT") || strings.ContainsAny(argv[3], markOpen+markClose)) {
+		if err == nil && (strings.Contains(argv[3], "INPUT") || strings.ContainsAny(argv[3], tokenOpen+tokenClose)) {
 			t.Fatalf("%q", argv)
 		}
 	})
