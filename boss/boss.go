@@ -2,50 +2,48 @@
 // jobs, enforces limits and timeouts, and replaces workers that die. It never
 // decodes a payload.
 //
-// Every decision is made by the scheduler in internal/sched, on one goroutine.
-// This package does what can block: sending, receiving, spawning and waiting.
+// Every decision is made by the scheduler in internal/sched, on the goroutine of
+// internal/loop. This package does what can block: sending, receiving, spawning
+// and waiting.
 //
 // Applications do not import it; client.Main calls it.
 package boss
 
 import (
+	"errors"
 	"log/slog"
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/bossworker/bossworker/boss/internal/daemon"
+	"github.com/bossworker/bossworker/boss/internal/loop"
 	"github.com/bossworker/bossworker/boss/internal/sched"
+	"github.com/bossworker/bossworker/boss/internal/session"
 	"github.com/bossworker/bossworker/internal/clock"
 	"github.com/bossworker/bossworker/internal/process"
-	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
+// A boss ties the scheduler to its workers and to its owner, which is the
+// application that started it.
 type boss struct {
 	pb.UnimplementedBossServiceServer
-	config    *pb.Config
-	events    chan func()
-	owner     *session // of the application that started this boss
-	connected atomic.Bool
+	loop      *loop.Loop
+	owner     *session.Session
+	connected atomic.Bool // the owner has opened its stream
 	ownerGone chan struct{}
-	daemon    *daemon                  // nil for the boss of a pool
-	relays    sync.WaitGroup           // of dead workers whose stderr is still being passed on
-	tasks     atomic.Pointer[taskList] // of the latest worker to start
+	daemon    *daemon.Daemon // nil for the boss of a pool
+	relays    sync.WaitGroup // of dead workers whose stderr is still being passed on
 
-	// The rest belongs to the goroutine in run.
-	sched    *sched.Scheduler
-	links    map[uint64]*link
-	lastLink uint64
-	nextJob  uint64
-	settled  []func() // to run once the scheduler has acted on the latest events
-	spares   int      // workers beyond the pool's size, for those that guests hold up
-	greeted  bool     // the owner knows how the start went
-	ending   bool
-	aborted  bool
+	// The rest belongs to the loop.
+	sched   *sched.Scheduler
+	greeted bool // the owner knows how the start went
+	ending  bool
+	aborted bool
 }
 
 // Main serves the application until that ends the pool or dies.
@@ -60,21 +58,14 @@ func serve() error {
 	if err != nil {
 		return err
 	}
-	b := &boss{config: new(pb.Config), events: make(chan func(), 256), links: map[uint64]*link{}, nextJob: 1, ownerGone: make(chan struct{})}
-	if err := proto.Unmarshal(note, b.config); err != nil {
+	config := new(pb.Config)
+	if err := proto.Unmarshal(note, config); err != nil {
 		return err
 	}
 	if err := process.Adopt(); err != nil {
 		return err
 	}
-	b.owner = newSession(b)
-	b.owner.route = newDirect(b.owner)
-	b.sched = sched.New(b, b.config, clock.Now())
-	if b.config.Daemon != nil {
-		if b.daemon, err = openDaemon(b); err != nil {
-			b.Started(&pb.Failure{Cause: pb.Cause_CAUSE_CLOSED, Message: []byte(err.Error())})
-		}
-	}
+	b := newBoss(config)
 	served := make(chan error, 1)
 	go func() {
 		err := process.Serve(b.register)
@@ -82,10 +73,10 @@ func serve() error {
 			<-orphaned
 		}
 		served <- err
-		b.events <- b.abort
+		b.loop.Post(ownerLost{b})
 	}()
 
-	b.run()
+	b.loop.Run(b)
 
 	if b.aborted {
 		process.Family{Mark: process.OwnMark()}.SweepOrphans()
@@ -93,132 +84,150 @@ func serve() error {
 	}
 	b.end(orphaned)
 	// Sending only queues. The application kills the boss when it has heard all.
-	if err = <-served; b.connected.Load() {
+	err = <-served
+	if b.connected.Load() {
 		<-b.ownerGone
 	}
 	return err
 }
 
+func newBoss(config *pb.Config) *boss {
+	b := &boss{ownerGone: make(chan struct{})}
+	b.sched = sched.New(b, config, clock.Now())
+	b.loop = loop.New(b.sched)
+	b.owner = session.New(b.loop, b)
+	if config.Daemon == nil {
+		return b
+	}
+	var err error
+	b.daemon, err = daemon.Open(b.loop, b.owner, b)
+	if err != nil {
+		b.Started(&pb.Failure{Cause: pb.Cause_CAUSE_CLOSED, Message: []byte(err.Error())})
+	}
+	return b
+}
+
 func (b *boss) register(s *grpc.Server) {
 	pb.RegisterBossServiceServer(s, b)
 	if b.daemon != nil {
-		pb.RegisterQueueServiceServer(s, desk{daemon: b.daemon})
+		b.daemon.RegisterQueue(s)
 	}
 }
 
-// end tells everyone that the boss has stopped. Events go nowhere from now on.
+// Session serves the owner.
+func (b *boss) Session(stream pb.BossService_SessionServer) error {
+	if b.connected.Swap(true) {
+		return errors.New("this boss serves only the application that started it")
+	}
+	go b.owner.Receive(stream)
+	go func() { _ = b.owner.Transmit(stream) }() // a broken stream ends its context too
+	<-stream.Context().Done()
+	close(b.ownerGone)
+	b.loop.Post(ownerLost{b})
+	return nil
+}
+
+// AfterRound lets the daemon act on what the scheduler has done.
+func (b *boss) AfterRound() bool { return b.daemon != nil && b.daemon.AfterRound() }
+
+// Finished reports whether the last worker of a pool that is ending has died.
+func (b *boss) Finished() bool { return b.ending && b.sched.Stopped() }
+
+// end tells everyone that the boss has stopped.
 func (b *boss) end(orphaned <-chan struct{}) {
 	if b.daemon != nil {
-		b.daemon.lastRound()
-	}
-	go func() {
-		for range b.events {
-		}
-	}()
-	if b.daemon != nil {
-		if err := b.daemon.close(); err != nil {
+		if err := b.daemon.Close(); err != nil {
 			b.log(slog.LevelError, "closing the queue", err.Error())
+			b.owner.Send(0, func(m *pb.SessionResponse) { m.EndError = []byte(err.Error()) })
 		}
 	}
 	relayed := make(chan struct{})
-	go func() { b.relays.Wait(); close(relayed) }()
+	go func() {
+		b.relays.Wait()
+		close(relayed)
+	}()
 	select {
 	case <-relayed:
 	case <-orphaned:
 	}
-	b.owner.end()
+	b.owner.End()
 }
 
-// run feeds the scheduler until the last worker of a pool that is ending has died.
-func (b *boss) run() {
-	alarm := time.NewTimer(time.Hour)
-	alarm.Stop()
-	var alarmAt time.Duration // 0 while it is not set
-	var lingerer wire.Lingerer
-	wait := func() {
-		select {
-		case <-alarm.C:
-			alarmAt = 0
-		case event := <-b.events:
-			b.handle(event)
-		}
+// Configure resizes or reloads the pool, if the owner's request says so.
+func (b *boss) Configure(request *pb.SessionRequest) {
+	if request.Resize > 0 && !b.ending {
+		b.sched.Resize(int(request.Resize))
 	}
-	for {
-		wake, ok := b.sched.Settle()
-		for _, action := range b.settled {
-			action()
-		}
-		b.settled = nil
-		if b.daemon != nil && b.daemon.feed.settle() {
-			continue
-		}
-		if b.ending && b.sched.Stopped() {
-			return
-		}
-		// An alarm that rings early is harmless, and cheaper than moving it for each job.
-		if ok && (alarmAt == 0 || wake < alarmAt) {
-			alarmAt = wake
-			alarm.Reset(wake - clock.Now())
-		}
-		if b.sched.Lone() {
-			// Any longer, and on two CPUs the worker would find none free.
-			lingerer.Wait(16*time.Microsecond, func() bool { return len(b.events) > 0 }, wait)
-		} else {
-			wait()
-		}
-		for range len(b.events) {
-			b.handle(<-b.events)
-		}
-		b.sched.Advance(clock.Now())
+	switch config := request.Reload; {
+	case config == nil:
+	case b.ending:
+		b.Reloaded(&pb.Failure{Cause: pb.Cause_CAUSE_CLOSED})
+	default:
+		config.Daemon = b.sched.Config().Daemon
+		b.sched.Reload(config)
 	}
 }
 
-func (b *boss) handle(event func()) {
-	b.sched.Advance(clock.Now())
-	event()
-}
+// Credit lets one of the owner's jobs write more.
+func (b *boss) Credit(c *pb.Credit) { b.sched.Credit(c) }
 
-func (b *boss) resize() {
-	if !b.ending {
-		b.sched.Resize(int(b.config.Workers) + b.spares)
+// Leave ends the pool: gently if the owner has closed its side, and at once if it
+// has broken the protocol.
+func (b *boss) Leave(err error) {
+	if err == nil {
+		b.Drain()
+		return
 	}
+	b.log(slog.LevelError, "bad request", err.Error())
+	b.Abort()
 }
 
-// finish lets the running jobs end, and starts no more.
-func (b *boss) finish() {
+// Drain lets the running jobs end, and starts no more.
+func (b *boss) Drain() {
 	b.ending = true
 	b.sched.Resize(0)
 	if b.daemon != nil {
-		b.daemon.health.Shutdown()
-		b.daemon.feed.withdraw(0)
+		b.daemon.StopLeasing()
 	}
 }
 
-func (b *boss) abort() {
-	b.ending, b.aborted = true, true
+// Abort ends all jobs and workers at once.
+func (b *boss) Abort() {
+	b.Drain()
+	b.aborted = true
 	b.sched.Abort()
+	b.owner.Close()
 }
 
-// Started tells the application how the first workers fared.
+// Started tells the owner how the first workers fared.
 func (b *boss) Started(failure *pb.Failure) {
 	if b.greeted {
 		return
 	}
 	b.greeted = true
-	b.owner.send(0, func(m *pb.SessionResponse) { m.Ready = &pb.Ready{Failure: failure} })
+	ready := &pb.Ready{Failure: failure, Cluster: b.owner.Client.Forwarder != nil}
+	b.owner.Send(0, func(m *pb.SessionResponse) { m.Ready = ready })
 	if failure != nil {
 		b.ending = true
 		b.sched.Resize(0)
 	} else if b.daemon != nil {
-		b.daemon.admit()
+		b.daemon.Serve()
 	}
 }
+
+// Reloaded tells the owner how the workers with new settings fared.
+func (b *boss) Reloaded(failure *pb.Failure) {
+	b.owner.Send(0, func(m *pb.SessionResponse) { m.Reloaded = &pb.Reloaded{Failure: failure} })
+}
+
+// Release lets go of a value that no job needs any more.
+func (*boss) Release([]byte) {}
 
 func (b *boss) log(level slog.Level, event, detail string) {
 	b.Log(&pb.Log{Level: int32(level), Event: event, Detail: []byte(detail)})
 }
 
-// Log passes an event on to the application's logger.
+// Log passes an event on to the owner's logger.
 func (b *boss) Log(entry *pb.Log) {
-	b.owner.send(len(entry.Detail), func(m *pb.SessionResponse) { m.Logs = append(m.Logs, entry) })
+	b.owner.Send(len(entry.Detail), func(m *pb.SessionResponse) { m.Logs = append(m.Logs, entry) })
 }

@@ -7,22 +7,20 @@ import (
 )
 
 // watchMemory checks a worker against MaxMemory for as long as it has jobs.
-func (l *link) watchMemory() {
-	b := l.boss
-	if b.config.MaxMemory <= 0 || l.watching {
+func (c *connection) watchMemory() {
+	if c.config.MaxMemory <= 0 || c.watching {
 		return
 	}
-	l.watching = true
-	time.AfterFunc(10*process.ResidentInterval, func() {
-		size := process.Resident(l.pid)
-		b.events <- func() {
-			l.watching = false
-			if size > b.config.MaxMemory {
-				b.sched.OverMemory(l.worker, size)
-			}
-			if !l.worker.Idle() {
-				l.watchMemory()
-			}
-		}
-	})
+	c.watching = true
+	time.AfterFunc(10*process.ResidentInterval, func() { c.boss.loop.Post(memoryMeasured{c, process.Resident(c.pid)}) })
+}
+
+func (c *connection) checkMemory(size int64) {
+	c.watching = false
+	if size > c.config.MaxMemory {
+		c.boss.sched.OverMemory(c.worker, size)
+	}
+	if !c.worker.Idle() {
+		c.watchMemory()
+	}
 }

@@ -12,23 +12,23 @@ import (
 )
 
 // Unread returns what the worker has recorded and the boss has not yet seen.
-func (l *link) Unread() ([]sched.Report, error) {
-	records, err := l.outbox.Unread()
+func (c *connection) Unread() ([]sched.Report, error) {
+	records, err := c.outbox.Unread()
 	if err != nil {
 		return nil, err
 	}
-	return l.parse(records)
+	return c.parse(records)
 }
 
 // reportsIn returns the news in a response, as far as it makes sense.
-func (l *link) reportsIn(response *pb.WorkResponse) (reports []sched.Report, err error) {
+func (c *connection) reportsIn(response *pb.WorkResponse) (reports []sched.Report, err error) {
 	if outbox := response.Outbox; outbox != nil {
 		records, err := wire.Payload(response.Payloads, outbox.Payload)
 		if err == nil {
-			records, err = l.outbox.Accept(outbox.Position, records)
+			records, err = c.outbox.Accept(outbox.Position, records)
 		}
 		if err == nil {
-			reports, err = l.parse(records)
+			reports, err = c.parse(records)
 		}
 		if err != nil {
 			return reports, err
@@ -50,13 +50,13 @@ func single(record *ledger.Record, start, duration int64, failure *pb.Failure) s
 		failure.Status, failure.Cause = pb.Status_STATUS_FAILED, pb.Cause_CAUSE_UNSPECIFIED
 	}
 	return sched.Report{
-		Number: record.Number, Batch: wire.Batch{Sizes: []uint32{uint32(len(record.Body))}, Data: record.Body},
+		Number: record.Number, Values: wire.Batch{Sizes: []uint32{uint32(len(record.Body))}, Data: record.Body},
 		Starts: []int64{start}, Durations: []int64{duration}, Failure: failure,
 	}
 }
 
 // parse turns records into reports, gathering results that were ok into runs.
-func (l *link) parse(records []byte) (reports []sched.Report, err error) {
+func (c *connection) parse(records []byte) (reports []sched.Report, err error) {
 	var record ledger.Record
 	for len(records) > 0 {
 		rest, err := record.Parse(records)
@@ -69,7 +69,7 @@ func (l *link) parse(records []byte) (reports []sched.Report, err error) {
 			report = single(&record, int64(record.Start), 0, nil)
 			report.Output = &pb.Output{Stderr: record.Kind == ledger.Stderr}
 			if record.Kind == ledger.WantCredit {
-				report.Output.Credit = &pb.Credit{Worker: l.id, Number: record.Number}
+				report.Output.Credit = &pb.Credit{Worker: c.worker.ID(), Number: record.Number}
 			}
 		case len(record.Failure) > 0:
 			failure := new(pb.Failure)
@@ -98,11 +98,11 @@ func gather(first uint64, records []byte) (report sched.Report, rest []byte) {
 		rest = after
 	}
 	times := make([]int64, 2*n)
-	report = sched.Report{Number: first, Batch: wire.Batch{Sizes: make([]uint32, n), Data: records[:0]}, Starts: times[:n], Durations: times[n:]}
+	report = sched.Report{Number: first, Values: wire.Batch{Sizes: make([]uint32, n), Data: records[:0]}, Starts: times[:n], Durations: times[n:]}
 	for i := range n {
 		records, _ = record.Parse(records)
-		report.Sizes[i], report.Starts[i], report.Durations[i] = uint32(len(record.Body)), int64(record.Start), int64(record.Duration)
-		report.Data = append(report.Data, record.Body...)
+		report.Values.Sizes[i], report.Starts[i], report.Durations[i] = uint32(len(record.Body)), int64(record.Start), int64(record.Duration)
+		report.Values.Data = append(report.Values.Data, record.Body...)
 	}
 	return report, rest
 }

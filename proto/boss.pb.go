@@ -267,8 +267,10 @@ type Daemon struct {
 	// Tasks whose durable jobs are marked only when they start at once.
 	OneByOne []string `protobuf:"bytes,5,rep,name=one_by_one,json=oneByOne,proto3" json:"one_by_one,omitempty"`
 	// What clients take as their pool's Timeout and MaxQueued.
-	TimeoutNs     int64  `protobuf:"varint,6,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
-	MaxQueued     uint64 `protobuf:"varint,7,opt,name=max_queued,json=maxQueued,proto3" json:"max_queued,omitempty"`
+	TimeoutNs int64  `protobuf:"varint,6,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
+	MaxQueued uint64 `protobuf:"varint,7,opt,name=max_queued,json=maxQueued,proto3" json:"max_queued,omitempty"`
+	// How long running jobs may go on after a request to stop; 0 for no limit.
+	DrainNs       int64 `protobuf:"varint,8,opt,name=drain_ns,json=drainNs,proto3" json:"drain_ns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -352,6 +354,13 @@ func (x *Daemon) GetMaxQueued() uint64 {
 	return 0
 }
 
+func (x *Daemon) GetDrainNs() int64 {
+	if x != nil {
+		return x.DrainNs
+	}
+	return 0
+}
+
 // SessionRequest holds whatever the client had to say while it was last busy.
 // Its fields take effect in the order of their numbers.
 type SessionRequest struct {
@@ -368,6 +377,10 @@ type SessionRequest struct {
 	// Replaces all workers by ones with these settings. Each is answered by a
 	// `reloaded`, and only one may be under way.
 	Reload *Config `protobuf:"bytes,8,opt,name=reload,proto3" json:"reload,omitempty"`
+	// The client can read references to shared memory.
+	SharedMemory bool `protobuf:"varint,9,opt,name=shared_memory,json=sharedMemory,proto3" json:"shared_memory,omitempty"`
+	// The references that the client has received and holds.
+	Retained []uint64 `protobuf:"fixed64,10,rep,packed,name=retained,proto3" json:"retained,omitempty"`
 	// Other fields point into this list by position. It has this number in every
 	// stream message, so that it can be passed on without being copied.
 	Payloads      [][]byte `protobuf:"bytes,15,rep,name=payloads,proto3" json:"payloads,omitempty"`
@@ -457,6 +470,20 @@ func (x *SessionRequest) GetSuspension() Suspension {
 func (x *SessionRequest) GetReload() *Config {
 	if x != nil {
 		return x.Reload
+	}
+	return nil
+}
+
+func (x *SessionRequest) GetSharedMemory() bool {
+	if x != nil {
+		return x.SharedMemory
+	}
+	return false
+}
+
+func (x *SessionRequest) GetRetained() []uint64 {
+	if x != nil {
+		return x.Retained
 	}
 	return nil
 }
@@ -561,7 +588,9 @@ type Step struct {
 	Sticky bool `protobuf:"varint,13,opt,name=sticky,proto3" json:"sticky,omitempty"`
 	// The longest that a job may go without output or a heartbeat.
 	StallTimeoutNs int64 `protobuf:"varint,14,opt,name=stall_timeout_ns,json=stallTimeoutNs,proto3" json:"stall_timeout_ns,omitempty"`
-	// Set by a boss that forwards a retry to a cluster: the attempts made so far.
+	// Set by a boss that forwards jobs to a cluster, and decides their retries itself,
+	// with the attempts that they have had so far.
+	Forwarded       bool   `protobuf:"varint,18,opt,name=forwarded,proto3" json:"forwarded,omitempty"`
 	EarlierAttempts uint32 `protobuf:"varint,15,opt,name=earlier_attempts,json=earlierAttempts,proto3" json:"earlier_attempts,omitempty"`
 	// Passed to the handlers unread, for a trace or a request id.
 	Carrier []byte `protobuf:"bytes,16,opt,name=carrier,proto3" json:"carrier,omitempty"`
@@ -698,6 +727,13 @@ func (x *Step) GetStallTimeoutNs() int64 {
 		return x.StallTimeoutNs
 	}
 	return 0
+}
+
+func (x *Step) GetForwarded() bool {
+	if x != nil {
+		return x.Forwarded
+	}
+	return false
 }
 
 func (x *Step) GetEarlierAttempts() uint32 {
@@ -1090,7 +1126,11 @@ type SessionResponse struct {
 	Reloaded *Reloaded `protobuf:"bytes,10,opt,name=reloaded,proto3" json:"reloaded,omitempty"`
 	// What handlers have logged, passed on unread. Only the boss's owner gets them,
 	// and should take them before the results.
-	Records       [][]byte `protobuf:"bytes,11,rep,name=records,proto3" json:"records,omitempty"`
+	Records [][]byte `protobuf:"bytes,11,rep,name=records,proto3" json:"records,omitempty"`
+	// The references that the boss has received and holds.
+	Retained []uint64 `protobuf:"fixed64,12,rep,packed,name=retained,proto3" json:"retained,omitempty"`
+	// Before `ended`: what a daemon could not store as it stopped.
+	EndError      []byte   `protobuf:"bytes,13,opt,name=end_error,json=endError,proto3" json:"end_error,omitempty"`
 	Payloads      [][]byte `protobuf:"bytes,15,rep,name=payloads,proto3" json:"payloads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1203,6 +1243,20 @@ func (x *SessionResponse) GetRecords() [][]byte {
 	return nil
 }
 
+func (x *SessionResponse) GetRetained() []uint64 {
+	if x != nil {
+		return x.Retained
+	}
+	return nil
+}
+
+func (x *SessionResponse) GetEndError() []byte {
+	if x != nil {
+		return x.EndError
+	}
+	return nil
+}
+
 func (x *SessionResponse) GetPayloads() [][]byte {
 	if x != nil {
 		return x.Payloads
@@ -1219,7 +1273,8 @@ type Ready struct {
 	TimeoutNs int64  `protobuf:"varint,3,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
 	MaxQueued uint64 `protobuf:"varint,4,opt,name=max_queued,json=maxQueued,proto3" json:"max_queued,omitempty"`
 	// The client's jobs may run on other machines.
-	Cluster       bool `protobuf:"varint,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Cluster       bool          `protobuf:"varint,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	SharedMemory  *SharedMemory `protobuf:"bytes,6,opt,name=shared_memory,json=sharedMemory,proto3" json:"shared_memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1289,6 +1344,74 @@ func (x *Ready) GetCluster() bool {
 	return false
 }
 
+func (x *Ready) GetSharedMemory() *SharedMemory {
+	if x != nil {
+		return x.SharedMemory
+	}
+	return nil
+}
+
+// SharedMemory says where the memory for large values can be opened.
+type SharedMemory struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pid           int32                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	Fd            int32                  `protobuf:"varint,2,opt,name=fd,proto3" json:"fd,omitempty"`
+	Id            uint64                 `protobuf:"fixed64,3,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SharedMemory) Reset() {
+	*x = SharedMemory{}
+	mi := &file_bossworker_v1_boss_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SharedMemory) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SharedMemory) ProtoMessage() {}
+
+func (x *SharedMemory) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_boss_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SharedMemory.ProtoReflect.Descriptor instead.
+func (*SharedMemory) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SharedMemory) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *SharedMemory) GetFd() int32 {
+	if x != nil {
+		return x.Fd
+	}
+	return 0
+}
+
+func (x *SharedMemory) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
 // Reloaded says that only new workers get jobs from now on, or why the old ones stay.
 type Reloaded struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1299,7 +1422,7 @@ type Reloaded struct {
 
 func (x *Reloaded) Reset() {
 	*x = Reloaded{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[11]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1434,7 @@ func (x *Reloaded) String() string {
 func (*Reloaded) ProtoMessage() {}
 
 func (x *Reloaded) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[11]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1447,7 @@ func (x *Reloaded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reloaded.ProtoReflect.Descriptor instead.
 func (*Reloaded) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{11}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Reloaded) GetFailure() *Failure {
@@ -1349,7 +1472,7 @@ type Log struct {
 
 func (x *Log) Reset() {
 	*x = Log{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[12]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1361,7 +1484,7 @@ func (x *Log) String() string {
 func (*Log) ProtoMessage() {}
 
 func (x *Log) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[12]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1374,7 +1497,7 @@ func (x *Log) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Log.ProtoReflect.Descriptor instead.
 func (*Log) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{12}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Log) GetLevel() int32 {
@@ -1427,7 +1550,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[13]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1439,7 +1562,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[13]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1452,7 +1575,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{13}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Output) GetGroup() uint64 {
@@ -1527,7 +1650,7 @@ type Results struct {
 
 func (x *Results) Reset() {
 	*x = Results{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[14]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1539,7 +1662,7 @@ func (x *Results) String() string {
 func (*Results) ProtoMessage() {}
 
 func (x *Results) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[14]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1552,7 +1675,7 @@ func (x *Results) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Results.ProtoReflect.Descriptor instead.
 func (*Results) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{14}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Results) GetGroup() uint64 {
@@ -1666,7 +1789,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[15]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1801,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[15]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1814,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{15}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Attempt) GetStartNs() int64 {
@@ -1727,17 +1850,15 @@ type Stats struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Queued  uint64                 `protobuf:"varint,1,opt,name=queued,proto3" json:"queued,omitempty"`
 	Workers []*WorkerStats         `protobuf:"bytes,2,rep,name=workers,proto3" json:"workers,omitempty"`
-	// Since the boss started: the jobs that it ended, by the number of their Status
-	// (0 for ok), and the workers that died or had to be killed.
-	Ended         []uint64 `protobuf:"varint,3,rep,packed,name=ended,proto3" json:"ended,omitempty"`
-	WorkerDeaths  uint64   `protobuf:"varint,4,opt,name=worker_deaths,json=workerDeaths,proto3" json:"worker_deaths,omitempty"`
+	// The workers that have died or had to be killed since the boss started.
+	WorkerDeaths  uint64 `protobuf:"varint,4,opt,name=worker_deaths,json=workerDeaths,proto3" json:"worker_deaths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[16]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1749,7 +1870,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[16]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1762,7 +1883,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{16}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Stats) GetQueued() uint64 {
@@ -1775,13 +1896,6 @@ func (x *Stats) GetQueued() uint64 {
 func (x *Stats) GetWorkers() []*WorkerStats {
 	if x != nil {
 		return x.Workers
-	}
-	return nil
-}
-
-func (x *Stats) GetEnded() []uint64 {
-	if x != nil {
-		return x.Ended
 	}
 	return nil
 }
@@ -1805,7 +1919,7 @@ type WorkerStats struct {
 
 func (x *WorkerStats) Reset() {
 	*x = WorkerStats{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[17]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1817,7 +1931,7 @@ func (x *WorkerStats) String() string {
 func (*WorkerStats) ProtoMessage() {}
 
 func (x *WorkerStats) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[17]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1830,7 +1944,7 @@ func (x *WorkerStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStats.ProtoReflect.Descriptor instead.
 func (*WorkerStats) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{17}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WorkerStats) GetPid() int32 {
@@ -1879,7 +1993,7 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\x06daemon\x18\x0e \x01(\v2\x15.bossworker.v1.DaemonR\x06daemon\x12\x12\n" +
 	"\x04gpus\x18\x10 \x03(\tR\x04gpus\x12\x18\n" +
 	"\aprogram\x18\x11 \x01(\fR\aprogram\x12&\n" +
-	"\x0fstop_timeout_ns\x18\x12 \x01(\x03R\rstopTimeoutNs\"\xc6\x01\n" +
+	"\x0fstop_timeout_ns\x18\x12 \x01(\x03R\rstopTimeoutNs\"\xe1\x01\n" +
 	"\x06Daemon\x12\x16\n" +
 	"\x06socket\x18\x01 \x01(\fR\x06socket\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1a\n" +
@@ -1890,7 +2004,8 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\n" +
 	"timeout_ns\x18\x06 \x01(\x03R\ttimeoutNs\x12\x1d\n" +
 	"\n" +
-	"max_queued\x18\a \x01(\x04R\tmaxQueued\"\xfd\x02\n" +
+	"max_queued\x18\a \x01(\x04R\tmaxQueued\x12\x19\n" +
+	"\bdrain_ns\x18\b \x01(\x03R\adrainNs\"\xbe\x03\n" +
 	"\x0eSessionRequest\x12)\n" +
 	"\x05opens\x18\x01 \x03(\v2\x13.bossworker.v1.OpenR\x05opens\x12'\n" +
 	"\x04jobs\x18\x02 \x03(\v2\x13.bossworker.v1.JobsR\x04jobs\x122\n" +
@@ -1901,14 +2016,17 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\n" +
 	"suspension\x18\a \x01(\x0e2\x19.bossworker.v1.SuspensionR\n" +
 	"suspension\x12-\n" +
-	"\x06reload\x18\b \x01(\v2\x15.bossworker.v1.ConfigR\x06reload\x12\x1a\n" +
+	"\x06reload\x18\b \x01(\v2\x15.bossworker.v1.ConfigR\x06reload\x12#\n" +
+	"\rshared_memory\x18\t \x01(\bR\fsharedMemory\x12\x1a\n" +
+	"\bretained\x18\n" +
+	" \x03(\x06R\bretained\x12\x1a\n" +
 	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"\x85\x01\n" +
 	"\x04Open\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x04R\x05group\x12)\n" +
 	"\x05steps\x18\x02 \x03(\v2\x13.bossworker.v1.StepR\x05steps\x12\x1f\n" +
 	"\vdeadline_ns\x18\x03 \x01(\x03R\n" +
 	"deadlineNs\x12\x1b\n" +
-	"\tfail_fast\x18\x04 \x01(\bR\bfailFast\"\x98\x04\n" +
+	"\tfail_fast\x18\x04 \x01(\bR\bfailFast\"\xb6\x04\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x1d\n" +
 	"\n" +
@@ -1930,7 +2048,8 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\frate_per_key\x18\f \x01(\x01R\n" +
 	"ratePerKey\x12\x16\n" +
 	"\x06sticky\x18\r \x01(\bR\x06sticky\x12(\n" +
-	"\x10stall_timeout_ns\x18\x0e \x01(\x03R\x0estallTimeoutNs\x12)\n" +
+	"\x10stall_timeout_ns\x18\x0e \x01(\x03R\x0estallTimeoutNs\x12\x1c\n" +
+	"\tforwarded\x18\x12 \x01(\bR\tforwarded\x12)\n" +
 	"\x10earlier_attempts\x18\x0f \x01(\rR\x0fearlierAttempts\x12\x18\n" +
 	"\acarrier\x18\x10 \x01(\fR\acarrier\x12\x1d\n" +
 	"\n" +
@@ -1961,7 +2080,7 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\x06action\"8\n" +
 	"\x06Credit\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x16\n" +
-	"\x06number\x18\x02 \x01(\x04R\x06number\"\xb8\x03\n" +
+	"\x06number\x18\x02 \x01(\x04R\x06number\"\xf1\x03\n" +
 	"\x0fSessionResponse\x12*\n" +
 	"\x05ready\x18\x01 \x01(\v2\x14.bossworker.v1.ReadyR\x05ready\x12&\n" +
 	"\x04logs\x18\x02 \x03(\v2\x12.bossworker.v1.LogR\x04logs\x12/\n" +
@@ -1975,7 +2094,9 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\breloaded\x18\n" +
 	" \x01(\v2\x17.bossworker.v1.ReloadedR\breloaded\x12\x18\n" +
 	"\arecords\x18\v \x03(\fR\arecords\x12\x1a\n" +
-	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"\xab\x01\n" +
+	"\bretained\x18\f \x03(\x06R\bretained\x12\x1b\n" +
+	"\tend_error\x18\r \x01(\fR\bendError\x12\x1a\n" +
+	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"\xed\x01\n" +
 	"\x05Ready\x120\n" +
 	"\afailure\x18\x01 \x01(\v2\x16.bossworker.v1.FailureR\afailure\x12\x18\n" +
 	"\aworkers\x18\x02 \x01(\rR\aworkers\x12\x1d\n" +
@@ -1983,7 +2104,12 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"timeout_ns\x18\x03 \x01(\x03R\ttimeoutNs\x12\x1d\n" +
 	"\n" +
 	"max_queued\x18\x04 \x01(\x04R\tmaxQueued\x12\x18\n" +
-	"\acluster\x18\x05 \x01(\bR\acluster\"<\n" +
+	"\acluster\x18\x05 \x01(\bR\acluster\x12@\n" +
+	"\rshared_memory\x18\x06 \x01(\v2\x1b.bossworker.v1.SharedMemoryR\fsharedMemory\"@\n" +
+	"\fSharedMemory\x12\x10\n" +
+	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x0e\n" +
+	"\x02fd\x18\x02 \x01(\x05R\x02fd\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\x06R\x02id\"<\n" +
 	"\bReloaded\x120\n" +
 	"\afailure\x18\x01 \x01(\v2\x16.bossworker.v1.FailureR\afailure\"o\n" +
 	"\x03Log\x12\x14\n" +
@@ -2020,11 +2146,10 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\vduration_ns\x18\x02 \x01(\x03R\n" +
 	"durationNs\x12\x12\n" +
 	"\x04slot\x18\x03 \x01(\rR\x04slot\x12-\n" +
-	"\x06status\x18\x04 \x01(\x0e2\x15.bossworker.v1.StatusR\x06status\"\x90\x01\n" +
+	"\x06status\x18\x04 \x01(\x0e2\x15.bossworker.v1.StatusR\x06status\"z\n" +
 	"\x05Stats\x12\x16\n" +
 	"\x06queued\x18\x01 \x01(\x04R\x06queued\x124\n" +
-	"\aworkers\x18\x02 \x03(\v2\x1a.bossworker.v1.WorkerStatsR\aworkers\x12\x14\n" +
-	"\x05ended\x18\x03 \x03(\x04R\x05ended\x12#\n" +
+	"\aworkers\x18\x02 \x03(\v2\x1a.bossworker.v1.WorkerStatsR\aworkers\x12#\n" +
 	"\rworker_deaths\x18\x04 \x01(\x04R\fworkerDeaths\"M\n" +
 	"\vWorkerStats\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x12\n" +
@@ -2051,7 +2176,7 @@ func file_bossworker_v1_boss_proto_rawDescGZIP() []byte {
 }
 
 var file_bossworker_v1_boss_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bossworker_v1_boss_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_bossworker_v1_boss_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_bossworker_v1_boss_proto_goTypes = []any{
 	(Suspension)(0),         // 0: bossworker.v1.Suspension
 	(*Config)(nil),          // 1: bossworker.v1.Config
@@ -2065,16 +2190,17 @@ var file_bossworker_v1_boss_proto_goTypes = []any{
 	(*Credit)(nil),          // 9: bossworker.v1.Credit
 	(*SessionResponse)(nil), // 10: bossworker.v1.SessionResponse
 	(*Ready)(nil),           // 11: bossworker.v1.Ready
-	(*Reloaded)(nil),        // 12: bossworker.v1.Reloaded
-	(*Log)(nil),             // 13: bossworker.v1.Log
-	(*Output)(nil),          // 14: bossworker.v1.Output
-	(*Results)(nil),         // 15: bossworker.v1.Results
-	(*Attempt)(nil),         // 16: bossworker.v1.Attempt
-	(*Stats)(nil),           // 17: bossworker.v1.Stats
-	(*WorkerStats)(nil),     // 18: bossworker.v1.WorkerStats
-	(Cause)(0),              // 19: bossworker.v1.Cause
-	(*Failure)(nil),         // 20: bossworker.v1.Failure
-	(Status)(0),             // 21: bossworker.v1.Status
+	(*SharedMemory)(nil),    // 12: bossworker.v1.SharedMemory
+	(*Reloaded)(nil),        // 13: bossworker.v1.Reloaded
+	(*Log)(nil),             // 14: bossworker.v1.Log
+	(*Output)(nil),          // 15: bossworker.v1.Output
+	(*Results)(nil),         // 16: bossworker.v1.Results
+	(*Attempt)(nil),         // 17: bossworker.v1.Attempt
+	(*Stats)(nil),           // 18: bossworker.v1.Stats
+	(*WorkerStats)(nil),     // 19: bossworker.v1.WorkerStats
+	(Cause)(0),              // 20: bossworker.v1.Cause
+	(*Failure)(nil),         // 21: bossworker.v1.Failure
+	(Status)(0),             // 22: bossworker.v1.Status
 }
 var file_bossworker_v1_boss_proto_depIdxs = []int32{
 	2,  // 0: bossworker.v1.Config.daemon:type_name -> bossworker.v1.Daemon
@@ -2086,27 +2212,28 @@ var file_bossworker_v1_boss_proto_depIdxs = []int32{
 	1,  // 6: bossworker.v1.SessionRequest.reload:type_name -> bossworker.v1.Config
 	5,  // 7: bossworker.v1.Open.steps:type_name -> bossworker.v1.Step
 	6,  // 8: bossworker.v1.Jobs.attributes:type_name -> bossworker.v1.Attributes
-	19, // 9: bossworker.v1.Control.cancel:type_name -> bossworker.v1.Cause
+	20, // 9: bossworker.v1.Control.cancel:type_name -> bossworker.v1.Cause
 	11, // 10: bossworker.v1.SessionResponse.ready:type_name -> bossworker.v1.Ready
-	13, // 11: bossworker.v1.SessionResponse.logs:type_name -> bossworker.v1.Log
-	14, // 12: bossworker.v1.SessionResponse.outputs:type_name -> bossworker.v1.Output
-	15, // 13: bossworker.v1.SessionResponse.results:type_name -> bossworker.v1.Results
-	17, // 14: bossworker.v1.SessionResponse.stats:type_name -> bossworker.v1.Stats
-	12, // 15: bossworker.v1.SessionResponse.reloaded:type_name -> bossworker.v1.Reloaded
-	20, // 16: bossworker.v1.Ready.failure:type_name -> bossworker.v1.Failure
-	20, // 17: bossworker.v1.Reloaded.failure:type_name -> bossworker.v1.Failure
-	9,  // 18: bossworker.v1.Output.credit:type_name -> bossworker.v1.Credit
-	20, // 19: bossworker.v1.Results.failure:type_name -> bossworker.v1.Failure
-	16, // 20: bossworker.v1.Results.earlier:type_name -> bossworker.v1.Attempt
-	21, // 21: bossworker.v1.Attempt.status:type_name -> bossworker.v1.Status
-	18, // 22: bossworker.v1.Stats.workers:type_name -> bossworker.v1.WorkerStats
-	3,  // 23: bossworker.v1.BossService.Session:input_type -> bossworker.v1.SessionRequest
-	10, // 24: bossworker.v1.BossService.Session:output_type -> bossworker.v1.SessionResponse
-	24, // [24:25] is the sub-list for method output_type
-	23, // [23:24] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	14, // 11: bossworker.v1.SessionResponse.logs:type_name -> bossworker.v1.Log
+	15, // 12: bossworker.v1.SessionResponse.outputs:type_name -> bossworker.v1.Output
+	16, // 13: bossworker.v1.SessionResponse.results:type_name -> bossworker.v1.Results
+	18, // 14: bossworker.v1.SessionResponse.stats:type_name -> bossworker.v1.Stats
+	13, // 15: bossworker.v1.SessionResponse.reloaded:type_name -> bossworker.v1.Reloaded
+	21, // 16: bossworker.v1.Ready.failure:type_name -> bossworker.v1.Failure
+	12, // 17: bossworker.v1.Ready.shared_memory:type_name -> bossworker.v1.SharedMemory
+	21, // 18: bossworker.v1.Reloaded.failure:type_name -> bossworker.v1.Failure
+	9,  // 19: bossworker.v1.Output.credit:type_name -> bossworker.v1.Credit
+	21, // 20: bossworker.v1.Results.failure:type_name -> bossworker.v1.Failure
+	17, // 21: bossworker.v1.Results.earlier:type_name -> bossworker.v1.Attempt
+	22, // 22: bossworker.v1.Attempt.status:type_name -> bossworker.v1.Status
+	19, // 23: bossworker.v1.Stats.workers:type_name -> bossworker.v1.WorkerStats
+	3,  // 24: bossworker.v1.BossService.Session:input_type -> bossworker.v1.SessionRequest
+	10, // 25: bossworker.v1.BossService.Session:output_type -> bossworker.v1.SessionResponse
+	25, // [25:26] is the sub-list for method output_type
+	24, // [24:25] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_bossworker_v1_boss_proto_init() }
@@ -2127,7 +2254,7 @@ func file_bossworker_v1_boss_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bossworker_v1_boss_proto_rawDesc), len(file_bossworker_v1_boss_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	pb "github.com/bossworker/bossworker/proto"
@@ -11,107 +12,65 @@ import (
 // handler has returned or its process has died. Most jobs never become one:
 // their result is the first news of them.
 type attempt struct {
-	*flight
-	worker *Worker
-	number uint64
-	start  time.Duration
-	timer  timer // its timeout; once abandoned, the end of its grace
+	job        *batch
+	assignment *assignment
+	worker     *Worker
+	number     uint64
+	start      time.Duration
+	timer      timer // its timeouts; once abandoned, the end of its grace
 
-	abandoned bool // it was told to stop, and what it reports no longer counts
+	lastSign     time.Duration // of life: its start, some output or a heartbeat
+	awaitsCredit bool          // it may be silent only because its output is unread
+
+	abandoned bool // it was told to stop, and what it returns no longer counts
 	overdue   bool // and its grace is over
-	// The timeout of an abandoned attempt whose retry waits for it to be dead.
-	pending *pb.Failure
+	// The outcome of an abandoned attempt, while its retry or its result waits for
+	// the handler to stop.
+	pending *Report
+	retries bool
 }
 
-// advance notes that a worker has claimed every job below next, by the given time.
-func (s *Scheduler) advance(w *Worker, next uint64, started time.Duration) {
+func (a *attempt) location() location { return location{a.assignment.slot, a.worker.pid} }
+
+// noteClaims notes that a worker has claimed every job below next, by the given time.
+func (s *Scheduler) noteClaims(w *Worker, next uint64, started time.Duration) {
 	for w.claimed < next {
 		a := &attempt{worker: w, number: w.claimed}
-		a.flight = w.popAhead(1)
-		a.starts++
-		a.start = min(max(started, a.sentAt), s.now)
+		a.assignment = w.popAhead(1)
+		a.job = a.assignment.jobs
+		a.job.starts++
+		a.start = min(max(started, a.assignment.sentAt), s.now)
+		a.lastSign = a.start
 		a.timer.fire = func() { s.expire(a) }
-		if a.stage.TimeoutNs > 0 {
-			s.set(&a.timer, after(a.start, a.stage.TimeoutNs))
-		}
-		g := a.stage.group
+		s.setTimeout(a)
+		g := a.job.stage.group
 		if g.running == nil {
 			g.running = map[uint64]*attempt{}
 		}
-		g.running[a.index], w.running[a.number] = a, a
-		s.progressed(w)
+		g.running[a.job.index] = a
+		w.running[a.number] = a
+		s.noteProgress(w)
 	}
 }
 
-func (s *Scheduler) absorb(w *Worker, reports []Report) error {
-	for i := range reports {
-		if err := s.absorbOne(w, &reports[i]); err != nil {
-			return err
-		}
+const never = time.Duration(math.MaxInt64)
+
+// timeouts returns when an attempt will have run, and been silent, for too long.
+func (a *attempt) timeouts() (running, silent time.Duration) {
+	running, silent = never, never
+	options := a.job.stage.options
+	if options.TimeoutNs > 0 {
+		running = after(a.start, options.TimeoutNs)
 	}
-	if len(reports) > 0 && w.state == ready && !w.sharing() && !w.suspect {
-		s.unset(&w.timer)
-		if len(w.ahead) > 0 {
-			s.set(&w.timer, s.now+w.ahead[0].within(patience))
-		}
+	if options.StallTimeoutNs > 0 {
+		silent = after(a.lastSign, options.StallTimeoutNs)
 	}
-	return nil
+	return running, silent
 }
 
-func (s *Scheduler) absorbOne(w *Worker, r *Report) error {
-	for len(r.Starts) > 0 {
-		if r.Number >= w.sent {
-			return errImpossible
-		}
-		if r.Number == w.claimed && r.Failure == nil && r.Output == nil {
-			f := w.popAhead(min(len(r.Starts), w.ahead[0].Len()))
-			f.starts++
-			w.count(f, -1)
-			s.progressed(w)
-			s.succeed(f, r.cut(f.Len()))
-			continue
-		}
-		s.advance(w, r.Number+1, time.Duration(r.Starts[0]))
-		a := w.running[r.Number]
-		switch {
-		case a == nil:
-			return errImpossible
-		case r.Output != nil:
-			s.forward(a, r)
-			return nil
-		default:
-			s.returned(a, r.cut(1))
-		}
-	}
-	return nil
-}
-
-// cut removes the first n results and returns them.
-func (r *Report) cut(n int) Report {
-	front := Report{Number: r.Number, Starts: r.Starts[:n:n], Durations: r.Durations[:n:n], Failure: r.Failure}
-	if r.Len() > 0 {
-		front.Batch = r.Cut(n)
-	}
-	r.Number, r.Starts, r.Durations = r.Number+uint64(n), r.Starts[n:], r.Durations[n:]
-	return front
-}
-
-func (s *Scheduler) forward(a *attempt, r *Report) {
-	if a.abandoned {
-		return
-	}
-	g := a.stage.group
-	r.Output.Group, r.Output.Index, r.Output.Attempt = g.key, a.index, uint32(a.starts)
-	g.client.Sink.Output(r.Output, r.Data)
-}
-
-// succeed passes jobs on to their next step, or delivers their results.
-func (s *Scheduler) succeed(f *flight, outcome Report) {
-	f.stage.task.observe(outcome.Durations)
-	if next := f.stage.next(); next != nil {
-		s.enqueue(&run{stage: next, id: f.id, index: f.index, Batch: outcome.Batch})
-	} else {
-		s.deliver(f.run, f.slot, outcome)
+func (s *Scheduler) setTimeout(a *attempt) {
+	if at := min(a.timeouts()); at != never {
+		s.set(&a.timer, at)
 	}
 }
 
@@ -120,41 +79,78 @@ func (s *Scheduler) returned(a *attempt, outcome Report) {
 	s.release(a)
 	switch {
 	case a.abandoned:
+		s.host.Release(outcome.Values.Data)
 	case outcome.Failure == nil:
-		s.succeed(a.flight, outcome)
+		s.succeed(a.job, a.location(), outcome)
 	default:
-		a.stage.task.observe(outcome.Durations)
+		a.job.stage.task.observe(outcome)
 		if outcome.Failure.Status == pb.Status_STATUS_TIMEOUT {
 			outcome.Failure = timedOut(a)
 		}
-		s.fail(a, outcome)
+		s.fail(a.job, a.location(), outcome)
 	}
 }
 
-// release forgets an attempt that is over, and lets a retry that waited for that go.
+// crashed ends an attempt whose worker died with the given number of jobs running.
+// Idempotent ones are rerun in groups that halve each time, without being charged,
+// until the job that crashes runs alone.
+func (s *Scheduler) crashed(a *attempt, failure *pb.Failure, coTenants int) {
+	s.release(a)
+	job := a.job
+	switch {
+	case a.abandoned:
+	case job.stage.shared() && job.stage.options.Idempotent && coTenants > 1 && job.maxCoTenants != 1:
+		job.maxCoTenants = coTenants / 2
+		s.enqueue(job)
+	default:
+		s.fail(job, a.location(), s.cutShort(a, failure))
+	}
+}
+
+// release forgets an attempt that is over, and resolves what waited for that.
 func (s *Scheduler) release(a *attempt) {
 	w := a.worker
 	s.unset(&a.timer)
 	delete(w.running, a.number)
-	w.count(a.flight, -1)
-	w.heard, w.slow = s.now, false
-	if a.abandoned {
-		w.abandoned--
-	}
+	s.unassign(w, a.assignment, true)
+	w.lastProgress, w.slow = s.now, false
 	if a.overdue {
 		w.overdue--
 	}
-	if !a.abandoned || a.pending != nil {
-		delete(a.stage.group.running, a.index)
+	if a.abandoned {
+		w.abandoned--
+		s.resolvePending(a)
+	} else {
+		delete(a.job.stage.group.running, a.job.index)
 	}
-	if a.pending != nil {
-		s.rest(a.run, a.pending)
+}
+
+// resolvePending retries an abandoned job or gives it its result, if it has neither.
+func (s *Scheduler) resolvePending(a *attempt) {
+	outcome := a.pending
+	if outcome == nil {
+		return
+	}
+	a.pending = nil
+	delete(a.job.stage.group.running, a.job.index)
+	if a.retries {
+		s.retry(a.job, a.location(), *outcome)
+	} else {
+		s.deliver(a.job, a.location(), *outcome)
 	}
 }
 
 func timedOut(a *attempt) *pb.Failure {
-	return &pb.Failure{Status: pb.Status_STATUS_TIMEOUT, Message: fmt.Appendf(nil, "timed out after %v", time.Duration(a.stage.TimeoutNs))}
+	options := a.job.stage.options
+	message := fmt.Appendf(nil, "timed out after %v", time.Duration(options.TimeoutNs))
+	if running, silent := a.timeouts(); silent < running && !a.returnedLate() {
+		message = fmt.Appendf(nil, "timed out after %v without output or a heartbeat", time.Duration(options.StallTimeoutNs))
+	}
+	return &pb.Failure{Status: pb.Status_STATUS_TIMEOUT, Message: message}
 }
+
+// returnedLate reports whether it was the worker that noticed the timeout.
+func (a *attempt) returnedLate() bool { return a.worker.running[a.number] != a }
 
 // cutShort is the outcome of an attempt that did not report one itself.
 func (s *Scheduler) cutShort(a *attempt, failure *pb.Failure) Report {
@@ -166,53 +162,87 @@ func (s *Scheduler) cutShort(a *attempt, failure *pb.Failure) Report {
 // no job but this one.
 func (s *Scheduler) expire(a *attempt) {
 	w := a.worker
-	s.look(w, !w.sharing())
-	switch {
-	case w.running[a.number] != a:
-	case a.abandoned:
-		s.graceOver(a)
-	case s.mayRetry(a, timedOut(a)):
-		a.pending = timedOut(a)
-		s.abandon(a)
-	default:
-		s.end(a, timedOut(a))
+	if w.sharing() {
+		s.poll(w)
+	} else {
+		s.takeBack(w)
 	}
+	if w.running[a.number] != a {
+		return
+	}
+	if a.abandoned {
+		s.graceOver(a)
+		return
+	}
+	// A handler restarts its clock by moving the time in the ledger, which is in the
+	// future while the clock is stopped.
+	if !w.sharing() && w.ledger != nil {
+		a.start = max(a.start, min(w.lastStart, s.now))
+		a.lastSign = max(a.lastSign, a.start)
+	}
+	if a.awaitsCredit {
+		a.lastSign = s.now
+	}
+	if min(a.timeouts()) > s.now {
+		s.setTimeout(a)
+		return
+	}
+	failure := timedOut(a)
+	s.end(a, failure, mayRetry(a.job, failure))
 }
 
 // endRunning ends a job from outside.
 func (s *Scheduler) endRunning(a *attempt, why *pb.Failure) {
-	if a.pending != nil {
-		a.last, a.pending = a.pending, nil
+	switch {
+	case a.pending == nil:
+		s.end(a, stopped(a.job, why), false)
+	case a.retries:
+		a.job.remember(a.location(), Report{Failure: a.pending.Failure})
+		s.end(a, stopped(a.job, why), false)
+	case a.job.stage.group.closed:
+		s.resolvePending(a)
 	}
-	s.end(a, stopped(a.run, why))
 }
 
-// end gives a job its result while its handler is still running.
-func (s *Scheduler) end(a *attempt, failure *pb.Failure) {
-	delete(a.stage.group.running, a.index)
-	s.abandon(a)
-	s.deliver(a.run, a.slot, s.cutShort(a, failure))
-}
-
-func (s *Scheduler) abandon(a *attempt) {
-	if a.abandoned {
-		return
+// end stops a running job. A retry always waits until the handler has stopped, and
+// a result does if the job's step asks for that.
+func (s *Scheduler) end(a *attempt, failure *pb.Failure, retries bool) {
+	outcome, st := s.cutShort(a, failure), a.job.stage
+	a.pending, a.retries = &outcome, retries
+	if !a.abandoned {
+		a.abandoned = true
+		a.worker.abandoned++
+		a.worker.process.Interrupt(a.number)
+		s.set(&a.timer, after(s.now, s.grace(st)))
 	}
-	a.abandoned = true
-	a.worker.abandoned++
-	a.worker.process.Interrupt(a.number)
-	s.set(&a.timer, after(s.now, s.config.GraceNs))
+	switch {
+	case retries:
+	case st.options.AwaitStop && !st.group.closed && !a.overdue:
+		s.applyFailFast(st.group, failure)
+	default:
+		s.resolvePending(a)
+	}
 }
 
-// graceOver dooms the worker of a job that would not stop. It loses its place
-// now, and supervise kills it when it has nothing else left to finish.
+func (s *Scheduler) grace(st *stage) int64 {
+	if st.options.GraceNs > 0 && !st.group.poolGrace {
+		return st.options.GraceNs
+	}
+	return s.config.GraceNs
+}
+
+// graceOver gives up on the worker of a job that would not stop. Supervise kills it
+// when it has nothing else left to finish.
 func (s *Scheduler) graceOver(a *attempt) {
 	w := a.worker
 	a.overdue = true
 	w.overdue++
-	w.stuck = true
+	w.life.stuck = true
+	if !a.retries {
+		s.resolvePending(a)
+	}
 	if w.sharing() {
 		s.vacate(w)
-		s.look(w, true)
+		s.takeBack(w)
 	}
 }

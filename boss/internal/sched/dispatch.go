@@ -6,138 +6,231 @@ import (
 )
 
 const (
-	// A worker is given about this much work ahead. Less, and the messages cost
-	// short jobs more than a twentieth of their time.
-	budget = 32 * time.Millisecond
+	// A worker is given about this much work ahead. With less, the messages add
+	// over 5% to short jobs.
+	workAhead = 32 * time.Millisecond
 	// No job is reckoned cheaper than this, which caps the number sent ahead.
 	leastCost = 2 * time.Microsecond
-	// Nothing is sent ahead to a worker that holds this many bytes of input.
-	maxAhead = 4 << 20
+	// Nothing is sent ahead to a worker that holds this many bytes of input, or
+	// whose jobs are expected to return as many.
+	maxBytesAhead = 4 << 20
 )
 
-// costOf returns how much of a worker's budget one job takes.
-func costOf(t *task) time.Duration {
-	if t.estimate == 0 {
-		return budget
+// costOf returns how much of a worker's workAhead one of a batch's jobs takes.
+func costOf(b *batch) time.Duration {
+	t := b.stage.task
+	if t.duration == 0 || b.firstNeed().startsAtOnce() {
+		return workAhead
 	}
-	return min(max(t.estimate, leastCost), budget)
+	// Two jobs always fit, so that a worker need not wait between large ones.
+	forOutput := min(workAhead*time.Duration(t.outputSize)/maxBytesAhead, workAhead/2)
+	return min(max(t.duration, forOutput, leastCost), workAhead)
 }
 
-// dispatch gives waiting jobs to workers, best first, until none can start.
-func (s *Scheduler) dispatch() {
+// dispatch gives waiting jobs to workers, best first, until none can start. It
+// returns how many more workers the remaining jobs could use.
+func (s *Scheduler) dispatch() (shortfall int) {
 	s.round++
-	for l := s.bestLane(); l != nil; l = s.bestLane() {
-		st := l.stages[0]
-		if !s.allows(st) {
-			l.blocked = s.round
-			continue
+	for _, slot := range s.supervisor.slots {
+		s.wakeSoon(&slot.sticky)
+	}
+	for {
+		s.wakeParked()
+		c := s.bestClass()
+		if c == nil {
+			return shortfall
 		}
-		var w *Worker
-		n := 1
-		if st.shared() {
-			w = s.placeShared(st)
-		} else {
-			w, n = s.placeAlone(st)
+		switch s.dispatchFront(c.stages[0]) {
+		case progressed:
+		case overLimit:
+			c.blockedIn = s.round
+		case noWorker:
+			c.blockedIn = s.round
+			shortfall += (c.jobs-1)/c.perWorker + 1
 		}
-		if w == nil {
-			if l.blocked = s.round; !st.task.full() {
-				s.reserve(st)
-			}
-			continue
-		}
-		s.assign(w, st, n)
 	}
 }
 
-func (s *Scheduler) bestLane() *lane {
-	var best *lane
-	for _, l := range s.lanes {
-		if l.blocked != s.round && !l.client.Stalled && (best == nil || l.before(best)) {
-			best = l
+func (s *Scheduler) bestClass() *class {
+	var best *class
+	for _, c := range s.classes {
+		if c.blockedIn != s.round && !c.client.halted() && (best == nil || c.before(best)) {
+			best = c
 		}
 	}
 	return best
 }
 
-// quota returns how many more jobs w may be given before it is recycled.
-func (s *Scheduler) quota(w *Worker) int {
-	if most := s.config.MaxJobsPerWorker; most > 0 {
-		return int(most - w.used)
+// A verdict is what dispatch could do with the first job of a class.
+type verdict int
+
+const (
+	progressed verdict = iota // the job was sent, parked or ended
+	overLimit                 // the whole class waits for a limit
+	noWorker                  // the whole class waits for a worker
+)
+
+func (s *Scheduler) dispatchFront(st *stage) verdict {
+	if !s.taskAllows(st) {
+		return overLimit
 	}
-	return math.MaxInt
+	front := st.queue.front()
+	if list := s.keyWait(front); list != nil {
+		s.parkFront(st, list)
+		return progressed
+	}
+	if st.window != nil {
+		s.forwardFront(st)
+		return progressed
+	}
+	if !s.fits(front) {
+		return s.passOver(st)
+	}
+	var key uint64
+	if keys := front.keys(); keys != nil {
+		key = keys[0]
+	}
+	if w, n := s.place(st, key); w != nil {
+		n = s.fittingPrefix(front, n)
+		s.assign(w, s.dequeue(st, s.acquireKeys(st, n, w)))
+		return progressed
+	}
+	if key != 0 {
+		if w, _ := s.place(st, 0); w != nil {
+			s.parkForKey(st)
+			return progressed
+		}
+	}
+	if st.task.full() {
+		return overLimit
+	}
+	s.reserve(st)
+	return noWorker
 }
 
-// serving reports whether w has a place in the pool and jobs left in its quota.
-func (s *Scheduler) serving(w *Worker) bool {
-	return w.state == ready && w.slot > 0 && w.slot <= s.target && !w.suspect && s.quota(w) > 0
+// passOver deals with a first job whose needs do not fit now.
+func (s *Scheduler) passOver(st *stage) verdict {
+	front, unfit := st.queue.front(), &s.resources.unfit
+	if why := s.unsatisfiable(st, front.firstNeed()); why != nil {
+		s.endWaiting(s.dequeue(st, 1), why) // the pool has shrunk since it came
+		return progressed
+	}
+	// If a plain job does not fit, neither does any other. A sticky one keeps its place.
+	if front.firstNeed() == plainNeed || front.sticky() || (len(unfit.jobs) >= maxUnfit && unfit.precedes(front)) {
+		return overLimit
+	}
+	s.parkFront(st, unfit)
+	return progressed
 }
 
-func (s *Scheduler) available(w *Worker) bool { return s.serving(w) && w.reserved != s.round }
-
-// strict reports whether each of a stage's jobs must wait for the boss's own word:
-// for its time under a Rate, or for the news that no job has failed meanwhile.
-func (st *stage) strict() bool {
-	return st.task.rate.limit > 0 || (st.task.limited() && st.group.failFast)
+// parkForKey parks a first job that only its key keeps from a worker with room.
+func (s *Scheduler) parkForKey(st *stage) {
+	front := st.queue.front()
+	if k := front.firstKey(); k != nil && k.full(st) {
+		s.parkFront(st, &k.waiting)
+	} else {
+		s.parkFront(st, s.stickyList(front))
+	}
 }
 
-// placeAlone chooses a worker for jobs that run one at a time, and how many of
-// them it gets. It levels the workers' loads.
-func (s *Scheduler) placeAlone(st *stage) (*Worker, int) {
-	each := costOf(st.task)
-	most := st.mostAhead()
-	pipelined := !st.strict() && each < budget && most > 1
+// place chooses a worker that a key allows for a stage's first jobs, and how many
+// of them it may be given.
+func (s *Scheduler) place(st *stage, key uint64) (*Worker, int) {
+	if st.shared() {
+		return s.placeShared(st, key), 1
+	}
+	return s.placeExclusive(st, key)
+}
+
+func (s *Scheduler) available(w *Worker) bool { return s.serving(w) && w.reservedIn != s.round }
+
+// maySendAhead reports whether a stage's first jobs may wait on a worker. If not,
+// each needs the boss's own word to start.
+func (s *Scheduler) maySendAhead(st *stage) bool {
+	t, front := st.task, st.queue.front()
+	switch {
+	case t.rate.limit > 0, t.ratePerKey.limit > 0:
+		return false // it must start at its time
+	case t.concurrency.limit > 0 && st.group.failFast:
+		return false // it must not start after another has failed
+	case st.options.Sticky && st.options.Attempts > 1:
+		return false // it must not start before an earlier job's retry
+	case len(s.resources.unfit.jobs) > 0:
+		return false // workers must drain, to free what they hold
+	}
+	k := front.firstKey()
+	return (k == nil || !k.paced()) && costOf(front) < workAhead && st.maxAhead() > 1
+}
+
+// placeExclusive is place for jobs that run one at a time. It levels the workers' loads.
+func (s *Scheduler) placeExclusive(st *stage, key uint64) (*Worker, int) {
+	front := st.queue.front()
+	each, most, pipelined := costOf(front), st.maxAhead(), s.maySendAhead(st)
 	var best *Worker
 	var total, candidates time.Duration
 	for _, w := range s.workers {
-		hasRoom := pipelined && w.ledger != nil && !w.sharing() && !w.slow && w.abandoned == 0 && w.cost+each <= budget && w.bytes < maxAhead && w.jobs <= most/2
-		if !s.available(w) || (!w.Idle() && !hasRoom) || !w.seats(st.task) {
+		hasRoom := w.Idle() || (pipelined && w.takesMoreAhead(each, most))
+		if !hasRoom || !s.available(w) || !w.withinConcurrency(st.task) || !s.keyAllows(st, key, w) {
 			continue
 		}
-		total += w.cost
+		total += w.load.cost
 		candidates++
-		if best == nil || w.cost < best.cost {
+		if best == nil || w.load.cost < best.load.cost {
 			best = w
 		}
 	}
 	if best == nil || !pipelined || best.ledger == nil {
 		return best, 1
 	}
-	level := min(budget, (total+time.Duration(st.lane.jobs)*each)/candidates+each-1)
-	r := st.queue.front()
-	n := min(max(1, int((level-best.cost)/each)), r.Len(), s.quota(best), most-best.jobs)
-	n = int(min(uint64(n), st.group.hold-r.index))
-	if room := maxAhead - best.bytes; len(r.Data) > room {
-		for i, size := range r.Sizes[:n] {
-			if room -= int(size); room <= 0 {
-				return best, i + 1
-			}
-		}
-	}
-	return best, n
+	level := min(workAhead, (total+time.Duration(st.class.jobs)*each)/candidates+each-1)
+	n := min(max(1, int((level-best.load.cost)/each)), front.len(), best.quota(), most-best.load.jobs)
+	n = int(min(uint64(n), st.group.pausedFrom-front.index))
+	return best, front.countUpTo(n, maxBytesAhead-best.load.bytes)
 }
 
-// seats reports whether Concurrency lets w be given a task's jobs. It would waste a
-// seat to send them behind those of another task.
-func (w *Worker) seats(t *task) bool {
-	return t.concurrency.limit == 0 || (w.singles[t] == w.jobs && (!w.Idle() || !t.full()))
+// countUpTo returns how many of the first n jobs it takes to reach a number of bytes.
+func (b *batch) countUpTo(n, bytes int) int {
+	if len(b.inputs.Data) <= bytes {
+		return n
+	}
+	for i, size := range b.inputs.Sizes[:n] {
+		bytes -= int(size)
+		if bytes <= 0 {
+			return i + 1
+		}
+	}
+	return n
+}
+
+func (w *Worker) takesMoreAhead(each time.Duration, mostJobs int) bool {
+	if w.ledger == nil || w.sharing() || w.slow || w.abandoned > 0 {
+		return false
+	}
+	return w.load.cost+each <= workAhead && w.load.bytes < maxBytesAhead && w.load.jobs <= mostJobs/2
+}
+
+// withinConcurrency reports whether Concurrency lets w be given a task's jobs. Behind
+// the jobs of another task, they would count against it without running.
+func (w *Worker) withinConcurrency(t *task) bool {
+	return t.concurrency.limit == 0 || (w.load.exclusive[t] == w.load.jobs && (!w.Idle() || !t.full()))
 }
 
 // placeShared chooses a worker for a job that runs beside others. Such jobs
 // spread over all workers, unless other jobs are waiting for one to themselves.
-func (s *Scheduler) placeShared(st *stage) *Worker {
+func (s *Scheduler) placeShared(st *stage, key uint64) *Worker {
 	pack := false
-	for _, l := range s.lanes {
-		pack = pack || l.perWorker == 1
+	for _, c := range s.classes {
+		pack = pack || c.perWorker == 1
 	}
 	weight := func(w *Worker) int {
 		if pack && w.Idle() {
 			return math.MaxInt
 		}
-		return w.jobs
+		return w.load.jobs
 	}
 	var best *Worker
 	for _, w := range s.workers {
-		if s.available(w) && w.admits(st) && (best == nil || weight(w) < weight(best)) {
+		if s.available(w) && w.admits(st) && (best == nil || weight(w) < weight(best)) && s.keyAllows(st, key, w) {
 			best = w
 		}
 	}
@@ -149,31 +242,31 @@ func (w *Worker) admits(st *stage) bool {
 	if w.Idle() {
 		return true
 	}
-	for company := range w.companies {
-		if w.jobs >= company {
+	for limit := range w.load.coTenantLimits {
+		if w.load.jobs >= limit {
 			return false
 		}
 	}
-	company := st.queue.front().company
-	return w.sharing() && w.shares[st.task] < int(st.PerWorker) && (company == 0 || w.jobs < company)
+	limit := st.queue.front().maxCoTenants
+	return w.sharing() && w.load.shared[st.task] < st.class.perWorker && (limit == 0 || w.load.jobs < limit)
 }
 
-// reserve keeps one busy worker from lanes that rank below st, which would
+// reserve keeps one busy worker from classes that rank below st, which would
 // otherwise top it up for ever and never let it become free.
 func (s *Scheduler) reserve(st *stage) {
 	// An ordinary shared job needs no worker to drain, only one of its own
 	// task's jobs to end; and that must not hold up other tasks.
-	joins := st.shared() && st.queue.front().company == 0
+	joins := st.shared() && st.queue.front().maxCoTenants == 0
 	var best *Worker
 	for _, w := range s.workers {
 		if !s.available(w) || (joins && w.sharing()) {
 			continue
 		}
-		if best == nil || (best.sharing() && !w.sharing()) || (best.sharing() == w.sharing() && w.cost < best.cost) {
+		if best == nil || (best.sharing() && !w.sharing()) || (best.sharing() == w.sharing() && w.load.cost < best.load.cost) {
 			best = w
 		}
 	}
 	if best != nil {
-		best.reserved = s.round
+		best.reservedIn = s.round
 	}
 }

@@ -5,13 +5,13 @@ import stdheap "container/heap"
 // A member knows its rank among its kind and its place in their heap.
 type member[T any] interface {
 	before(T) bool
-	place() *position
+	place() *heapIndex
 }
 
-// A position is an index in a heap, plus one. Zero is outside.
-type position int
+// A heapIndex is an index in a heap, plus one. Zero is outside.
+type heapIndex int
 
-func (p *position) place() *position { return p }
+func (i *heapIndex) place() *heapIndex { return i }
 
 // A heap keeps its first member at index 0.
 type heap[T member[T]] []T
@@ -38,13 +38,13 @@ func (h *heap[T]) Less(i, j int) bool { return (*h)[i].before((*h)[j]) }
 func (h *heap[T]) Swap(i, j int) {
 	s := *h
 	s[i], s[j] = s[j], s[i]
-	*s[i].place(), *s[j].place() = position(i+1), position(j+1)
+	*s[i].place(), *s[j].place() = heapIndex(i+1), heapIndex(j+1)
 }
 
 func (h *heap[T]) Push(x any) {
 	m := x.(T)
 	*h = append(*h, m)
-	*m.place() = position(len(*h))
+	*m.place() = heapIndex(len(*h))
 }
 
 func (h *heap[T]) Pop() any {

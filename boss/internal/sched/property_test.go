@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
 	pb "github.com/bossworker/bossworker/proto"
@@ -25,12 +26,13 @@ func oneOf[T any](t *rapid.T, label string, choices ...T) T {
 
 func drawStep(t *rapid.T) *pb.Step {
 	step := &pb.Step{
-		Task:       oneOf(t, "task", "a", "a", "b", "limited", "paced"),
+		Task:       oneOf(t, "task", "a", "a", "b", "limited", "paced", "keyed", "sticky"),
 		TimeoutNs:  int64(oneOf(t, "timeout", 0, 0, 3*time.Millisecond, time.Second)),
 		BackoffNs:  int64(oneOf(t, "backoff", 0, 0, 20*time.Millisecond)),
 		Attempts:   oneOf[uint32](t, "attempts", 0, 0, 2, 3),
 		Priority:   oneOf[int64](t, "priority", 0, 0, 1, -1),
 		PerWorker:  oneOf[uint32](t, "per worker", 0, 0, 0, 4),
+		AwaitStop:  oneOf(t, "await", false, false, true),
 		Idempotent: rapid.Bool().Draw(t, "idempotent"),
 	}
 	switch step.Task {
@@ -38,17 +40,31 @@ func drawStep(t *rapid.T) *pb.Step {
 		step.Concurrency = 2
 	case "paced":
 		step.Rate = 100
+	case "keyed":
+		step.ConcurrencyPerKey = 2
+	case "sticky":
+		step.Sticky = true
 	}
 	return step
+}
+
+func drawJob(t *rapid.T) job {
+	return job{
+		key:  oneOf(t, "key", "", "x", "x", "y", "z"),
+		need: oneOf(t, "need", need{}, need{}, need{}, need{cpus: 2}, need{memory: 30}, need{memory: 80}, need{gpus: 1}, need{gpus: 2}),
+	}
 }
 
 // The world itself checks promises 1 and 2 at every start and every result.
 func TestPromisesHoldUnderRandomEvents(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := newWorld(t, &pb.Config{Workers: oneOf[uint32](t, "workers", 1, 2, 3), MaxJobsPerWorker: oneOf[uint64](t, "recycle", 0, 0, 5)})
+		w := newWorld(t, &pb.Config{
+			Workers: oneOf[uint32](t, "workers", 1, 2, 3), MaxJobsPerWorker: oneOf[uint64](t, "recycle", 0, 0, 5),
+			MemoryBudget: 100, Gpus: []string{"p", "q"}, IdleTimeoutNs: int64(oneOf(t, "idle", 0, 0, time.Second)),
+		})
 		w.foreign = oneOf(t, "foreign", false, false, false, true)
 		if oneOf(t, "gated", false, false, true) {
-			w.client.Gate = func(_, _ uint64, _ int, proceed func()) { w.gates = append(w.gates, proceed) }
+			w.client.Journal = w
 		}
 		newGroup := func(t *rapid.T) {
 			w.open(&pb.Open{
@@ -61,7 +77,7 @@ func TestPromisesHoldUnderRandomEvents(t *testing.T) {
 		withGroup := func(act func(*rapid.T, *script)) func(*rapid.T) {
 			return func(t *rapid.T) {
 				act(t, w.groups[rapid.IntRange(0, len(w.groups)-1).Draw(t, "group")])
-				w.Settle()
+				w.Schedule()
 			}
 		}
 		withWorker := func(act func(*rapid.T, *fake)) func(*rapid.T) {
@@ -76,12 +92,12 @@ func TestPromisesHoldUnderRandomEvents(t *testing.T) {
 			"add":  withGroup(func(t *rapid.T, g *script) { w.add(g, rapid.IntRange(1, 20).Draw(t, "jobs")) }),
 			"cancel": withGroup(func(t *rapid.T, g *script) {
 				if index := rapid.IntRange(0, len(g.jobs)).Draw(t, "index"); index < len(g.jobs) {
-					w.CancelJob(g.Group, uint64(index))
+					w.CancelJob(g.Group, uint64(index), &pb.Failure{Cause: pb.Cause_CAUSE_CANCEL})
 				} else if rapid.Bool().Draw(t, "whole group") {
 					w.Cancel(g.Group, pb.Cause_CAUSE_CANCEL)
 				}
 			}),
-			"hold":  withGroup(func(t *rapid.T, g *script) { w.Hold(g.Group, oneOf[uint64](t, "from", NoHold, NoHold, 0, 3)) }),
+			"hold":  withGroup(func(t *rapid.T, g *script) { w.PauseFrom(g.Group, oneOf[uint64](t, "from", NoPause, NoPause, 0, 3)) }),
 			"claim": withWorker(func(_ *rapid.T, f *fake) { f.claim() }),
 			"work":  withWorker(func(t *rapid.T, f *fake) { f.work(rapid.IntRange(1, 5).Draw(t, "jobs")); f.claim() }),
 			"race":  withWorker(func(_ *rapid.T, f *fake) { f.meanwhile = func() { f.work(1); f.claim() } }),
@@ -94,7 +110,31 @@ func TestPromisesHoldUnderRandomEvents(t *testing.T) {
 			"die":     withWorker(func(_ *rapid.T, f *fake) { f.die() }),
 			"boot":    func(*rapid.T) { w.boot() },
 			"proceed": func(*rapid.T) { w.openGates() },
-			"resize":  func(t *rapid.T) { w.Resize(rapid.IntRange(1, 4).Draw(t, "size")); w.Settle() },
+			"resize": func(t *rapid.T) {
+				w.resized = true
+				w.Resize(rapid.IntRange(1, 4).Draw(t, "size"))
+				w.Schedule()
+			},
+			"add with attributes": withGroup(func(t *rapid.T, g *script) {
+				w.addJobs(g, rapid.SliceOfN(rapid.Custom(drawJob), 1, 12).Draw(t, "jobs")...)
+			}),
+			"retire": withWorker(func(_ *rapid.T, f *fake) {
+				if f.ready {
+					w.Retire(f.worker)
+					w.Schedule()
+				}
+			}),
+			"reload": func(*rapid.T) {
+				config := proto.CloneOf(w.config)
+				config.Workers = uint32(w.Size())
+				w.Reload(config)
+				w.Schedule()
+			},
+			"recall": withGroup(func(_ *rapid.T, g *script) {
+				if w.client.Journal != nil && !w.foreign {
+					w.Recall(g.Group)
+				}
+			}),
 			"wait": func(t *rapid.T) {
 				w.pass(oneOf(t, "time", time.Microsecond, time.Millisecond, 12*time.Millisecond, 300*time.Millisecond, 2*time.Second))
 			},
@@ -107,10 +147,10 @@ func TestPromisesHoldUnderRandomEvents(t *testing.T) {
 
 func (w *world) openGates() {
 	for len(w.gates) > 0 {
-		proceed := w.gates[0]
+		gate := w.gates[0]
 		w.gates = w.gates[1:]
-		proceed()
-		w.Settle()
+		w.Proceed(gate)
+		w.Schedule()
 	}
 }
 
@@ -138,7 +178,7 @@ func (w *world) checkNothingWaitsBehindASlowJob() {
 			calm = 0
 		}
 	}
-	free := slices.ContainsFunc(w.workers, func(f *fake) bool { return f.ready && !f.killed && len(f.running) == 0 && f.worker.slot > 0 })
+	free := slices.ContainsFunc(w.workers, func(f *fake) bool { return f.ready && !f.killed && len(f.running) == 0 && f.worker.inService })
 	for _, j := range w.jobs {
 		if j.result != nil || j.running {
 			continue
@@ -147,19 +187,30 @@ func (w *world) checkNothingWaitsBehindASlowJob() {
 			w.Fatalf("the result of job %d is waiting for a later job", j.id)
 		}
 		limited := slices.ContainsFunc(j.group.steps, func(s *pb.Step) bool { return s.Concurrency > 0 && w.running(s.Task) >= int(s.Concurrency) })
-		if free && !limited && j.group.hold == NoHold {
+		if free && !limited && !w.heldByAttributes(j) && j.group.pausedFrom == NoPause {
 			w.Fatalf("job %d of %v is waiting while a worker is free", j.id, j.group.steps)
 		}
 	}
+}
+
+// heldByAttributes reports whether a job's key, or any job's needs, may rightly keep
+// it from a free worker. If nothing is running, they cannot.
+func (w *world) heldByAttributes(j *job) bool {
+	anyRunning := slices.ContainsFunc(w.jobs, func(other *job) bool { return other.running })
+	anyNeeds := slices.ContainsFunc(w.jobs, func(other *job) bool {
+		return other.need != need{} && (other.result == nil || other.running)
+	})
+	keyed := j.key != "" && slices.ContainsFunc(j.group.steps, func(s *pb.Step) bool { return s.Sticky || s.ConcurrencyPerKey > 0 })
+	return anyRunning && (anyNeeds || keyed)
 }
 
 // runToTheEnd lets all go well from here on. Every job must get its result, and
 // the scheduler must be left with nothing.
 func (w *world) runToTheEnd() {
 	for _, g := range w.groups {
-		w.Hold(g.Group, NoHold)
+		w.PauseFrom(g.Group, NoPause)
 	}
-	for round := 0; len(w.results) < len(w.jobs) || !w.Lone() || round < 3; round++ {
+	for round := 0; len(w.results) < len(w.jobs) || !w.AtMostOneJob() || round < 3; round++ {
 		if round > 10*len(w.jobs)+100 {
 			w.Fatalf("only %d of %d jobs have a result", len(w.results), len(w.jobs))
 		}
@@ -179,16 +230,19 @@ func (w *world) runToTheEnd() {
 		w.boot()
 	}
 	var left []string
-	if _, set := w.Settle(); set || w.queued != 0 || len(w.lanes) > 0 {
+	if _, set := w.Schedule(); set || w.waiting != 0 || len(w.classes) > 0 {
 		left = append(left, "a timer or a queue")
 	}
+	if r := w.resources; r.memory != 0 || r.extraCPUs != 0 || len(r.gpusInUse) > 0 || w.client.waitingBytes != 0 {
+		left = append(left, fmt.Sprintf("the resources %+v", r))
+	}
 	for name, t := range w.client.tasks {
-		if t.seats != 0 || t.slots.lowest() != 1 || t.limited() {
+		if t.active != 0 || slices.Contains(t.slots.used, true) || t.limited() || len(t.keys) > 0 {
 			left = append(left, "task "+name)
 		}
 	}
 	for _, f := range w.workers {
-		if f.worker.jobs != 0 || f.worker.cost != 0 || f.worker.bytes != 0 || f.worker.abandoned != 0 {
+		if f.worker.load.jobs != 0 || f.worker.load.cost != 0 || f.worker.load.bytes != 0 || f.worker.abandoned != 0 {
 			left = append(left, fmt.Sprintf("the load %+v", f.worker.load))
 		}
 	}
@@ -197,13 +251,13 @@ func (w *world) runToTheEnd() {
 	}
 }
 
-func TestRunQueueKeepsItsOrder(t *testing.T) {
+func TestBatchQueueKeepsItsOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var q runQueue
+		var q batchQueue
 		var want, out []uint64
 		for i, size := range rapid.Permutation([]int{1, 2, 3, 5, 8, 13}).Draw(t, "runs") {
-			r := &run{index: uint64(size * 20), id: uint64(i)}
-			r.Sizes = make([]uint32, size)
+			r := &batch{index: uint64(size * 20), id: uint64(i)}
+			r.inputs.Sizes = make([]uint32, size)
 			q.insert(r)
 			for n := range uint64(size) {
 				want = append(want, r.index+n)
@@ -211,7 +265,7 @@ func TestRunQueueKeepsItsOrder(t *testing.T) {
 		}
 		slices.Sort(want)
 		for _, index := range rapid.SliceOfN(rapid.Uint64Range(20, 280), 0, 40).Draw(t, "extracted") {
-			if r := q.extract(index); (r != nil) != slices.Contains(want, index) || (r != nil && (r.index != index || r.Len() != 1)) {
+			if r := q.extract(index, 1); (r != nil) != slices.Contains(want, index) || (r != nil && (r.index != index || r.len() != 1)) {
 				t.Fatalf("extracting %d gave %v", index, r)
 			}
 			want = slices.DeleteFunc(want, func(n uint64) bool { return n == index })

@@ -122,7 +122,7 @@ func TestFreeWorkerTakesOverFromASlowJob(t *testing.T) {
 	slow.claim()
 	quick.work(4)
 	quick.flush()
-	w.pass(haste)
+	w.pass(quickPollInterval)
 	w.expect("5 ok, 6 ok, 7 ok, 8 ok, 1 ok")
 	slow.expectHolds("[]")
 	quick.expectHolds("[3 4]")
@@ -136,7 +136,7 @@ func TestCancelThatRacesWithAClaim(t *testing.T) {
 	f.claim()
 	f.meanwhile = func() { f.work(1); f.claim() }
 	w.Cancel(g.Group, pb.Cause_CAUSE_CANCEL)
-	w.Settle()
+	w.Schedule()
 	w.expect("1 ok, 2 ok, 3 skipped, 4 skipped")
 }
 
@@ -146,7 +146,7 @@ func TestCancelOfAJobWhoseRetryWaitsForItsDeath(t *testing.T) {
 	w.workers[0].claim()
 	w.pass(time.Second)
 	w.workers[1].expectHolds("[]")
-	w.CancelJob(g.Group, 1)
+	w.CancelJob(g.Group, 1, &pb.Failure{Cause: pb.Cause_CAUSE_CANCEL})
 	w.expect("1 cancelled")
 	w.pass(grace)
 	w.boot()
@@ -156,14 +156,14 @@ func TestCancelOfAJobWhoseRetryWaitsForItsDeath(t *testing.T) {
 func TestJobsSentAheadComeBackWhenTheirReaderIsBehind(t *testing.T) {
 	w, g := pipeline(t, 1, &pb.Step{})
 	w.add(g, 3)
-	w.Hold(g.Group, 2)
-	w.Settle()
+	w.PauseFrom(g.Group, 2)
+	w.Schedule()
 	w.workers[0].expectHolds("[1]")
-	w.Hold(g.Group, NoHold)
-	w.Settle()
+	w.PauseFrom(g.Group, NoPause)
+	w.Schedule()
 	w.workers[0].expectHolds("[1 2 3]")
-	w.client.Stalled = true
-	w.Settle()
+	w.client.Behind = true
+	w.Schedule()
 	w.workers[0].expectHolds("[]")
 }
 
@@ -171,7 +171,7 @@ func TestImpossibleLedgerStartsNothingAgain(t *testing.T) {
 	w, g := pipeline(t, 1, &pb.Step{})
 	w.add(g, 2)
 	w.workers[0].next = 0
-	w.pass(patience)
+	w.pass(pollInterval)
 	w.boot()
 	w.expect("1 crashed, 2 crashed")
 }
@@ -189,7 +189,7 @@ func TestRateGivesNoBurstAfterAPause(t *testing.T) {
 
 func TestGatedJobsAreSentOnlyWhenTheyMayStart(t *testing.T) {
 	w, g := pipeline(t, 1, &pb.Step{})
-	w.client.Gate = func(_, _ uint64, _ int, proceed func()) { w.gates = append(w.gates, proceed) }
+	w.client.Journal = w
 	w.add(g, 2)
 	w.pass(2 * startTimeout)
 	w.workers[0].expectHolds("[]")
@@ -201,12 +201,12 @@ func TestConcurrencyCountsWorkersAndNotTheJobsSentAhead(t *testing.T) {
 	w, g := pipeline(t, 2, &pb.Step{Concurrency: 1})
 	w.add(g, 3)
 	w.workers[0].claim()
-	w.pass(patience - 1)
+	w.pass(pollInterval - 1)
 	w.workers[0].expectHolds("[2 3]")
 	w.workers[1].expectHolds("[]")
 }
 
-func TestJobsSentAheadDoNotKeepASeatFromAHigherPriority(t *testing.T) {
+func TestJobsSentAheadDoNotKeepConcurrencyFromAHigherPriority(t *testing.T) {
 	w, g := pipeline(t, 2, &pb.Step{Concurrency: 1})
 	w.add(g, 3)
 	w.workers[0].claim()
@@ -219,12 +219,13 @@ func TestJobsSentAheadDoNotKeepASeatFromAHigherPriority(t *testing.T) {
 
 func TestClientsTakeTurns(t *testing.T) {
 	w, flood := pipeline(t, 1, &pb.Step{})
-	w.client.Ahead = func(string) int { return 1 }
+	w.client.Journal, w.mostAhead = w, 1
 	w.add(flood, 100)
 	other := &script{steps: flood.steps, Group: w.Open(&Client{Sink: w}, &pb.Open{Group: 1, Steps: flood.steps})}
 	w.groups = append(w.groups, other)
 	w.add(other, 1)
 	for range 3 {
+		w.openGates()
 		w.workers[0].work(1)
 		w.workers[0].flush()
 	}
@@ -234,7 +235,7 @@ func TestClientsTakeTurns(t *testing.T) {
 func TestManyWorkersStartInWaves(t *testing.T) {
 	w := newWorld(t, &pb.Config{Workers: 1})
 	w.Resize(1000)
-	if w.Settle(); w.spawned != 1+maxStarting {
+	if w.Schedule(); w.spawned != 1+maxStarting {
 		t.Fatalf("%d workers were spawned at once", w.spawned-1)
 	}
 	if w.boot(); w.spawned != 1000 {
@@ -253,7 +254,7 @@ func TestFailedStartsBackOffButCrashesDoNot(t *testing.T) {
 		}
 		w.boot()
 	}
-	w.pass(calm)
+	w.pass(calmPeriod)
 	w.boot()
 	w.results = nil
 	w.workers[0].die()

@@ -1,13 +1,15 @@
 // Package sched decides everything about jobs: their order, limits, timeouts,
-// retries and fates, and when workers start and die.
+// retries and results, and when workers start and end.
 //
 // It reads no clock, starts no goroutine and never blocks. Its owner sets the
 // time with Advance, reports what has happened by calling the other methods, and
-// then calls Settle. Effects leave through the Host, Process and Sink interfaces,
-// whose methods only queue work. So every race is a short script in a test.
+// then calls Schedule. Effects leave through the Host, Process, Sink, Journal and
+// Forwarder interfaces, whose methods only queue work and never call back. So
+// every race is a short script in a test.
 package sched
 
 import (
+	"hash/maphash"
 	"log/slog"
 	"time"
 
@@ -22,6 +24,11 @@ type Host interface {
 	Spawn(*Worker) Process
 	// Started says that the first workers are all ready, or why one is not.
 	Started(*pb.Failure)
+	// Reloaded answers a call of Reload in the same way.
+	Reloaded(*pb.Failure)
+	// Release is given each input and each result that is needed no more and has
+	// gone to no Sink, since it may refer to shared memory.
+	Release(values []byte)
 	Log(*pb.Log)
 }
 
@@ -29,8 +36,11 @@ type Host interface {
 type Process interface {
 	Assign(a *pb.Assignment, inputs []byte)
 	Interrupt(number uint64)
+	// Credit lets a running job write more output.
+	Credit(number uint64)
 	Ping()
-	// Kill ends the worker. Unless orderly, all that it ever started goes too.
+	// Kill ends the worker. Unless orderly, that happens at once, and all that it
+	// ever started goes too. An orderly call may be followed by one that is not.
 	Kill(orderly bool)
 }
 
@@ -42,20 +52,15 @@ type Ledger interface {
 	Unread() ([]Report, error)
 }
 
-// A Sink receives the outcome of a client's jobs.
-type Sink interface {
-	Deliver(r *pb.Results, outputs []byte)
-	Output(o *pb.Output, data []byte)
-}
-
 // A Report is news from a worker: a piece of one job's output, one job's
-// failure, or the results of a run of jobs that were ok.
+// failure, or the results of consecutive jobs that were ok.
 type Report struct {
-	Number uint64 // of the first job
-	wire.Batch
+	Number            uint64     // of the first job
+	Values            wire.Batch // the results, or the piece of output
 	Starts, Durations []int64
 	Failure           *pb.Failure
-	// Output, if set, is to be completed and passed on with Data.
+	// Output, if set, is to be completed and passed on with Values.Data. With no
+	// data and no credit, it is a heartbeat.
 	Output *pb.Output
 }
 
@@ -66,71 +71,81 @@ type Scheduler struct {
 	now    time.Duration
 	timers heap[*timer]
 
-	groups   map[*Group]struct{}
-	lanes    []*lane  // those with a job that could start
-	stopping []*Group // stopped, with jobs still to be ended
-	turn     uint64   // counts assignments
-	round    uint64   // counts calls of dispatch
-	queued   int
+	groups     map[*Group]struct{}
+	classes    []*class    // those with a job that could start
+	stopping   []*Group    // stopped, with jobs still to be ended
+	toWake     []*waitList // those whose first job should be tried again
+	nextID     uint64
+	dispatches uint64 // counts assignments
+	round      uint64 // counts calls of dispatch
+	waiting    int    // jobs that are queued or parked
+	shortfall  int    // how many more workers the queued jobs could use
+	keySeed    maphash.Seed
 
-	workers []*Worker
-	supervisor
+	workers    []*Worker
+	tasks      TaskList // of the latest worker to enter service
+	resources  resources
+	supervisor supervisor
 }
 
-// New returns a scheduler, which spawns its workers at the first Settle.
+// New returns a scheduler, which spawns its workers at the first Schedule.
+// The config's MemoryBudget must be set if jobs declare memory.
 func New(host Host, config *pb.Config, now time.Duration) *Scheduler {
-	s := &Scheduler{host: host, config: config, now: now, groups: map[*Group]struct{}{}}
-	s.target = int(config.Workers)
+	s := &Scheduler{host: host, config: config, now: now, groups: map[*Group]struct{}{}, nextID: 1, keySeed: maphash.MakeSeed()}
+	s.resources.gpusInUse = map[string]bool{}
+	s.Resize(int(config.Workers))
 	return s
 }
+
+// Config returns the settings in force.
+func (s *Scheduler) Config() *pb.Config { return s.config }
 
 // Advance sets the time at which the events that follow happen.
 func (s *Scheduler) Advance(now time.Duration) { s.now = now }
 
-// Settle does all that is due, and starts what can start. It returns when it
+// Schedule does all that is due, and starts what can start. It returns when it
 // must next be called if nothing happens before; an idle pool has no such time.
-func (s *Scheduler) Settle() (wake time.Duration, ok bool) {
+func (s *Scheduler) Schedule() (wake time.Duration, ok bool) {
 	for {
 		s.fireTimers()
-		s.recall()
+		s.takeBackUnwanted()
 		s.endStopped()
 		s.supervise()
-		s.dispatch()
-		s.hurry()
+		s.shortfall = s.dispatch()
+		grew := s.grow(s.shortfall)
+		s.pollBacklogsSooner()
 		wake, ok = s.nextTimer()
-		if len(s.stopping) == 0 && (!ok || wake > s.now) {
+		if !grew && len(s.stopping) == 0 && (!ok || wake > s.now) {
 			return wake, ok
 		}
 	}
 }
 
-// Lone reports whether the pool has no more than one job.
-func (s *Scheduler) Lone() bool {
-	jobs := s.queued
+// ShortOfWorkers reports whether some job waits for nothing but a worker.
+func (s *Scheduler) ShortOfWorkers() bool { return s.shortfall > 0 }
+
+// AtMostOneJob reports whether the pool has no more than one job.
+func (s *Scheduler) AtMostOneJob() bool {
+	jobs := s.waiting
 	for _, w := range s.workers {
-		jobs += w.jobs
+		jobs += w.load.jobs
 	}
 	return jobs <= 1
 }
 
 // Stats describes the pool as it is now.
 func (s *Scheduler) Stats() *pb.Stats {
-	stats := new(pb.Stats)
+	stats := &pb.Stats{WorkerDeaths: s.supervisor.allDeaths}
 	for _, w := range s.workers {
-		s.look(w, false)
+		s.poll(w)
 		stats.Queued += w.sent - w.claimed
-		if w.state != ready || (w.slot == 0 && w.Idle()) {
+		if w.state != ready || (!w.inService && w.Idle()) {
 			continue
 		}
-		running := 0
-		for _, a := range w.running {
-			if !a.abandoned {
-				running++
-			}
-		}
+		running := len(w.running) - w.abandoned
 		stats.Workers = append(stats.Workers, &pb.WorkerStats{Pid: int32(w.pid), Slot: uint32(w.slot), Running: uint32(running)})
 	}
-	stats.Queued += uint64(s.queued)
+	stats.Queued += uint64(s.waiting)
 	return stats
 }
 

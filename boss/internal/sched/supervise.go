@@ -1,238 +1,207 @@
 package sched
 
 import (
-	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
 	"time"
 
 	pb "github.com/bossworker/bossworker/proto"
 )
 
 const (
-	// After a start that failed the next waits this long, doubling each time.
-	respawnBackoff = 50 * time.Millisecond
-	maxRespawnWait = 5 * time.Second
-	// After this many failures in a row, workers are started only for waiting
-	// jobs, and those get the cause if there is no worker at all.
-	maxFailures = 5
 	// No more workers than this are starting at once. Thousands would use up the
 	// boss's descriptors, and each other's StartTimeout.
 	maxStarting = 256
-	// A worker that dies younger than this, without having started a job, counts
-	// as a failed start.
-	infancy = time.Second
-	// When this many workers have died with no calm spell between them, one more
-	// than the pool needs is kept warm, until there is such a spell.
+	// When this many workers have died with less than calmPeriod between them, the
+	// slots that lost one keep a successor warm, until that long has passed with no death.
 	manyDeaths = 3
-	calm       = time.Second
+	calmPeriod = time.Second
 )
 
 // A supervisor keeps the pool at its size.
 type supervisor struct {
-	target   int
-	slots    slotSet
-	started  bool // the host has been told how the first start went
-	failures int  // rounds of failed starts in a row
-	respawn  timer
-	deaths   int // of working workers, since the last calm spell
-	calmed   timer
+	size      int // as the application has set it
+	extra     int // for workers that slow readers hold up
+	slots     []*slot
+	lastID    uint64
+	started   bool          // the host has been told how the first start went
+	startTime time.Duration // how long the latest worker took to be ready
+	reload    *pb.Config    // the settings that are being tried, if any
+
+	failures     int // rounds of failed starts in a row
+	respawn      timer
+	recentDeaths int // of working workers, while calm is set
+	allDeaths    uint64
+	calm         timer
+	idle         timer
 }
 
-// life is what the supervisor knows about a worker.
-type life struct {
-	born     time.Duration
-	failures int    // the supervisor's, when it was spawned
-	wasReady bool   // it said hello
-	proven   bool   // it has started a job
-	overdue  int    // running jobs whose grace is over
-	orderly  bool   // it was retired while idle
-	killed   string // why the boss killed it, as its job's error would say
+// A slot is a place for one worker in the pool.
+type slot struct {
+	current   *Worker // it is given jobs, or is finishing or dying
+	successor *Worker // it is starting or warm, and becomes current once that is nil
+	candidate *Worker // it has the settings that are being tried
+	dormant   bool    // it has been idle, and has no worker until there is demand
+	lostOne   bool    // among the recent deaths
+	sticky    waitList
 }
+
+// target returns how many slots are in use.
+func (s *Scheduler) target() int {
+	if s.supervisor.size == 0 {
+		return 0
+	}
+	return s.supervisor.size + s.supervisor.extra
+}
+
+// slot returns a slot by its number, from 1.
+func (s *Scheduler) slot(number int) *slot {
+	sup := &s.supervisor
+	for len(sup.slots) < number {
+		sup.slots = append(sup.slots, new(slot))
+	}
+	return sup.slots[number-1]
+}
+
+// Size returns the number of workers that has been set.
+func (s *Scheduler) Size() int { return s.supervisor.size }
 
 // Resize sets the number of workers. Those no longer needed finish their running
 // jobs first.
 func (s *Scheduler) Resize(n int) {
-	s.target = n
+	s.supervisor.size = n
+	if n == 0 {
+		s.failReload(&pb.Failure{Cause: pb.Cause_CAUSE_CLOSED})
+	}
+	s.targetChanged()
+}
+
+// SetExtraWorkers adds workers beyond the pool's size, or removes them again.
+func (s *Scheduler) SetExtraWorkers(n int) {
+	s.supervisor.extra = n
+	s.targetChanged()
+}
+
+func (s *Scheduler) targetChanged() {
+	s.slot(max(s.target(), 1))
 	for _, w := range s.workers {
-		if w.slot > n {
-			s.look(w, true)
+		if w.slot > s.target() {
+			s.takeBack(w)
 		}
 	}
+	for _, slot := range s.supervisor.slots {
+		s.wakeAll(&slot.sticky) // their keys may belong to other slots now
+	}
+	s.wakeSoon(&s.resources.unfit)
 }
 
 // Abort ends every job and kills every worker, at once.
 func (s *Scheduler) Abort() {
-	s.target = 0
+	s.Resize(0)
 	for g := range s.groups {
-		s.Cancel(g, pb.Cause_CAUSE_CLOSED)
+		s.stopAtOnce(g)
 	}
 	s.endStopped()
 	for _, w := range s.workers {
+		if w.life.dismissed {
+			w.process.Kill(false) // it may be in its stop hooks
+		}
 		s.kill(w, "the pool was closed")
 	}
 }
 
 // Stopped reports whether a pool that was aborted, or resized to nothing, has
 // seen its last worker die.
-func (s *Scheduler) Stopped() bool { return s.target == 0 && len(s.workers) == 0 }
-
-// Ready says that a worker can take jobs. Its ledger is nil if it has none.
-func (s *Scheduler) Ready(w *Worker, pid int, ledger Ledger) {
-	if w.state != starting {
-		return
-	}
-	w.state, w.pid, w.ledger, w.wasReady = ready, pid, ledger, true
-	s.unset(&w.timer)
-	w.timer.fire = func() { s.check(w) }
-	if s.started {
-		s.log(slog.LevelInfo, "worker started", w, "")
-	}
-}
-
-// progressed notes that a worker has started or finished a job. The first time,
-// that ends a row of failed starts.
-func (s *Scheduler) progressed(w *Worker) {
-	if !w.proven && w.failures == s.failures {
-		s.failures = 0
-	}
-	w.heard, w.proven = s.now, true
-}
-
-// wanted returns how many workers to keep.
-func (s *Scheduler) wanted() int {
-	if !s.calmed.isSet() {
-		s.deaths = 0
-	}
-	if s.target > 0 && s.deaths >= manyDeaths {
-		return s.target + 1
-	}
-	return s.target
-}
+func (s *Scheduler) Stopped() bool { return s.target() == 0 && len(s.workers) == 0 }
 
 func (s *Scheduler) supervise() {
-	have, coming, wanted := 0, 0, s.wanted()
+	sup := &s.supervisor
+	s.finishReload()
+	mayStart := maxStarting
 	for _, w := range s.workers {
-		if s.retire(w); w.state == starting {
-			coming++
-		}
-		if w.state == ready && w.slot == 0 && !w.stuck && s.slots.lowest() <= s.target {
-			w.slot = s.slots.take()
-		}
-		if w.state == ready && w.slot > 0 && w.slot <= s.target {
-			have++
+		s.endIfDone(w)
+		if w.state == starting {
+			mayStart--
 		}
 	}
-	if !s.started && have >= s.target {
-		s.started = true
+	s.shrinkIdle()
+	if sup.respawn.isSet() || (sup.failures >= maxFailures && s.waiting == 0) {
+		mayStart = 0
+	}
+	if !sup.calm.isSet() {
+		sup.recentDeaths = 0
+	}
+	warmSpares, allUp := 2+s.target()/8, true
+	for i, slot := range sup.slots {
+		inUse := i < s.target() && !slot.dormant
+		if inUse {
+			s.promote(slot)
+			allUp = allUp && slot.current != nil
+		}
+		slot.lostOne = slot.lostOne && sup.recentDeaths > 0
+		spare := slot.lostOne && sup.recentDeaths >= manyDeaths && warmSpares > 0
+		if spare {
+			warmSpares--
+		}
+		wanted := inUse && wantsSuccessor(slot.current, spare)
+		switch {
+		case wanted && slot.successor == nil && mayStart > 0:
+			slot.successor = s.spawn(i+1, s.config)
+			mayStart--
+		case !wanted && slot.successor != nil:
+			s.dismiss(slot.successor)
+		}
+	}
+	if allUp && !sup.started {
+		sup.started = true
 		s.host.Started(nil)
 	}
-	for _, w := range s.workers {
-		if w.state != dying && w.slot == 0 && !w.stuck {
-			if have++; have > wanted {
-				s.dismiss(w)
-			}
-		}
+	s.spawnCandidates(mayStart)
+}
+
+// wantsSuccessor reports whether a slot's next worker should be starting or warm.
+func wantsSuccessor(current *Worker, spare bool) bool {
+	if current == nil || current.state == dying {
+		return true
 	}
-	for wanted = min(wanted, have+maxStarting-coming); have < wanted && !s.respawn.isSet() && (s.failures < maxFailures || s.queued > 0); have++ {
-		s.spawn()
+	return !current.life.blocksSuccessor && (spare || current.life.endsSoon || current.quota() == 0)
+}
+
+// promote puts a slot's successor into service, if it is ready and the place is free.
+func (s *Scheduler) promote(slot *slot) {
+	next := slot.successor
+	if next == nil || next.state != ready {
+		return
+	}
+	// Shared jobs have slot numbers of their own, so theirs need not end first.
+	if old := slot.current; old != nil && old.quota() == 0 && old.sharing() {
+		s.vacate(old)
+	}
+	if slot.current == nil {
+		slot.current, slot.successor = next, nil
+		next.inService, next.lastProgress = true, s.now
+		s.tasks = next.tasks
 	}
 }
 
-// retire kills a worker that has no future, once that costs no job.
-func (s *Scheduler) retire(w *Worker) {
+// endIfDone ends a worker that will get no more jobs, once that costs none.
+func (s *Scheduler) endIfDone(w *Worker) {
 	switch {
 	case w.state != ready:
-	case w.stuck && w.jobs == w.overdue:
+	case w.life.stuck && w.load.jobs == w.overdue:
 		s.log(slog.LevelWarn, "worker killed", w, "a job did not stop within its grace")
 		s.kill(w, "its worker was killed")
-	case w.Idle() && (w.slot > s.target || s.quota(w) == 0):
+	case w.Idle() && (w.quota() == 0 || (w.inService && w.slot > s.target())):
 		s.dismiss(w)
 	}
 }
 
-func (s *Scheduler) spawn() {
-	w := &Worker{running: map[uint64]*attempt{}, life: life{born: s.now, failures: s.failures}}
-	w.shares, w.singles, w.companies = map[*task]int{}, map[*task]int{}, map[int]int{}
-	w.timer.fire = func() {
-		s.kill(w, fmt.Sprintf("it was not ready within the StartTimeout of %v", time.Duration(s.config.StartTimeoutNs)))
-	}
-	s.set(&w.timer, after(s.now, s.config.StartTimeoutNs))
-	s.workers = append(s.workers, w)
-	w.process = s.host.Spawn(w)
-}
-
-// dismiss ends a worker that has no jobs.
-func (s *Scheduler) dismiss(w *Worker) {
-	w.orderly = true
-	s.kill(w, "")
-}
-
-func (s *Scheduler) kill(w *Worker, why string) {
-	if w.state == dying {
-		return
-	}
-	w.state, w.killed = dying, why
-	s.look(w, true)
-	s.unset(&w.timer)
-	w.process.Kill(w.orderly)
-}
-
+// vacate takes a worker out of its slot.
 func (s *Scheduler) vacate(w *Worker) {
-	if w.slot > 0 {
-		s.slots.release(w.slot)
-		w.slot = 0
-	}
-}
-
-// Exited says that a worker is dead, with all that it started. Death has the
-// message for a job that was running, or the reason that the worker did not start.
-func (s *Scheduler) Exited(w *Worker, death *pb.Failure) {
-	expected := w.state == dying
-	w.state = dying
-	s.look(w, true)
-	s.unset(&w.timer)
-	if death.Status = pb.Status_STATUS_CRASHED; w.killed != "" {
-		death.Message = []byte(w.killed)
-	}
-	if !expected && w.wasReady {
-		s.log(slog.LevelWarn, "worker died", w, string(death.Message))
-	}
-	company := len(w.running)
-	for _, number := range slices.Sorted(maps.Keys(w.running)) {
-		s.crashed(w.running[number], death, company)
-	}
-	s.vacate(w)
-	s.workers = slices.DeleteFunc(s.workers, func(other *Worker) bool { return other == w })
-	switch {
-	case w.orderly || s.target == 0:
-	case w.proven || (w.wasReady && s.now-w.born >= infancy):
-		s.failures = 0
-		s.deaths++
-		s.set(&s.calmed, s.now+calm)
-	default:
-		s.failedStart(w, death)
-	}
-}
-
-func (s *Scheduler) failedStart(w *Worker, why *pb.Failure) {
-	if !s.started {
-		s.started = true
-		s.host.Started(why)
-		s.Abort()
-		return
-	}
-	s.log(slog.LevelError, "worker failed to start", w, string(why.Message))
-	if w.failures == s.failures {
-		s.set(&s.respawn, s.now+min(respawnBackoff<<min(s.failures, 10), maxRespawnWait))
-		s.failures++
-	}
-	if s.failures < maxFailures || slices.ContainsFunc(s.workers, func(other *Worker) bool { return other.state != dying && !other.stuck }) {
-		return
-	}
-	why = &pb.Failure{Cause: pb.Cause_CAUSE_NO_WORKERS, Message: why.Message, Report: why.Report, Sentinels: why.Sentinels}
-	for g := range s.groups {
-		s.endAllWaiting(g, why)
+	slot := s.slot(w.slot)
+	w.inService = false
+	for _, place := range []**Worker{&slot.current, &slot.successor, &slot.candidate} {
+		if *place == w {
+			*place = nil
+		}
 	}
 }

@@ -5,16 +5,16 @@ import (
 	"time"
 )
 
-// A timer calls fire, if that is set, from the first Settle at or after its time.
+// A timer calls fire, if that is set, from the first Schedule at or after its time.
 type timer struct {
-	position
+	heapIndex
 	at   time.Duration
 	fire func()
 }
 
 func (t *timer) before(other *timer) bool { return t.at < other.at }
 
-func (t *timer) isSet() bool { return t.position > 0 }
+func (t *timer) isSet() bool { return t.heapIndex > 0 }
 
 func (s *Scheduler) set(t *timer, at time.Duration) {
 	t.at = at

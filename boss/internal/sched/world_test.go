@@ -1,11 +1,14 @@
 package sched
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/bossworker/bossworker/internal/attrs"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -22,15 +25,19 @@ type tester interface {
 type world struct {
 	tester
 	*Scheduler
-	time    time.Duration
-	client  Client
-	workers []*fake // not yet buried
-	spawned int
-	groups  []*script
-	jobs    []*job // by id
-	results []string
-	gates   []func()
-	foreign bool // new workers have no ledger
+	time        time.Duration
+	client      Client
+	workers     []*fake // not yet reaped
+	spawned     int
+	groups      []*script
+	jobs        []*job // by id
+	results     []string
+	gates       []Gate
+	mostAhead   int // for a durable client; 0 for no limit
+	reloads     []string
+	resized     bool
+	stickySlots map[string]int
+	foreign     bool // new workers have no ledger
 }
 
 type script struct {
@@ -40,12 +47,15 @@ type script struct {
 }
 
 type job struct {
-	id      int
-	group   *script
-	starts  []int // of each step
-	passed  int   // steps that returned ok
-	running bool
-	result  *pb.Results
+	id           int
+	group        *script
+	key          string
+	need         need
+	starts       []int // of each step
+	passed       int   // steps that returned ok
+	freeAttempts int
+	running      bool
+	result       *pb.Results
 }
 
 func (j *job) input(step int) string { return fmt.Sprintf("%d.%d;", j.id, step) }
@@ -60,14 +70,36 @@ func newWorld(t tester, config *pb.Config) *world {
 	config.GraceNs, config.StartTimeoutNs = int64(grace), int64(startTimeout)
 	w.client.Sink = w
 	w.Scheduler = New(w, config, w.time)
-	w.Settle()
+	w.NumberJobsFrom(0)
+	w.Schedule()
 	w.boot()
 	return w
 }
 
 func (w *world) Started(*pb.Failure)       {}
+func (w *world) Release([]byte)            {}
 func (w *world) Log(*pb.Log)               {}
 func (w *world) Output(*pb.Output, []byte) {}
+
+func (w *world) Reloaded(failure *pb.Failure) {
+	w.reloads = append(w.reloads, failure.GetStatus().String())
+}
+
+// The world is also the journal of a durable client.
+func (w *world) RecordStarts(_, _ uint64, _, _, _ int) {}
+func (w *world) Confirm(gate Gate)                     { w.gates = append(w.gates, gate) }
+func (w *world) MaxAhead(string) int                   { return cmp.Or(w.mostAhead, math.MaxInt) }
+
+// GiveBack keeps the jobs as if they had their result.
+func (w *world) GiveBack(u Unfinished) {
+	for _, j := range w.groups[u.Group].jobs[u.Index:][:u.Inputs.Len()] {
+		if j.result != nil || j.running || string(u.Inputs.Pop()) != j.input(u.Progress.Step) || u.Progress.Starts != j.starts[u.Progress.Step] {
+			w.Fatalf("job %d was given back with %+v, but is %+v", j.id, u.Progress, j)
+		}
+		j.result = new(pb.Results)
+		w.results = append(w.results, fmt.Sprint(j.id, " given back for ", u.Wait))
+	}
+}
 
 func (w *world) Spawn(worker *Worker) Process {
 	w.spawned++
@@ -101,31 +133,47 @@ func (w *world) open(open *pb.Open) *script {
 	return g
 }
 
-func (w *world) add(g *script, n int) {
-	id, index := len(w.jobs), len(g.jobs)
-	var batch wire.Batch
-	for range n {
-		j := &job{id: len(w.jobs), group: g, starts: make([]int, len(g.steps))}
+// add submits n jobs that have no attributes.
+func (w *world) add(g *script, n int) { w.addJobs(g, make([]job, n)...) }
+
+// addJobs submits jobs with the keys and needs of the given ones.
+func (w *world) addJobs(g *script, models ...job) {
+	added := Jobs{Index: uint64(len(g.jobs))}
+	for _, model := range models {
+		j := &job{id: len(w.jobs), group: g, starts: make([]int, len(g.steps)), key: model.key, need: model.need}
 		w.jobs, g.jobs = append(w.jobs, j), append(g.jobs, j)
-		batch.Sizes, batch.Data = append(batch.Sizes, uint32(len(j.input(0)))), append(batch.Data, j.input(0)...)
+		added.Attributes = attrs.Append(added.Attributes, added.Inputs.Len(), j.attributes(), 1)
+		added.Inputs.Sizes = append(added.Inputs.Sizes, uint32(len(j.input(0))))
+		added.Inputs.Data = append(added.Inputs.Data, j.input(0)...)
 	}
-	w.Add(g.Group, uint64(id), uint64(index), batch)
-	w.Settle()
+	w.Add(g.Group, added)
+	w.Schedule()
+}
+
+func (j *job) attributes() *pb.Attributes {
+	if j.key == "" && j.need == (need{}) {
+		return nil
+	}
+	a := &pb.Attributes{KeySizes: []uint32{uint32(len(j.key))}, Keys: []byte(j.key)}
+	if n := j.need; n != (need{}) {
+		a.Cpus, a.Memory, a.Gpus = []uint32{uint32(n.cpus)}, []int64{n.memory}, []uint32{uint32(n.gpus)}
+	}
+	return a
 }
 
 // pass lets time go by, and wakes the scheduler only when it has asked for that.
 func (w *world) pass(d time.Duration) {
 	for end := w.time + d; w.time < end; {
-		wake, ok := w.Settle()
+		wake, ok := w.Schedule()
 		if w.time = end; ok {
 			w.time = min(wake, end)
 		}
 		w.Advance(w.time)
 	}
-	w.Settle()
+	w.Schedule()
 }
 
-// boot buries the workers that were killed, and makes new ones ready.
+// boot reaps the workers that were killed, and makes new ones ready.
 func (w *world) boot() {
 	for again := true; again; {
 		again = false
@@ -165,6 +213,7 @@ type handed struct {
 	number uint64
 	step   int
 	shared bool
+	gpus   []string
 	start  time.Duration
 }
 
@@ -174,14 +223,14 @@ func (f *fake) hello() {
 	if f.foreign {
 		ledger = nil
 	}
-	f.world.Ready(f.worker, 1, ledger)
-	f.world.Settle()
+	f.world.Ready(f.worker, 1, ledger, []string{"a", "b", "limited", "paced", "keyed", "sticky"})
+	f.world.Schedule()
 }
 
 func (f *fake) Assign(a *pb.Assignment, inputs []byte) {
 	batch := wire.Batch{Sizes: a.Sizes, Data: inputs}
 	for i := range uint64(batch.Len()) {
-		h := handed{number: a.Number + i, shared: a.Shared}
+		h := handed{number: a.Number + i, shared: a.Shared, gpus: a.Gpus}
 		var id uint64
 		if _, err := fmt.Sscanf(string(batch.Pop()), "%d.%d;", &id, &h.step); err != nil || id != a.Id+i {
 			f.world.Fatalf("job %d came with the input of job %d (%v)", a.Id+i, id, err)
@@ -195,6 +244,7 @@ func (f *fake) Assign(a *pb.Assignment, inputs []byte) {
 }
 
 func (f *fake) Interrupt(number uint64) { f.interrupted = append(f.interrupted, number) }
+func (f *fake) Credit(uint64)           {}
 func (f *fake) Ping()                   { f.pinged = true }
 func (f *fake) Kill(bool)               { f.killed = true }
 
@@ -216,9 +266,9 @@ func (f *fake) Unread() ([]Report, error) {
 // unread gathers results that were ok into runs, as the boss does.
 func (f *fake) unread() (reports []Report) {
 	for _, r := range f.outbox[f.read:] {
-		if n := len(reports) - 1; n >= 0 && r.Failure == nil && reports[n].Failure == nil && reports[n].Number+uint64(reports[n].Len()) == r.Number {
+		if n := len(reports) - 1; n >= 0 && r.Failure == nil && reports[n].Failure == nil && reports[n].Number+uint64(reports[n].Values.Len()) == r.Number {
 			last := &reports[n]
-			last.Sizes, last.Data = append(last.Sizes, r.Sizes...), append(last.Data, r.Data...)
+			last.Values.Sizes, last.Values.Data = append(last.Values.Sizes, r.Values.Sizes...), append(last.Values.Data, r.Values.Data...)
 			last.Starts, last.Durations = append(last.Starts, r.Starts...), append(last.Durations, r.Durations...)
 		} else {
 			reports = append(reports, r)
@@ -258,7 +308,7 @@ func (w *world) running(task string) (n int) {
 // begin checks and records the start of a job.
 func (w *world) begin(f *fake, h handed) {
 	step := h.group.steps[h.step]
-	allowed := max(int(step.Attempts), 1)
+	allowed := max(int(step.Attempts), 1) + h.freeAttempts
 	if step.Idempotent && h.shared {
 		allowed += 4
 	}
@@ -275,6 +325,7 @@ func (w *world) begin(f *fake, h handed) {
 	case step.Concurrency > 0 && alike >= int(step.Concurrency):
 		w.Fatalf("job %d started beside %d others", h.id, alike)
 	}
+	w.checkAttributes(f, h)
 	h.running = true
 }
 
@@ -282,12 +333,15 @@ func (w *world) begin(f *fake, h handed) {
 func (f *fake) finish(i int, failure *pb.Failure) {
 	h := f.running[i]
 	f.running, h.running = slices.Delete(f.running, i, i+1), false
+	if failure.GetFreeAttempt() {
+		h.freeAttempts++
+	}
 	if failure == nil {
 		h.passed = h.step + 1
 	}
 	output := slices.Clip([]byte(h.input(h.step + 1)))
 	f.outbox = append(f.outbox, Report{
-		Number: h.number, Batch: wire.Batch{Sizes: []uint32{uint32(len(output))}, Data: output},
+		Number: h.number, Values: wire.Batch{Sizes: []uint32{uint32(len(output))}, Data: output},
 		Starts: []int64{int64(h.start)}, Durations: []int64{int64(f.world.time - h.start)}, Failure: failure,
 	})
 	if f.foreign {
@@ -305,7 +359,7 @@ func (f *fake) work(n int) {
 func (f *fake) flush() {
 	f.pinged = false
 	f.world.Reported(f.worker, f.unread())
-	f.world.Settle()
+	f.world.Schedule()
 }
 
 func (f *fake) die() {
@@ -316,7 +370,7 @@ func (f *fake) die() {
 	f.running, f.meanwhile = nil, nil
 	w.workers = slices.DeleteFunc(w.workers, func(other *fake) bool { return other == f })
 	w.Exited(f.worker, new(pb.Failure))
-	w.Settle()
+	w.Schedule()
 }
 
 func failed() *pb.Failure { return &pb.Failure{Status: pb.Status_STATUS_FAILED} }

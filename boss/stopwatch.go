@@ -1,20 +1,11 @@
 package boss
 
 import (
-	"slices"
 	"time"
 
 	"github.com/bossworker/bossworker/internal/clock"
 	pb "github.com/bossworker/bossworker/proto"
 )
-
-// A taskList is the sorted names from a worker's hello.
-type taskList []string
-
-func (l taskList) has(task string) bool {
-	_, found := slices.BinarySearch(l, task)
-	return found
-}
 
 // A stopwatch times the jobs of a worker without a ledger, whose clock need not
 // be ours. It is nil for the others.

@@ -1,0 +1,129 @@
+package sched
+
+import (
+	"time"
+
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+// An assignment is a batch that has been given to a worker.
+type assignment struct {
+	jobs   *batch
+	slot   int
+	gpus   []string
+	each   time.Duration // the estimate for one job
+	sentAt time.Duration
+	gated  bool // its client's journal has not yet said that it may start
+	sent   bool
+}
+
+// assign gives a worker jobs whose keys have been acquired.
+func (s *Scheduler) assign(w *Worker, jobs *batch) {
+	st, n := jobs.stage, jobs.len()
+	a := &assignment{jobs: jobs, slot: w.slot, each: costOf(jobs)}
+	if st.shared() {
+		a.slot = st.task.slots.take()
+	}
+	w.ahead = append(w.ahead, a)
+	w.sent += uint64(n)
+	w.countLoad(a, 1)
+	s.acquireNeeds(w, a)
+	s.countTowardRecycling(w, jobs)
+	st.group.sentAhead += n
+	s.countDispatch(st, n)
+	if journal := st.group.client.Journal; journal != nil {
+		a.gated = true
+		jobs.recordStarts(jobs.starts + 1)
+		journal.Confirm(Gate{w, a})
+	}
+	s.send(w)
+}
+
+// countDispatch charges jobs to their task's Rate and their client's turn.
+func (s *Scheduler) countDispatch(st *stage, jobs int) {
+	st.task.countStarts(s.now, jobs)
+	s.dispatches++
+	st.group.client.lastDispatch = s.dispatches
+}
+
+// unassign frees all that an assignment held, once its jobs have run or have been
+// taken back.
+func (s *Scheduler) unassign(w *Worker, a *assignment, ran bool) {
+	w.countLoad(a, -1)
+	if st := a.jobs.stage; st.shared() {
+		st.task.slots.release(a.slot)
+	}
+	s.releaseNeeds(w, a)
+	s.releaseKeys(a.jobs, w, ran)
+}
+
+// countLoad adds an assignment's jobs to the worker and their task (sign 1), or
+// removes them (sign -1).
+func (w *Worker) countLoad(a *assignment, sign int) {
+	l, jobs := &w.load, a.jobs
+	n, t := sign*jobs.len(), jobs.stage.task
+	l.jobs += n
+	l.bytes += sign * len(jobs.inputs.Data)
+	l.cost += time.Duration(n) * a.each
+	if !jobs.stage.shared() {
+		tasksBefore := len(l.exclusive)
+		addCount(l.exclusive, t, n)
+		t.active += len(l.exclusive) - tasksBefore
+		return
+	}
+	t.active += n
+	addCount(l.shared, t, n)
+	if jobs.maxCoTenants > 0 {
+		addCount(l.coTenantLimits, jobs.maxCoTenants, n)
+	}
+}
+
+// popAhead removes the first n jobs of the first assignment, as having been claimed.
+func (w *Worker) popAhead(n int) *assignment {
+	a := w.ahead[0]
+	if n < a.jobs.len() {
+		front := *a
+		front.jobs = a.jobs.cut(n)
+		a = &front
+	} else {
+		w.ahead[0] = nil
+		w.ahead = w.ahead[1:]
+	}
+	w.claimed += uint64(n)
+	a.jobs.stage.group.sentAhead -= n
+	return a
+}
+
+// send passes on a worker's assignments in order, as far as the first that is gated.
+func (s *Scheduler) send(w *Worker) {
+	first, number := len(w.ahead), w.sent
+	for first > 0 && !w.ahead[first-1].sent {
+		first--
+		number -= uint64(w.ahead[first].jobs.len())
+	}
+	if first == 0 && (len(w.running) == 0 || w.sharing()) {
+		w.lastProgress = s.now
+	}
+	for _, a := range w.ahead[first:] {
+		if a.gated || w.state != ready {
+			break
+		}
+		a.sent, a.sentAt = true, s.now
+		w.process.Assign(a.message(number), a.jobs.inputs.Data)
+		number += uint64(a.jobs.len())
+		s.setBy(&w.timer, s.now+a.within(pollInterval))
+	}
+	if w.ledger == nil {
+		s.noteClaims(w, number, s.now)
+	}
+}
+
+func (a *assignment) message(number uint64) *pb.Assignment {
+	jobs, st := a.jobs, a.jobs.stage
+	return &pb.Assignment{
+		Number: number, Id: jobs.id, Task: st.options.Task, Sizes: jobs.inputs.Sizes,
+		Attempt: st.options.EarlierAttempts + uint32(jobs.starts+1), Slot: uint32(a.slot), Gpus: a.gpus,
+		TimeoutNs: st.options.TimeoutNs, StallTimeoutNs: st.options.StallTimeoutNs, DeadlineNs: int64(st.group.deadline),
+		Shared: st.shared(), FailFast: st.group.failFast, Carrier: st.options.Carrier,
+	}
+}

@@ -1,0 +1,202 @@
+package sched
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/bossworker/bossworker/internal/attrs"
+	pb "github.com/bossworker/bossworker/proto"
+)
+
+const (
+	// At most this many jobs that do not fit are passed over in search of one that does.
+	maxUnfit = 64
+	// The first of them may be overtaken this many times for each CPU. After that,
+	// only jobs that leave room for it start, so it cannot starve.
+	overtakesPerCPU = 4
+)
+
+// A need is what a job holds while it runs.
+type need struct {
+	cpus, gpus int
+	memory     int64
+}
+
+// plainNeed is that of a job that declares nothing.
+var plainNeed = need{cpus: 1}
+
+// resources are what the jobs that have been given to workers hold, beyond one
+// CPU each.
+type resources struct {
+	extraCPUs int // of the jobs that have a worker to themselves
+	memory    int64
+	gpusInUse map[string]bool
+	unfit     waitList
+}
+
+func needsOf(a *pb.Attributes, count int) []need {
+	if len(a.Cpus)+len(a.Memory)+len(a.Gpus) == 0 {
+		return nil
+	}
+	needs := make([]need, count)
+	for i := range needs {
+		needs[i] = need{cpus: max(int(attrs.At(a.Cpus, i)), 1), gpus: int(attrs.At(a.Gpus, i)), memory: attrs.At(a.Memory, i)}
+	}
+	return needs
+}
+
+// firstNeed returns the need of a batch's first job.
+func (b *batch) firstNeed() need {
+	if needs := b.needs(); needs != nil {
+		return needs[0]
+	}
+	return plainNeed
+}
+
+// startsAtOnce reports whether a job must never wait on a worker behind another,
+// where it would keep CPUs or devices idle.
+func (n need) startsAtOnce() bool { return n.cpus > 1 || n.gpus > 0 }
+
+// cpuCapacity returns how many CPUs a stage's jobs may hold together.
+func (s *Scheduler) cpuCapacity(st *stage) int {
+	capacity := s.supervisor.size * st.class.perWorker
+	if limit := int(st.task.concurrency.limit); limit > 0 {
+		capacity = min(capacity, limit)
+	}
+	return capacity
+}
+
+func (s *Scheduler) memoryBudget() int64 {
+	if s.config.MemoryBudget > 0 {
+		return s.config.MemoryBudget
+	}
+	return math.MaxInt64 / 2
+}
+
+// unsatisfiable explains why a need can never be met here, or returns nil.
+func (s *Scheduler) unsatisfiable(st *stage, n need) *pb.Failure {
+	const mib = 1 << 20
+	var why []byte
+	switch {
+	case st.window != nil || s.supervisor.size == 0:
+		return nil // another boss may meet it
+	case n.cpus > s.cpuCapacity(st):
+		why = fmt.Appendf(nil, "it needs %d CPUs, and only %d may be used at once", n.cpus, s.cpuCapacity(st))
+	case n.memory > s.memoryBudget():
+		why = fmt.Appendf(nil, "it needs %d MiB of memory, and only %d MiB may be used at once", (n.memory-1)/mib+1, s.memoryBudget()/mib)
+	case n.gpus > len(s.config.Gpus):
+		why = fmt.Appendf(nil, "it needs %d GPUs, and there are %d", n.gpus, len(s.config.Gpus))
+	default:
+		return nil
+	}
+	return &pb.Failure{Cause: pb.Cause_CAUSE_UNSATISFIABLE, Message: why}
+}
+
+// fits reports whether the first job of a batch can have what it needs now. It is
+// the one place that decides so.
+func (s *Scheduler) fits(b *batch) bool {
+	r, st, n := &s.resources, b.stage, b.firstNeed()
+	if n == plainNeed && r.extraCPUs == 0 && len(r.unfit.jobs) == 0 {
+		return true // a worker is all that it needs
+	}
+	var kept need // for the job that has been overtaken too often
+	taskCPUs, poolCPUs := n.cpus, n.cpus
+	if first := s.overtakenTooOften(); first != nil && first.before(b) {
+		kept = first.firstNeed()
+		if first.stage.task == st.task {
+			taskCPUs += kept.cpus
+		}
+		if !first.stage.shared() {
+			poolCPUs += kept.cpus
+		}
+	}
+	switch {
+	case taskCPUs > 1 && st.task.active+taskCPUs > s.cpuCapacity(st):
+		return false
+	case !st.shared() && poolCPUs+r.extraCPUs > 1 && s.busyWorkers()+r.extraCPUs+poolCPUs > s.target():
+		return false
+	case n.memory > 0 && r.memory+n.memory+kept.memory > s.memoryBudget():
+		return false
+	default:
+		return n.gpus == 0 || len(r.gpusInUse)+n.gpus+kept.gpus <= len(s.config.Gpus)
+	}
+}
+
+func (s *Scheduler) overtakenTooOften() *batch {
+	if unfit := s.resources.unfit.jobs; len(unfit) > 0 {
+		if first := unfit[0].job; first.overtaken >= overtakesPerCPU*s.cpuCapacity(first.stage) {
+			return first
+		}
+	}
+	return nil
+}
+
+func (s *Scheduler) busyWorkers() (busy int) {
+	for _, w := range s.workers {
+		if !w.Idle() {
+			busy++
+		}
+	}
+	return busy
+}
+
+// fittingPrefix returns how many of a batch's first n jobs may be sent to one
+// worker together, given that the first fits. They run in turn, so they need as
+// much as the largest.
+func (s *Scheduler) fittingPrefix(b *batch, n int) int {
+	for i, need := range b.needs()[:min(n, len(b.needs()))] {
+		if i > 0 && (need.startsAtOnce() || s.resources.memory+need.memory > s.memoryBudget()) {
+			return i
+		}
+	}
+	return n
+}
+
+// acquireNeeds takes what an assignment's jobs need.
+func (s *Scheduler) acquireNeeds(w *Worker, a *assignment) {
+	r := &s.resources
+	if len(r.unfit.jobs) > 0 {
+		r.unfit.jobs[0].job.overtaken++
+	}
+	if a.jobs.needs() == nil {
+		return
+	}
+	first := a.jobs.firstNeed()
+	s.countNeed(a.jobs.stage, first, 1)
+	for _, id := range s.config.Gpus {
+		if len(a.gpus) < first.gpus && !r.gpusInUse[id] {
+			r.gpusInUse[id] = true
+			a.gpus = append(a.gpus, id)
+		}
+	}
+	if a.jobs.stage.shared() {
+		return
+	}
+	for _, n := range a.jobs.needs() {
+		r.memory += max(n.memory-w.load.memory, 0)
+		w.load.memory = max(w.load.memory, n.memory)
+	}
+}
+
+// releaseNeeds undoes acquireNeeds, once the worker's load has been counted down.
+func (s *Scheduler) releaseNeeds(w *Worker, a *assignment) {
+	r := &s.resources
+	s.countNeed(a.jobs.stage, a.jobs.firstNeed(), -1)
+	for _, id := range a.gpus {
+		delete(r.gpusInUse, id)
+	}
+	if w.Idle() {
+		r.memory -= w.load.memory
+		w.load.memory = 0
+	}
+	s.wakeSoon(&r.unfit)
+}
+
+func (s *Scheduler) countNeed(st *stage, n need, sign int) {
+	st.task.active += sign * (n.cpus - 1)
+	if st.shared() {
+		s.resources.memory += int64(sign) * n.memory
+	} else {
+		s.resources.extraCPUs += sign * (n.cpus - 1)
+	}
+}
