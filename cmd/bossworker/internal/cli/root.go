@@ -51,17 +51,8 @@ itself failed; 124 the deadline passed; 128+N after signal N.`,
 	cobra.AddTemplateFunc("flagHelp", driver.FlagHelp)
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(),
 		"Flags:\n{{.LocalFlags.FlagUsages | trimTrailingWhitespaces}}", "{{flagHelp .LocalFlags}}", 1))
-	root.AddCommand(
-		newRunCommand(),
-		newURLsCommand(),
-		newAuditCommand(),
-		newServeCommand(),
-		newSubmitCommand(),
-		newWaitCommand(),
-		newStatusCommand(),
-		newLogsCommand(),
-		newCancelCommand(),
-	)
+	root.AddCommand(newRunCommand(), newURLsCommand(), newAuditCommand())
+	root.AddCommand(daemonCommands()...)
 	return root
 }
 

@@ -125,7 +125,9 @@ func FuzzCuts(f *testing.F) {
 
 func TestBlocksMakeUpTheInput(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		word := func(most int) *rapid.Generator[string] { return rapid.StringOfN(rapid.SampledFrom([]rune("ab\n")), 0, most, -1) }
+		word := func(most int) *rapid.Generator[string] {
+			return rapid.StringOfN(rapid.SampledFrom([]rune("ab\n")), 0, most, -1)
+		}
 		records := Records{Start: word(2).Draw(t, "start"), End: word(2).Draw(t, "end")}
 		config := Config{Records: records, Size: rapid.Int64Range(1, 12).Draw(t, "size"), Count: rapid.IntRange(0, 3).Draw(t, "count")}
 		padding := strings.Repeat("x", rapid.SampledFrom([]int{0, 0, 4090}).Draw(t, "padding")) // up to the edge of a read
