@@ -33,6 +33,9 @@ const (
 
 func (t *Template) refuseForeignSyntax(words []string) error {
 	line := strings.Join(words, " ")
+	if t.Replace == noPlaceholder {
+		return nil
+	}
 	if t.Replace != "" {
 		return refuseBesideReplace(line, t.Replace)
 	}

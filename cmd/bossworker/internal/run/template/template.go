@@ -191,3 +191,22 @@ func (t *Text) Expand(seq int, rows [][]string) string {
 
 // Uses is like Template.Uses.
 func (t *Text) Uses(column int) bool { return t.template.Uses(column) }
+
+// noPlaceholder is a Replace that matches nothing, since no argument can hold a NUL.
+const noPlaceholder = "\x00"
+
+// Literal returns the argument vector of a command that has no inputs, and in which
+// braces are text. As for Parse, a single word is a line for the shell.
+func Literal(words []string, shell string) ([]string, error) {
+	if len(words) == 1 && strings.TrimSpace(words[0]) != "" {
+		if err := checkShell(shell); err != nil {
+			return nil, err
+		}
+		return LineArgv(words[0], shell)
+	}
+	t, err := Parse(Config{Words: words, Shell: shell, Replace: noPlaceholder, PassOperators: true})
+	if err != nil {
+		return nil, err
+	}
+	return t.Argv(1, nil)
+}

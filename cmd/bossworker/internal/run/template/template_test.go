@@ -190,6 +190,16 @@ func TestVariablesAndNumber(t *testing.T) {
 	}
 }
 
+func TestLiteral(t *testing.T) {
+	for command, want := range map[string]string{"mv¦{}¦{.}¦{= =}": "mv", "echo {}": "/bin/sh", "a &> {}": "bash"} {
+		words := strings.Split(command, "¦")
+		argv, err := Literal(words, "")
+		if err != nil || argv[0] != want || !slices.Equal(argv[len(argv)-len(words):], words) {
+			t.Errorf("%s: got %q, %v", command, argv, err)
+		}
+	}
+}
+
 func TestText(t *testing.T) {
 	text, err := Config{Rows: 2, Width: 2, Columns: []string{"host", "path"}}.ParseText("{#} && {path/} $x")
 	if err != nil {
