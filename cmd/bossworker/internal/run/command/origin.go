@@ -7,7 +7,24 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"time"
+
+	"github.com/bossworker/bossworker/client"
 )
+
+// Stored is the part of a Job that a daemon keeps and shows. The daemon completes it
+// with an Environment when the job starts.
+type Stored struct {
+	Argv      []string
+	Dir       string
+	Umask     *int
+	Grace     time.Duration
+	MaxMemory int64
+	Origin    Origin
+}
+
+// StoredTask is Task, for enqueuing with an Environment as the filing's secret.
+var StoredTask = client.Remote[Stored, Exit](TaskName)
 
 // An Origin says how a job was submitted, so that it can be listed, and can run
 // again after its environment has been erased.

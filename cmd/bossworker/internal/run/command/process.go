@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bossworker/bossworker/worker"
 )
 
 const (
@@ -55,7 +58,7 @@ type process struct {
 
 // start takes from cmd its path, arguments, directory, environment and
 // SysProcAttr, and from job its umask and whether it has a stdin.
-func start(cmd *exec.Cmd, job *Job) (_ *process, err error) {
+func start(ctx context.Context, cmd *exec.Cmd, job *Job) (_ *process, err error) {
 	null, err := nullDevice()
 	if err != nil {
 		return nil, err
@@ -87,7 +90,7 @@ func start(cmd *exec.Cmd, job *Job) (_ *process, err error) {
 	}
 	attr := &syscall.ProcAttr{Dir: cmd.Dir, Env: cmd.Environ(), Files: files, Sys: cmd.SysProcAttr}
 	defer useUmask(job.Umask)()
-	p.pid, err = syscall.ForkExec(cmd.Path, cmd.Args, attr)
+	p.pid, err = worker.ForkExec(ctx, cmd.Path, cmd.Args, attr)
 	return p, err
 }
 

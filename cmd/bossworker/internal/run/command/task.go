@@ -85,11 +85,11 @@ func (j *Job) start(ctx context.Context, argv []string) (*process, error) {
 	}
 	if limits := j.Limits.granted(); limits != nil {
 		launcher, launcherArgv := limits.launch(path, argv)
-		return start(j.command(ctx, launcher, launcherArgv), j)
+		return start(ctx, j.command(ctx, launcher, launcherArgv), j)
 	}
-	p, err := start(j.command(ctx, path, argv), j)
+	p, err := start(ctx, j.command(ctx, path, argv), j)
 	if errors.Is(err, syscall.ENOEXEC) {
-		return start(j.command(ctx, "/bin/sh", asScript(path, argv)), j)
+		return start(ctx, j.command(ctx, "/bin/sh", asScript(path, argv)), j)
 	}
 	return p, err
 }
