@@ -900,10 +900,8 @@ type Pending struct {
 	// The jobs with their marks and schedules, in order.
 	Runs []*Run `protobuf:"bytes,4,rep,name=runs,proto3" json:"runs,omitempty"`
 	// The virtual time of this priority when the record was written.
-	Clock   uint64 `protobuf:"varint,5,opt,name=clock,proto3" json:"clock,omitempty"`
-	Private bool   `protobuf:"varint,6,opt,name=private,proto3" json:"private,omitempty"`
-	// The label under which the jobs are counted; empty if they are not.
-	Label         []byte `protobuf:"bytes,7,opt,name=label,proto3" json:"label,omitempty"`
+	Clock         uint64 `protobuf:"varint,5,opt,name=clock,proto3" json:"clock,omitempty"`
+	Private       bool   `protobuf:"varint,6,opt,name=private,proto3" json:"private,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -978,13 +976,6 @@ func (x *Pending) GetPrivate() bool {
 		return x.Private
 	}
 	return false
-}
-
-func (x *Pending) GetLabel() []byte {
-	if x != nil {
-		return x.Label
-	}
-	return nil
 }
 
 // EnqueueRequest is one submission.
@@ -2178,7 +2169,9 @@ type Summary struct {
 	// No enqueued job starts until the queue is resumed.
 	QueuePaused bool `protobuf:"varint,8,opt,name=queue_paused,json=queuePaused,proto3" json:"queue_paused,omitempty"`
 	// Up to 20 labels, the one with the latest submission first.
-	Labels        []*Progress `protobuf:"bytes,9,rep,name=labels,proto3" json:"labels,omitempty"`
+	Labels []*Progress `protobuf:"bytes,9,rep,name=labels,proto3" json:"labels,omitempty"`
+	// Why the queue holds back jobs that are ready, if so.
+	Trouble       []byte `protobuf:"bytes,10,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2272,6 +2265,13 @@ func (x *Summary) GetQueuePaused() bool {
 func (x *Summary) GetLabels() []*Progress {
 	if x != nil {
 		return x.Labels
+	}
+	return nil
+}
+
+func (x *Summary) GetTrouble() []byte {
+	if x != nil {
+		return x.Trouble
 	}
 	return nil
 }
@@ -2582,15 +2582,14 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12\x16\n" +
 	"\x06stderr\x18\x04 \x01(\bR\x06stderr\x12\x12\n" +
-	"\x04data\x18\x05 \x01(\fR\x04data\"\xbb\x01\n" +
+	"\x04data\x18\x05 \x01(\fR\x04data\"\xa5\x01\n" +
 	"\aPending\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\x12R\bpriority\x12\x12\n" +
 	"\x04turn\x18\x03 \x01(\x04R\x04turn\x12&\n" +
 	"\x04runs\x18\x04 \x03(\v2\x12.bossworker.v1.RunR\x04runs\x12\x14\n" +
 	"\x05clock\x18\x05 \x01(\x04R\x05clock\x12\x18\n" +
-	"\aprivate\x18\x06 \x01(\bR\aprivate\x12\x14\n" +
-	"\x05label\x18\a \x01(\fR\x05label\"\xc1\x03\n" +
+	"\aprivate\x18\x06 \x01(\bR\aprivate\"\xc1\x03\n" +
 	"\x0eEnqueueRequest\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.bossworker.v1.SpecR\x04spec\x12-\n" +
 	"\x06inputs\x18\x02 \x01(\v2\x15.bossworker.v1.ValuesR\x06inputs\x12\x16\n" +
@@ -2673,7 +2672,7 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\x03pid\x18\t \x01(\x05R\x03pid\x12\x18\n" +
 	"\atrouble\x18\n" +
 	" \x01(\fR\atrouble\x12\x12\n" +
-	"\x04held\x18\v \x03(\x04R\x04held\"\xa4\x02\n" +
+	"\x04held\x18\v \x03(\x04R\x04held\"\xbe\x02\n" +
 	"\aSummary\x12\x16\n" +
 	"\x06queued\x18\x01 \x01(\x04R\x06queued\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\x04R\arunning\x12\x14\n" +
@@ -2683,7 +2682,9 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\tscheduled\x18\x06 \x01(\x04R\tscheduled\x12\x16\n" +
 	"\x06paused\x18\a \x01(\x04R\x06paused\x12!\n" +
 	"\fqueue_paused\x18\b \x01(\bR\vqueuePaused\x12/\n" +
-	"\x06labels\x18\t \x03(\v2\x17.bossworker.v1.ProgressR\x06labels\"o\n" +
+	"\x06labels\x18\t \x03(\v2\x17.bossworker.v1.ProgressR\x06labels\x12\x18\n" +
+	"\atrouble\x18\n" +
+	" \x01(\fR\atrouble\"o\n" +
 	"\bProgress\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\fR\x05label\x12\x1e\n" +
 	"\n" +

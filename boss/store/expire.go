@@ -1,15 +1,10 @@
 package store
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"io"
 	"log/slog"
-	"os"
-	"path/filepath"
-	"strconv"
+	"slices"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -18,135 +13,133 @@ import (
 	pb "github.com/bossworker/bossworker/proto"
 )
 
-// Housekeeping deals with this many batches, or files, in one transaction.
-const chore = 256
+const (
+	// Housekeeping deals with at most this many batches, or files, in one transaction.
+	housekeepingStep = 256
+	// Nothing is written during a compaction, so after an expiry, which nobody has asked
+	// for, it copies at most this much.
+	mostCopiedUnasked = 64 << 20
+)
 
 // housekeep removes what a kill has left, and then results as they expire.
 func (s *store) housekeep() {
-	complain := func(err error) {
+	report := func(err error) {
 		if err != nil && !errors.Is(err, errClosed) {
-			s.holder.Log(slog.LevelWarn, "housekeeping failed", err.Error())
+			s.consumer.Log(slog.LevelWarn, "housekeeping failed", err.Error())
 		}
 	}
-	complain(s.removeOrphans())
-	ticker := time.NewTicker(min(max(s.Keep/4, 10*time.Millisecond), time.Minute))
+	ctx := context.Background()
+	report(s.removeOrphans(ctx))
+	ticker := time.NewTicker(min(max(s.options.Keep/4, 10*time.Millisecond), time.Minute))
 	defer ticker.Stop()
 	for {
-		var more bool
-		err := s.change(context.Background(), s.lone, func(t *txn) (err error) {
-			more, err = t.expire(time.Now().Add(-s.Keep))
-			return err
-		})
-		if complain(err); more && err == nil {
-			continue
-		}
+		before := time.Now().Add(-s.options.Keep)
+		report(s.expire(ctx, before))
+		report(s.expireEarly(ctx, before))
 		select {
 		case <-ticker.C:
-		case <-s.closing:
+		case <-s.writer.closing:
 			return
 		}
 	}
 }
 
-// removeOrphans removes the private inputs of jobs that have ended, or were never accepted.
-func (s *store) removeOrphans() error {
-	dir, err := os.Open(filepath.Join(s.Dir, privateDir))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	for {
-		names, err := dir.Readdirnames(chore)
-		if err == nil {
-			err = s.change(context.Background(), s.lone, func(t *txn) error {
-				return each(names, t.removeOrphan)
-			})
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
+// expire removes the batches whose last job ended before a time.
+func (s *store) expire(ctx context.Context, before time.Time) error {
+	anyExpired := false
+	for step := housekeepingStep; ; {
+		var expired int
+		err := s.writer.changeAlone(ctx, func(t *txn) (err error) {
+			expired, err = t.expire(before, step)
 			return err
+		})
+		switch {
+		case err != nil && step > 1:
+			step = 1 // a smaller transaction needs less room
+		case err != nil:
+			return err
+		case expired > 0:
+			anyExpired = true
+		case anyExpired:
+			return s.compact(ctx, mostCopiedUnasked)
+		default:
+			return nil
 		}
 	}
 }
 
-func (t *txn) removeOrphan(name string) error {
-	id, _ := strconv.ParseUint(name, 10, 52)
-	batch, pending, err := t.pendingAt(span.Span{From: id, To: id + 1})
-	switch {
-	case err != nil:
-	case pending == nil || batch.From != id:
-		t.removePrivate(id)
-	case batch.Len() > 1:
-		var r *pb.Run
-		if r, err = readBatch(t.tx, batch); err == nil {
-			ended := span.Set{batch}
-			for _, unfinished := range pending.Runs {
-				ended.Remove(span.Of(unfinished))
-			}
-			t.blankPrivate(r, ended)
+// expire removes up to so many batches, and returns how many entries it has dealt with.
+func (t *txn) expire(before time.Time, most int) (int, error) {
+	var keys [][]byte
+	expiry, retried := t.tx.Bucket(expiryBucket), t.tx.Bucket(retriedBucket)
+	for key, value := range prefixed(expiry, pairKey(0, 0), 0) {
+		ended, _ := keyPair(key)
+		if !time.Unix(0, int64(ended)).Before(before) || len(keys) == most || t.long() {
+			break
+		}
+		keys = append(keys, slices.Clone(key))
+		t.dirty = true
+		var stored pb.Span
+		if err := parse(value, &stored); err != nil {
+			return 0, err
+		}
+		batch := span.Span{From: stored.From, To: stored.To}
+		obsolete, err := readNumber(retried, spanKey(batch))
+		switch {
+		case err != nil:
+		case obsolete > 0:
+			err = putNumber(retried, spanKey(batch), obsolete-1)
+		default:
+			err = t.delete(batch, span.Set{batch})
+		}
+		if err != nil {
+			return 0, err
 		}
 	}
+	return len(keys), each(keys, expiry.Delete)
+}
+
+// expireEarly removes the old results of batches that have not ended, if the disk is
+// full. Otherwise their remaining jobs could wait for that room for ever.
+func (s *store) expireEarly(ctx context.Context, before time.Time) error {
+	var full bool
+	err := s.writer.changeAlone(ctx, func(t *txn) error {
+		full = t.w.space.scarce()
+		return nil
+	})
+	if err != nil || !full {
+		return err
+	}
+	var old span.Set
+	err = s.file.view(func(tx *bbolt.Tx) error {
+		pages := pageReleaser{tx: tx}
+		for batch := range overlapping(tx.Bucket(pendingBucket), span.All) {
+			if batch.Len() == 1 {
+				continue
+			}
+			for ids, value := range overlapping(tx.Bucket(resultsBucket), batch) {
+				var result pb.Run
+				if parse(value, &result) == nil && ranBefore(result.Outcome, before) {
+					old.Add(ids)
+				}
+				pages.read(value)
+			}
+		}
+		return nil
+	})
+	if err != nil || len(old) == 0 {
+		return err
+	}
+	_, err = s.Delete(ctx, old)
 	return err
 }
 
-// expire removes batches whose last job ended before a time, and reports whether
-// there may be more.
-func (t *txn) expire(before time.Time) (more bool, err error) {
-	expiry := t.tx.Bucket(expiryBucket)
-	for range chore {
-		key, value := expiry.Cursor().First()
-		if key == nil {
-			return false, nil
-		}
-		if ended, _ := keyPair(key); !time.Unix(0, int64(ended)).Before(before) {
-			return false, nil
-		}
-		var batch pb.Span
-		t.dirty = true
-		if err := cmp.Or(parse(value, &batch), expiry.Delete(bytes.Clone(key))); err != nil {
-			return false, err
-		}
-		if err := t.forget(span.Span{From: batch.From, To: batch.To}); err != nil {
-			return false, err
+// ranBefore reports whether some jobs ran, and all had ended before a time.
+func ranBefore(outcome *pb.Outcome, before time.Time) bool {
+	for i, start := range outcome.GetStartsNs() {
+		if start+outcome.DurationsNs[i] >= before.UnixNano() {
+			return false
 		}
 	}
-	return true, nil
-}
-
-// forget removes all trace of a batch. Its key goes with the last of its submission.
-func (t *txn) forget(batch span.Span) error {
-	jobs, results, output, keys := t.tx.Bucket(jobsBucket), t.tx.Bucket(resultsBucket), t.tx.Bucket(outputBucket), t.tx.Bucket(keysBucket)
-	var oldResults []span.Span
-	var oldOutput [][]byte
-	for ids, value := range overlapping(results, batch) {
-		// One damaged record must not keep all later ones from expiring.
-		if r := new(pb.Run); parse(value, r) == nil {
-			t.totals.Ended[r.Outcome.Failure.GetStatus()] -= ids.Len()
-		}
-		oldResults = append(oldResults, ids)
-	}
-	for _, id := range writers(t.tx, batch) {
-		for key := range pieces(output, id, 0) {
-			oldOutput = append(oldOutput, bytes.Clone(key))
-		}
-	}
-	r, _ := readBatch(t.tx, batch)
-	deleteResult := func(ids span.Span) error { return deleteRun(results, ids) }
-	if err := cmp.Or(each(oldResults, deleteResult), each(oldOutput, output.Delete), deleteRun(jobs, batch)); err != nil || len(r.Spec.GetKey()) == 0 {
-		return err
-	}
-	return forgetKey(keys, jobs, keyOf(r.Spec))
-}
-
-func forgetKey(keys, jobs *bbolt.Bucket, key []byte) error {
-	var ids pb.Span
-	if err := parse(keys.Get(key), &ids); err != nil {
-		return err
-	}
-	for range overlapping(jobs, span.Span{From: ids.From, To: ids.To}) {
-		return nil
-	}
-	return keys.Delete(key)
+	return len(outcome.GetStartsNs()) > 0
 }

@@ -23,7 +23,7 @@ import (
 
 var sample = flag.String("sample", "", "write a state in the current format to this directory, for a later version's tests")
 
-func (h *home) file() string { return filepath.Join(h.Dir, "queue.db") }
+func (h *fixture) file() string { return filepath.Join(h.Dir, "queue.db") }
 
 func read(t *testing.T, path string) []byte {
 	t.Helper()
@@ -34,7 +34,7 @@ func read(t *testing.T, path string) []byte {
 
 func TestStaleSocketAndEmptyFile(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, 1)
+	h := newFixture(t, 1)
 	// It never listens, since another test's fork could keep a listener alive for a moment.
 	stale, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	Must(t, err)
@@ -42,7 +42,7 @@ func TestStaleSocketAndEmptyFile(t *testing.T) {
 	_, err = client.Dial(h.Socket)
 	Equal(t, "nobody listens", errors.Is(err, client.ErrNoDaemon), "true")
 	pool := h.serve()
-	Equal(t, "a job", Fates(t, pool, Enqueue(t, Dial(t, h.Socket), Double, 1)...), "ok/1")
+	Equal(t, "a job", Outcomes(t, pool, Enqueue(t, Dial(t, h.Socket), Double, 1)...), "ok/1")
 	for path, want := range map[string]string{h.Socket: "Srw-------", h.file(): "-rw-------", filepath.Join(h.Dir, "private"): "drwx------"} {
 		info, err := os.Stat(path)
 		Must(t, err)
@@ -52,7 +52,7 @@ func TestStaleSocketAndEmptyFile(t *testing.T) {
 
 func TestSecondDaemonSaysSoAndHarmsNothing(t *testing.T) {
 	t.Parallel()
-	h, other := newHome(t, 1), newHome(t, 1)
+	h, other := newFixture(t, 1), newFixture(t, 1)
 	h.serve()
 	_, err := h.tryServe()
 	Refused(t, err, "another daemon is using the state in "+h.Dir)
@@ -63,14 +63,14 @@ func TestSecondDaemonSaysSoAndHarmsNothing(t *testing.T) {
 	_, err = other.tryServe()
 	Refused(t, err, "is not one")
 	pool := Dial(t, h.Socket)
-	Equal(t, "a job", Fates(t, pool, Enqueue(t, pool, Double, 1)...), "ok/1")
+	Equal(t, "a job", Outcomes(t, pool, Enqueue(t, pool, Double, 1)...), "ok/1")
 }
 
 func TestDamagedOrNewerStateIsRefusedUntouched(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, -1)
+	h := newFixture(t, -1)
 	pool := h.serve()
-	Enqueue(t, pool, Act, slices.Repeat([]Part{{Name: "findme"}}, 3000)...)
+	Enqueue(t, pool, Act, slices.Repeat([]Script{{Name: "findme"}}, 3000)...)
 	Must(t, pool.Shutdown(t.Context()))
 	good, page := read(t, h.file()), os.Getpagesize()
 	edited := func(edit func(*bbolt.Tx) error) []byte {
@@ -91,7 +91,7 @@ func TestDamagedOrNewerStateIsRefusedUntouched(t *testing.T) {
 		{slices.Concat(good[:2*page], bytes.Repeat([]byte{0xa5}, len(good)-2*page)), "is damaged"},
 		{bytes.Replace(good, []byte("findme"), []byte("findus"), 1), "is damaged"},
 		{edited(func(tx *bbolt.Tx) error { return tx.DeleteBucket([]byte("meta")) }), "not a queue of bossworker's"},
-		{edited(func(tx *bbolt.Tx) error { return tx.Bucket([]byte("meta")).Put([]byte("version"), []byte("2")) }), "version 2, and this bossworker knows only 1"},
+		{edited(func(tx *bbolt.Tx) error { return tx.Bucket([]byte("meta")).Put([]byte("version"), []byte("3")) }), "version 3, and this bossworker knows only 2"},
 	} {
 		Must(t, os.WriteFile(h.file(), c.data, 0o600))
 		_, err := h.tryServe()
@@ -101,7 +101,7 @@ func TestDamagedOrNewerStateIsRefusedUntouched(t *testing.T) {
 }
 
 // stateHas reports whether any file of the state has the text.
-func (h *home) stateHas(text string) (found bool) {
+func (h *fixture) stateHas(text string) (found bool) {
 	Must(h.t, filepath.WalkDir(h.Dir, func(path string, _ fs.DirEntry, _ error) error {
 		data, _ := os.ReadFile(path) // a directory has none
 		found = found || bytes.Contains(data, []byte(text))
@@ -112,20 +112,20 @@ func (h *home) stateHas(text string) (found bool) {
 
 func TestPrivateInputLeavesTheDiskWithItsJob(t *testing.T) {
 	t.Parallel()
-	s, h := NewStage(t), newHome(t, 1)
+	s, h := NewTracker(t), newFixture(t, 1)
 	orphan := filepath.Join(h.Dir, "private", "999")
 	Must(t, errors.Join(os.Mkdir(filepath.Dir(orphan), 0o700), os.WriteFile(orphan, []byte("left by a kill"), 0o600)))
 	pool := h.serve()
-	first, second := Part{Vice: "secret-1"}, s.Gated("second")
-	second.Vice = "secret-2"
-	ids, err := Act.Enqueue(t.Context(), pool, client.Filing{Private: true}, first, second, Part{Vice: "secret-3"})
+	first, second := Script{Fault: "secret-1"}, s.Gated("second")
+	second.Fault = "secret-2"
+	ids, err := Act.Enqueue(t.Context(), pool, client.Filing{Private: true}, first, second, Script{Fault: "secret-3"})
 	Must(t, err)
-	Fates(t, pool, ids[0])
+	Outcomes(t, pool, ids[0])
 	Must(t, pool.Cancel(t.Context(), ids[2]))
 	Equal(t, "secrets on disk", []bool{h.stateHas("secret-1"), h.stateHas("secret-2"), h.stateHas("secret-3")}, "[false true false]")
 	s.Open()
-	Equal(t, "the job between", Fates(t, pool, ids[1]), "ok/1")
-	Equal(t, "a secret on disk", h.stateHas("secret"), "false")
+	Equal(t, "the job between", Outcomes(t, pool, ids[1]), "ok/1")
+	Equal(t, "a secret on disk", h.stateHas("secret-"), "false")
 	testproc.Until(t, "the orphan's removal", func() bool { return !h.stateHas("left by a kill") })
 }
 
@@ -134,14 +134,14 @@ func TestWriteSample(t *testing.T) {
 	if *sample == "" {
 		t.Skip("run with -sample DIR")
 	}
-	h := newHome(t, 2)
+	h := newFixture(t, 2)
 	h.Dir = *sample
 	pool := h.serve()
-	ids, err := Act.Enqueue(t.Context(), pool, client.Filing{Key: "key", Label: "label"}, Part{Name: "done", Say: "out", Mutter: "err"}, Part{Vice: "fail"})
+	ids, err := Act.Enqueue(t.Context(), pool, client.Filing{Key: "key", Label: "label"}, Script{Name: "done", Say: "out", Stderr: "err"}, Script{Fault: "fail"})
 	Must(t, err)
-	Fates(t, pool, ids...)
+	Outcomes(t, pool, ids...)
 	for _, attempts := range []int{1, 2} {
-		Enqueue(t, pool, Act.With(client.Options{Attempts: attempts}), Part{Gate: "testdata/version1"})
+		Enqueue(t, pool, Act.With(client.Options{Attempts: attempts}), Script{Gate: "testdata/version1"})
 	}
 	testproc.Until(t, "two marks", func() bool { return Status(t, pool).Running == 2 })
 	_, err = Double.Enqueue(t.Context(), pool, client.Filing{Private: true}, 21)
@@ -152,7 +152,7 @@ func TestWriteSample(t *testing.T) {
 
 func TestVersion1Opens(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, 1)
+	h := newFixture(t, 1)
 	h.Keep = 200 * 365 * 24 * time.Hour
 	Must(t, os.CopyFS(h.Dir, os.DirFS("testdata/version1")))
 	packed, err := gzip.NewReader(bytes.NewReader(read(t, h.file()+".gz")))
@@ -160,11 +160,11 @@ func TestVersion1Opens(t *testing.T) {
 	data, err := io.ReadAll(packed)
 	Must(t, errors.Join(err, os.WriteFile(h.file(), data, 0o600)))
 	pool := h.serve()
-	Equal(t, "fates", Fates(t, pool), "ok/1 failed/1 crashed/1 ok/2 ok/1 ok/1 ok/1")
+	Equal(t, "outcomes", Outcomes(t, pool), "ok/1 failed/1 crashed/1 ok/2 ok/1 ok/1 ok/1")
 	records := Find(t, pool, client.Query{Values: true})
 	Equal(t, "the first", []any{records[0].Label, Act.Result(records[0]).Out, outputOf(t, pool, 1)}, "[label done outerr]")
 	Equal(t, "the private one, and the last", []int{Double.Result(records[4]).Out, Double.Result(records[6]).Out}, "[42 10]")
-	ids, err := Act.Enqueue(t.Context(), pool, client.Filing{Key: "key"}, Part{Name: "other"})
+	ids, err := Act.Enqueue(t.Context(), pool, client.Filing{Key: "key"}, Script{Name: "other"})
 	Must(t, err)
 	Equal(t, "the key's jobs", ids, "[1 2]")
 }

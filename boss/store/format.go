@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -8,53 +9,89 @@ import (
 	"iter"
 
 	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
 // version is the format that this code writes. Every later release must read it.
-const version = 1
+//
+// Version 2 only adds buckets and fields to version 1, so one small transaction
+// upgrades a file. The new number keeps out older programs, which would start jobs
+// that must wait.
+const version = 2
 
 const (
 	fileName = "queue.db"
-	// privateDir holds the private inputs of each unfinished batch, in a file named
-	// for its first id. In bbolt, deleted bytes would stay in free pages.
-	privateDir = "private"
+	// compactingName is the copy that is about to replace the file.
+	compactingName = "queue.db.new"
 
-	// To change a page, bbolt copies and rewrites every value on it. A batch or a
-	// result of this many bytes gets pages to itself.
+	// To change a page, bbolt copies and rewrites every value on it. A run with this
+	// many bytes of values gets pages to itself.
 	largeValue = 256 << 10
-
-	statuses = int(pb.Status_STATUS_SKIPPED) + 1
 )
 
 // The buckets. Numbers are big-endian. The key of a span is its end and then its
 // start, so that a seek finds the one that holds an id. But for the version, each
-// value is a CRC-32C and then a message. One that is large sits alone in a bucket
-// of its key's name, under largeKey.
+// value is a CRC-32C and then a message. A large run sits alone in a bucket of its
+// key's name, under largeKey.
+//
+// A job exists while it is in a record of pending or of results, and it is never in
+// both. Its batch stays in jobs until none of the batch's jobs exists.
 var (
-	metaBucket    = []byte("meta")    // versionKey: decimal text; countsKey: Summary
-	jobsBucket    = []byte("jobs")    // a batch's span: Run, with spec and inputs. Its sequence is the last id.
-	pendingBucket = []byte("pending") // a batch's span: Pending, until all its jobs have ended
-	resultsBucket = []byte("results") // a span within one batch: Run, with outcome
-	outputBucket  = []byte("output")  // an id and an offset: Piece
-	keysBucket    = []byte("keys")    // the SHA-256 of a key: Span
-	expiryBucket  = []byte("expiry")  // the time at which a batch ended, and its first id: Span
+	// versionKey: decimal text; countsKey: Summary; indexedKey: the first indexed id.
+	metaBucket = []byte("meta")
+	// A batch's span: Run, with spec, inputs and attributes. Its sequence is the last id.
+	jobsBucket = []byte("jobs")
+	// A batch's span: Pending, while any of its jobs is unfinished.
+	pendingBucket = []byte("pending")
+	// A span within one batch: Run, with outcome.
+	resultsBucket = []byte("results")
+	// An id and an offset: Piece.
+	outputBucket = []byte("output")
+	// The SHA-256 of a key: the Span of its submission.
+	keysBucket = []byte("keys")
+	// The time at which a batch ended, and its first id: its Span.
+	expiryBucket = []byte("expiry")
 
-	buckets = [][]byte{metaBucket, jobsBucket, pendingBucket, resultsBucket, outputBucket, keysBucket, expiryBucket}
+	// A batch's span: how many of its entries in expiry a retry has made obsolete.
+	retriedBucket = []byte("retried")
+	// The earliest due time in a batch, and its first id: its Span.
+	dueBucket = []byte("due")
+	// The first ids of an unfinished batch and of one that waits for it: Schedule,
+	// with the awaited ids.
+	dependentsBucket = []byte("dependents")
+	// A job's span: Run, with the input of the step at which it goes on.
+	checkpointsBucket = []byte("checkpoints")
+	// A secret's number: how many unfinished jobs use it. Its sequence is the last number.
+	secretsBucket = []byte("secrets")
+	// A term and a batch's span: nothing. See index.go.
+	indexBucket = []byte("index")
+	// A label's term: Progress.
+	labelsBucket = []byte("labels")
+	// The highest id with a label, and the label's term: nothing.
+	latestBucket = []byte("latest")
+
+	// bucketsOf lists the buckets that each version added.
+	bucketsOf = [version + 1][][]byte{
+		1: {metaBucket, jobsBucket, pendingBucket, resultsBucket, outputBucket, keysBucket, expiryBucket},
+		2: {retriedBucket, dueBucket, dependentsBucket, checkpointsBucket, secretsBucket, indexBucket, labelsBucket, latestBucket},
+	}
 
 	versionKey = []byte("version")
 	countsKey  = []byte("counts")
+	indexedKey = []byte("indexed")
 	largeKey   = []byte("value")
 )
 
 var errDamaged = errors.New("a record in the state is damaged")
 
-func pairKey(a, b uint64) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(make([]byte, 0, 16), a), b)
-}
+func numberKey(n uint64) []byte { return binary.BigEndian.AppendUint64(make([]byte, 0, 16), n) }
+
+func pairKey(a, b uint64) []byte { return binary.BigEndian.AppendUint64(numberKey(a), b) }
 
 func keyPair(key []byte) (a, b uint64) {
 	return binary.BigEndian.Uint64(key), binary.BigEndian.Uint64(key[8:])
@@ -67,18 +104,74 @@ func keySpan(key []byte) span.Span {
 	return span.Span{From: from, To: to}
 }
 
-func checksum(data []byte) uint32 { return crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)) }
+func submissionKey(key []byte) []byte {
+	sum := sha256.Sum256(key)
+	return sum[:]
+}
 
-// putRun stores a batch or a result, whose key is new.
-func putRun(b *bbolt.Bucket, r *pb.Run) (err error) {
-	key := spanKey(span.Of(r))
-	if len(r.Inputs.GetData())+len(r.Outcome.GetOutputs().GetData()) >= largeValue {
-		if b, err = b.CreateBucket(key); err != nil {
-			return err
-		}
-		key = largeKey
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func encode(m proto.Message) ([]byte, error) {
+	value, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, crc32.Size, 64), m)
+	if err != nil {
+		return nil, err
 	}
-	return put(b, key, r)
+	binary.BigEndian.PutUint32(value, crc32.Checksum(value[crc32.Size:], castagnoli))
+	return value, nil
+}
+
+func intact(value []byte) bool {
+	return len(value) >= crc32.Size && binary.BigEndian.Uint32(value) == crc32.Checksum(value[crc32.Size:], castagnoli)
+}
+
+// parse fills m, which then shares no memory with value.
+func parse(value []byte, m proto.Message) error {
+	if !intact(value) || proto.Unmarshal(value[crc32.Size:], m) != nil {
+		return errDamaged
+	}
+	return nil
+}
+
+func put(b *bbolt.Bucket, key []byte, m proto.Message) error {
+	value, err := encode(m)
+	if err != nil {
+		return err
+	}
+	if len(key) <= len(pairKey(0, 0)) {
+		b.FillPercent = 1 // such keys mostly rise, so a full page stays as it is
+	}
+	return b.Put(key, value)
+}
+
+// readNumber returns the number under a key, which is 0 if there is none.
+func readNumber(b *bbolt.Bucket, key []byte) (uint64, error) {
+	value := b.Get(key)
+	if value == nil {
+		return 0, nil
+	}
+	number := new(wrapperspb.UInt64Value)
+	err := parse(value, number)
+	return number.Value, err
+}
+
+func putNumber(b *bbolt.Bucket, key []byte, n uint64) error {
+	if n == 0 {
+		return b.Delete(key)
+	}
+	return put(b, key, wrapperspb.UInt64(n))
+}
+
+// putRun stores a run under its span, which must be a new key.
+func putRun(b *bbolt.Bucket, r *pb.Run) error {
+	key := spanKey(span.Of(r))
+	if len(r.Inputs.GetData())+len(r.Outcome.GetOutputs().GetData()) < largeValue {
+		return put(b, key, r)
+	}
+	own, err := b.CreateBucket(key)
+	if err != nil {
+		return err
+	}
+	return put(own, largeKey, r)
 }
 
 // deleteRun undoes putRun.
@@ -90,46 +183,57 @@ func deleteRun(b *bbolt.Bucket, ids span.Span) error {
 	return b.Delete(key)
 }
 
-// resolve returns a key's value, given what b itself holds for it.
-func resolve(b *bbolt.Bucket, key, value []byte) []byte {
-	if value == nil {
-		if own := b.Bucket(key); own != nil {
-			return own.Get(largeKey)
-		}
+// valueOf returns a key's value, given what b itself holds for it.
+func valueOf(b *bbolt.Bucket, key, value []byte) []byte {
+	if value != nil {
+		return value
 	}
-	return value
-}
-
-func put(b *bbolt.Bucket, key []byte, m proto.Message) error {
-	value, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, 4, 64), m)
-	if err != nil {
-		return err
-	}
-	binary.BigEndian.PutUint32(value, checksum(value[4:]))
-	if len(key) != sha256.Size {
-		b.FillPercent = 1 // other keys mostly rise, so a full page stays as it is
-	}
-	return b.Put(key, value)
-}
-
-func intact(value []byte) bool {
-	return len(value) >= 4 && binary.BigEndian.Uint32(value) == checksum(value[4:])
-}
-
-// parse fills m, which then shares no memory with value.
-func parse(value []byte, m proto.Message) error {
-	if !intact(value) || proto.Unmarshal(value[4:], m) != nil {
-		return errDamaged
+	if own := b.Bucket(key); own != nil {
+		return own.Get(largeKey)
 	}
 	return nil
 }
 
+// readRun returns the run with exactly this span. To leave out its inputs saves copying them.
+func readRun(b *bbolt.Bucket, ids span.Span, withInputs bool) (*pb.Run, error) {
+	key, r := spanKey(ids), new(pb.Run)
+	value := valueOf(b, key, b.Get(key))
+	if withInputs {
+		return r, parse(value, r)
+	}
+	if !intact(value) {
+		return nil, errDamaged
+	}
+	var kept []byte
+	for rest := value[crc32.Size:]; len(rest) > 0; {
+		field, _, size := protowire.ConsumeField(rest)
+		if size < 0 {
+			return nil, errDamaged
+		}
+		if field != inputsField {
+			kept = append(kept, rest[:size]...)
+		}
+		rest = rest[size:]
+	}
+	if proto.Unmarshal(kept, r) != nil {
+		return nil, errDamaged
+	}
+	return r, nil
+}
+
+// inputsField is the number of Run.inputs.
+const inputsField protowire.Number = 4
+
 // overlapping yields, in order, the records of a bucket of spans that have any of ids.
 func overlapping(b *bbolt.Bucket, ids span.Span) iter.Seq2[span.Span, []byte] {
 	return func(yield func(span.Span, []byte) bool) {
+		if ids.Len() == 0 {
+			return
+		}
 		c := b.Cursor()
 		for key, value := c.Seek(pairKey(ids.From+1, 0)); key != nil; key, value = c.Next() {
-			if s := keySpan(key); s.From >= ids.To || !yield(s, resolve(b, key, value)) {
+			s := keySpan(key)
+			if s.From >= ids.To || !yield(s, valueOf(b, key, value)) {
 				return
 			}
 		}
@@ -145,15 +249,39 @@ func overlappingBackward(b *bbolt.Bucket, ids span.Span) iter.Seq2[span.Span, []
 			key, value = c.Last()
 		}
 		for ; key != nil; key, value = c.Prev() {
-			if s := keySpan(key); s.To <= ids.From || (s.From < ids.To && !yield(s, resolve(b, key, value))) {
+			s := keySpan(key)
+			if s.To <= ids.From || (s.From < ids.To && !yield(s, valueOf(b, key, value))) {
 				return
 			}
 		}
 	}
 }
 
-// readBatch returns the spec and inputs of the batch with exactly this span.
-func readBatch(tx *bbolt.Tx, batch span.Span) (*pb.Run, error) {
-	r, jobs, key := new(pb.Run), tx.Bucket(jobsBucket), spanKey(batch)
-	return r, parse(resolve(jobs, key, jobs.Get(key)), r)
+// first returns the span of the first record that a sequence yields.
+func first(records iter.Seq2[span.Span, []byte]) (span.Span, bool) {
+	for ids := range records {
+		return ids, true
+	}
+	return span.Span{}, false
+}
+
+// prefixed yields, in order, the records from a key on that share its first bytes.
+func prefixed(b *bbolt.Bucket, from []byte, shared int) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		c := b.Cursor()
+		key, value := c.Seek(from)
+		for key != nil && bytes.HasPrefix(key, from[:shared]) && yield(key, value) {
+			key, value = c.Next()
+		}
+	}
+}
+
+// deleteKeys deletes the records that a sequence yields, once it has ended: a deletion
+// would disturb its cursor.
+func deleteKeys(b *bbolt.Bucket, records iter.Seq2[[]byte, []byte]) error {
+	var keys [][]byte
+	for key := range records {
+		keys = append(keys, bytes.Clone(key))
+	}
+	return each(keys, b.Delete)
 }

@@ -25,12 +25,12 @@ var (
 	seed  = flag.Uint64("seed", 1, "for the moments and victims of TestKillsUnderLoad")
 )
 
-// A siege kills one daemon after another, and remembers what they accepted.
-type siege struct {
-	*home
-	stage  Stage
-	random *rand.Rand
-	name   string // in the arguments of the daemon and of all that it starts
+// A killer kills one daemon after another, and remembers what they accepted.
+type killer struct {
+	*fixture
+	tracker Tracker
+	random  *rand.Rand
+	name    string // in the arguments of the daemon and of all that it starts
 
 	mu       sync.Mutex
 	made     int
@@ -39,15 +39,15 @@ type siege struct {
 
 func TestKillsUnderLoad(t *testing.T) {
 	t.Parallel()
-	s := &siege{home: newHome(t, 2), stage: NewStage(t), random: rand.New(rand.NewPCG(*seed, 0)), accepted: map[client.JobID]string{}}
-	s.name = fmt.Sprint("siege-", os.Getpid(), "-", time.Now().UnixNano())
+	s := &killer{fixture: newFixture(t, 2), tracker: NewTracker(t), random: rand.New(rand.NewPCG(*seed, 0)), accepted: map[client.JobID]string{}}
+	s.name = fmt.Sprint("killer-", os.Getpid(), "-", time.Now().UnixNano())
 	for range *kills {
 		s.round()
 	}
 	pool := s.serve()
 	records := Find(t, pool, client.Query{Wait: true, Values: true})
 	starts := map[string]int{}
-	for _, name := range s.stage.Starts() {
+	for _, name := range s.tracker.Starts() {
 		if starts[name]++; starts[name] > 1 {
 			t.Errorf("job %s started twice", name)
 		}
@@ -76,7 +76,7 @@ func TestKillsUnderLoad(t *testing.T) {
 // maxInDoubt is the stated number of jobs for each worker that a kill can cost.
 const maxInDoubt = 512
 
-func (s *siege) round() {
+func (s *killer) round() {
 	t := s.t
 	self, err := os.Executable()
 	Must(t, err)
@@ -113,16 +113,16 @@ func (s *siege) round() {
 }
 
 // submit enqueues until the daemon has gone.
-func (s *siege) submit(pool *client.Pool, task client.Task[Part, string], n int, pause time.Duration) {
+func (s *killer) submit(pool *client.Pool, task client.Task[Script, string], n int, pause time.Duration) {
 	for {
-		parts := make([]Part, n)
+		scripts := make([]Script, n)
 		s.mu.Lock()
-		for i := range parts {
+		for i := range scripts {
 			s.made++
-			parts[i] = s.stage.Part(fmt.Sprint(s.made))
+			scripts[i] = s.tracker.Job(fmt.Sprint(s.made))
 		}
 		s.mu.Unlock()
-		ids, err := task.Enqueue(s.t.Context(), pool, client.Filing{Private: pause > time.Millisecond}, parts...)
+		ids, err := task.Enqueue(s.t.Context(), pool, client.Filing{Private: pause > time.Millisecond}, scripts...)
 		if err != nil {
 			if !errors.Is(err, client.ErrClosed) {
 				s.t.Error(err)
@@ -134,7 +134,7 @@ func (s *siege) submit(pool *client.Pool, task client.Task[Part, string], n int,
 			if s.accepted[id] != "" {
 				s.t.Errorf("the id %d was given out twice", id)
 			}
-			s.accepted[id] = parts[i].Name
+			s.accepted[id] = scripts[i].Name
 		}
 		s.mu.Unlock()
 		time.Sleep(pause)

@@ -16,8 +16,8 @@ import (
 const daemonVariable = "STORE_TEST_DAEMON"
 
 // launch stands for a command: it is never marked ahead, and leaves a process to clean up.
-var launch = client.Define("launch", func(ctx context.Context, p Part) (string, error) {
-	if _, err := Act.Call(ctx, Part{Name: p.Name, Log: p.Log}); err != nil {
+var launch = client.Define("launch", func(ctx context.Context, p Script) (string, error) {
+	if _, err := Act.Call(ctx, Script{Name: p.Name, Log: p.Log}); err != nil {
 		return "", err
 	}
 	return p.Name, client.Command(ctx, "sh", "-c", "sleep 0.01; :", os.Args[0]).Run()
@@ -38,18 +38,18 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// A home is where one daemon after another lives.
-type home struct {
+// A fixture is where one daemon after another lives.
+type fixture struct {
 	t *testing.T
 	client.Daemon
 	store.Options
 }
 
-func newHome(t *testing.T, workers int) *home {
-	return &home{t, client.Daemon{Config: client.Config{Workers: workers}, Socket: Socket(t)}, store.Options{Dir: t.TempDir()}}
+func newFixture(t *testing.T, workers int) *fixture {
+	return &fixture{t, client.Daemon{Config: client.Config{Workers: workers}, Socket: Socket(t)}, store.Options{Dir: t.TempDir()}}
 }
 
-func (h *home) tryServe() (*client.Pool, error) {
+func (h *fixture) tryServe() (*client.Pool, error) {
 	h.Daemon.Queue = h.Options
 	pool, err := client.Serve(h.Daemon)
 	if err == nil {
@@ -58,18 +58,9 @@ func (h *home) tryServe() (*client.Pool, error) {
 	return pool, err
 }
 
-func (h *home) serve() *client.Pool {
+func (h *fixture) serve() *client.Pool {
 	h.t.Helper()
 	pool, err := h.tryServe()
 	Must(h.t, err)
 	return pool
-}
-
-func TestClients(t *testing.T) {
-	t.Parallel()
-	Run(t, func(t *testing.T, config client.Config) string {
-		h := newHome(t, config.Workers)
-		h.serve()
-		return h.Socket
-	})
 }

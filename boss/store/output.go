@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"iter"
 
 	"go.etcd.io/bbolt"
@@ -10,72 +11,104 @@ import (
 	pb "github.com/bossworker/bossworker/proto"
 )
 
+// A job's output is pieces, each under its offset. Only the last can change: it grows
+// while it is small. If it is empty, it shows that output before it was dropped.
+
 // A piece smaller than this grows, instead of being followed by another.
 const smallPiece = 2 << 10
 
+// A tail is the last piece of a job that has written during a transaction.
+type tail struct {
+	piece *pb.Piece
+	// whole is set if MaxOutput does not apply to the job.
+	whole bool
+}
+
 func endOf(p *pb.Piece) uint64 { return p.Offset + uint64(len(p.Data)) }
 
-// tail returns the last piece that a job wrote, or an empty one.
-func (t *txn) tail(id uint64) (*pb.Piece, error) {
-	if tail := t.tails[id]; tail != nil {
-		return tail, nil
+// tail returns that of an unfinished job, or nil for any other.
+func (t *txn) tail(id uint64) (*tail, error) {
+	if known := t.tails[id]; known != nil {
+		return known, nil
 	}
-	c := t.tx.Bucket(outputBucket).Cursor()
-	back := c.Prev
-	if after, _ := c.Seek(pairKey(id+1, 0)); after == nil {
-		back = c.Last
+	b, err := t.open(span.One(id))
+	if b == nil || err != nil || len(b.table.Within(span.One(id))) == 0 {
+		return nil, err
 	}
-	key, value := back()
-	tail := new(pb.Piece)
-	if bytes.HasPrefix(key, pairKey(id, 0)[:8]) {
-		return tail, parse(value, tail)
+	last := &tail{piece: &pb.Piece{Id: id}, whole: b.table.Spec.WholeOutput}
+	t.tails[id] = last
+	if _, value := pieceAt(t.tx.Bucket(outputBucket), id, span.All.To-1); value != nil {
+		return last, parse(value, last.piece)
 	}
-	return tail, nil
+	return last, nil
+}
+
+// pieceAt returns the record of a job's last piece that begins at or before an offset, if any.
+func pieceAt(b *bbolt.Bucket, id, offset uint64) (key, value []byte) {
+	c := b.Cursor()
+	after, _ := c.Seek(pairKey(id, offset+1))
+	if after == nil {
+		key, value = c.Last()
+	} else {
+		key, value = c.Prev()
+	}
+	if !bytes.HasPrefix(key, numberKey(id)) {
+		return nil, nil
+	}
+	return key, value
 }
 
 func (t *txn) addOutput(p *pb.Piece) error {
-	tail, err := t.tail(p.Id)
-	if err != nil {
+	last, err := t.tail(p.Id)
+	if last == nil || err != nil || len(p.Data) == 0 {
 		return err
 	}
-	if len(tail.Data) < smallPiece && tail.Id == p.Id && tail.Attempt == p.Attempt && tail.Stderr == p.Stderr {
-		tail.Data = append(tail.Data[:len(tail.Data):len(tail.Data)], p.Data...)
-	} else {
-		tail = &pb.Piece{Id: p.Id, Offset: endOf(tail), Attempt: p.Attempt, Stderr: p.Stderr, Data: p.Data}
+	t.dirty = true
+	bucket, previous := t.tx.Bucket(outputBucket), last.piece
+	next := &pb.Piece{Id: p.Id, Offset: endOf(previous), Attempt: p.Attempt, Stderr: p.Stderr, Data: p.Data}
+	switch {
+	case !t.w.space.takeForOutput(int64(len(p.Data))):
+		next.Offset, next.Data = endOf(next), nil
+		if len(previous.Data) == 0 {
+			t.buffer(outputBucket, pairKey(p.Id, previous.Offset), nil)
+		}
+	case len(previous.Data) < smallPiece && previous.Attempt == p.Attempt && previous.Stderr == p.Stderr:
+		next.Offset, next.Data = previous.Offset, append(bytes.Clone(previous.Data), p.Data...)
 	}
-	t.dirty, t.tails[p.Id] = true, tail
-	return put(t.tx.Bucket(outputBucket), pairKey(tail.Id, tail.Offset), tail)
+	last.piece = next
+	return put(bucket, pairKey(next.Id, next.Offset), next)
 }
 
 // trimOutput drops the pieces that lie wholly before the last MaxOutput bytes of
 // each job that has written.
-func (t *txn) trimOutput() error {
-	bucket := t.tx.Bucket(outputBucket)
-	var old [][]byte
-	for id, tail := range t.tails {
+func (t *txn) trimOutput() {
+	most := uint64(t.w.options.MaxOutput)
+	for id, last := range t.tails {
+		// Output that was dropped for lack of room pushes out nothing that was kept.
+		if last.whole || endOf(last.piece) <= most || len(last.piece.Data) == 0 {
+			continue
+		}
 		var previous []byte
-		for key := range pieces(bucket, id, 0) {
-			if _, offset := keyPair(key); offset+uint64(t.MaxOutput) > endOf(tail) {
+		for key := range pieces(t.tx.Bucket(outputBucket), id, 0) {
+			if _, offset := keyPair(key); offset+most > endOf(last.piece) {
 				break
 			}
 			if previous != nil {
-				old = append(old, previous)
+				t.buffer(outputBucket, previous, nil)
 			}
 			previous = bytes.Clone(key)
 		}
 	}
-	return each(old, bucket.Delete)
+}
+
+func (t *txn) deleteOutput(ids span.Span) error {
+	bucket := t.tx.Bucket(outputBucket)
+	return each(writers(t.tx, ids), func(id uint64) error { return deleteKeys(bucket, pieces(bucket, id, 0)) })
 }
 
 // pieces yields the records of a job's output that begin at or after an offset.
 func pieces(b *bbolt.Bucket, id, from uint64) iter.Seq2[[]byte, []byte] {
-	return func(yield func(key, value []byte) bool) {
-		c, start := b.Cursor(), pairKey(id, from)
-		key, value := c.Seek(start)
-		for bytes.HasPrefix(key, start[:8]) && yield(key, value) {
-			key, value = c.Next()
-		}
-	}
+	return prefixed(b, pairKey(id, from), len(numberKey(id)))
 }
 
 // writers returns those of ids that have output.
@@ -92,38 +125,44 @@ func writers(tx *bbolt.Tx, ids span.Span) (found []uint64) {
 	return found
 }
 
-// A bookmark is how far a job's output has been sent. The last piece may grow.
-type bookmark struct{ piece, offset uint64 }
-
-// sendOutput sends a job's output from its bookmark on.
-func (f *finder) sendOutput(id uint64) error {
+// readOutput is the store's queue.OutputReader. It holds no transaction while it visits.
+func (s *store) readOutput(_ context.Context, id, offset uint64, visit func(*pb.Piece) error) error {
 	for more := true; more; {
-		mark, size := f.bookmarks[id], 0
 		var found []*pb.Piece
-		err := f.view(func(tx *bbolt.Tx) error {
-			for _, value := range pieces(tx.Bucket(outputBucket), id, mark.piece) {
-				p := new(pb.Piece)
-				if err := parse(value, p); err != nil {
-					return err
-				}
-				seen := max(mark.offset, p.Offset) - p.Offset
-				mark = bookmark{p.Offset, endOf(p)}
-				if p.Offset, p.Data = p.Offset+seen, p.Data[seen:]; len(p.Data) > 0 {
-					found = append(found, p)
-				}
-				if size += len(p.Data) + 64; size >= messageSize {
-					return nil
-				}
-			}
-			more = false
-			return nil
+		err := s.file.view(func(tx *bbolt.Tx) (err error) {
+			found, more, err = readPieces(tx.Bucket(outputBucket), id, offset)
+			return err
 		})
-		if f.bookmarks[id] = mark; err == nil && len(found) > 0 {
-			err = f.send(&pb.FindResponse{Pieces: found})
-		}
-		if err != nil {
+		if err != nil || len(found) == 0 {
 			return err
 		}
+		if err := each(found, visit); err != nil {
+			return err
+		}
+		offset = endOf(found[len(found)-1])
 	}
 	return nil
+}
+
+// readPieces returns about a page of the pieces that end after an offset.
+func readPieces(b *bbolt.Bucket, id, offset uint64) (found []*pb.Piece, more bool, err error) {
+	var from uint64
+	if key, _ := pieceAt(b, id, offset); key != nil {
+		_, from = keyPair(key)
+	}
+	size := 0
+	for _, value := range pieces(b, id, from) {
+		if size >= pageSize {
+			return found, true, nil
+		}
+		p := new(pb.Piece)
+		if err := parse(value, p); err != nil {
+			return nil, false, err
+		}
+		if endOf(p) > offset {
+			found = append(found, p)
+			size += len(value) + recordOverhead
+		}
+	}
+	return found, false, nil
 }

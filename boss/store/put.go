@@ -2,96 +2,122 @@ package store
 
 import (
 	"context"
-	"crypto/sha256"
+	"errors"
 	"fmt"
-	"syscall"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bossworker/bossworker/boss/internal/queue"
+	"github.com/bossworker/bossworker/internal/attrs"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
+// A batch takes no more once it has this many jobs, or bytes of input. Its pending
+// record is rewritten at each change, so it also has a limit on jobs that begin unalike.
 const (
-	// A batch takes no more once it has this many jobs, or bytes of input.
 	batchJobs  = 1024
 	batchBytes = 128 << 10
-	// New jobs are refused while less than this, or an eighth of a small disk,
-	// is free. It is left for the marks and results of those accepted.
-	reserve = 64 << 20
+	batchRuns  = 64
 )
 
-func (s *store) Put(ctx context.Context, request *pb.EnqueueRequest) (response *pb.EnqueueResponse, err error) {
-	err = s.change(ctx, s.joint, func(t *txn) (err error) {
-		response, err = t.submit(request)
+func (s *store) Put(ctx context.Context, jobs *queue.Submission) (response *pb.EnqueueResponse, err error) {
+	err = s.writer.change(ctx, func(t *txn) (err error) {
+		response, err = t.put(jobs)
 		return err
 	})
-	if err != nil {
+	switch {
+	case errors.Is(err, errUnconfirmed):
+		return nil, fmt.Errorf("the jobs were stored with ids from %d, and will run, but %w", response.Ids.From, err)
+	case err != nil:
 		return nil, fmt.Errorf("the submission was refused: %w", err)
 	}
 	return response, nil
 }
 
-func keyOf(spec *pb.Spec) []byte {
-	sum := sha256.Sum256(spec.Key)
-	return sum[:]
-}
-
-func (t *txn) submit(request *pb.EnqueueRequest) (*pb.EnqueueResponse, error) {
-	spec, keys, jobs := request.Spec, t.tx.Bucket(keysBucket), t.tx.Bucket(jobsBucket)
-	ids := &pb.Span{From: jobs.Sequence() + 1}
-	ids.To = ids.From + uint64(len(request.Inputs.Sizes))
-	if len(spec.Key) > 0 {
-		if known := keys.Get(keyOf(spec)); known != nil {
+func (t *txn) put(jobs *queue.Submission) (*pb.EnqueueResponse, error) {
+	keys, batches := t.tx.Bucket(keysBucket), t.tx.Bucket(jobsBucket)
+	ids := &pb.Span{From: batches.Sequence() + 1}
+	ids.To = ids.From + uint64(jobs.Count)
+	if len(jobs.Key) > 0 {
+		if known := keys.Get(submissionKey(jobs.Key)); known != nil {
 			return &pb.EnqueueResponse{Ids: ids, Existing: true}, parse(known, ids)
 		}
-		if err := put(keys, keyOf(spec), ids); err != nil {
+		if err := put(keys, submissionKey(jobs.Key), ids); err != nil {
 			return nil, err
 		}
 	}
-	if err := t.checkRoom(len(request.Inputs.Data) + 4*len(request.Inputs.Sizes)); err != nil {
+	bytes := len(jobs.Secret)
+	for _, section := range jobs.Sections {
+		bytes += proto.Size(section)
+	}
+	if err := t.w.space.takeForJobs(int64(bytes), t.counts.TotalUnfinished()+int64(jobs.Count)); err != nil {
 		return nil, err
 	}
-	t.dirty = true
-	t.totals.Queued += ids.To - ids.From
-	turn := t.line.clock(spec.Steps[0].Priority).take(request.Source, ids.To-ids.From)
-	sizes, data := request.Inputs.Sizes, request.Inputs.Data
-	for id := ids.From; id < ids.To; {
-		n, bytes := 0, 0
-		for ; n < min(batchJobs, len(sizes)) && (n == 0 || bytes+int(sizes[n]) <= batchBytes); n++ {
-			bytes += int(sizes[n])
-		}
-		batch := &pb.Run{Id: id, Count: uint32(n), Spec: spec, Inputs: &pb.Values{Sizes: sizes[:n], Data: data[:bytes]}}
-		if err := t.addBatch(batch, turn+id-ids.From); err != nil {
+	secret, err := t.addSecret(jobs.Secret)
+	if err != nil {
+		return nil, err
+	}
+	for _, section := range jobs.Jobs(ids.From) {
+		if err := t.putSection(jobs, ids.From, section, secret); err != nil {
 			return nil, err
 		}
-		id, sizes, data = id+uint64(n), sizes[n:], data[bytes:]
 	}
-	return &pb.EnqueueResponse{Ids: ids}, jobs.SetSequence(ids.To - 1)
+	return &pb.EnqueueResponse{Ids: ids}, batches.SetSequence(ids.To - 1)
 }
 
-func (t *txn) addBatch(r *pb.Run, turn uint64) error {
-	if r.Spec.Private {
-		t.undo = append(t.undo, func() { t.removePrivate(r.Id) })
-		if err := t.writePrivate(r.Id, r.Inputs.Data); err != nil {
-			return err
+// putSection divides a section of a submission into batches.
+func (t *txn) putSection(submission *queue.Submission, first uint64, section *pb.Run, secret uint64) error {
+	who := submitter{section.Spec.Steps[0].Priority, submission.Source}
+	for rest := section; rest != nil; {
+		var chunk *pb.Run
+		chunk, rest = split(rest, queue.Fitting(rest.Inputs.Sizes[:min(rest.Count, batchJobs)], 0, batchBytes))
+		for runs := submission.Table(first, chunk).Runs; len(runs) > 0; {
+			some := runs[:min(len(runs), batchRuns)]
+			runs = runs[len(some):]
+			jobs := span.Cut(chunk, span.Span{From: some[0].Id, To: span.Of(some[len(some)-1]).To})
+			b := &batch{ids: span.Of(jobs), table: queue.Table{Spec: jobs.Spec}, time: t.w.ready.assign(who, uint64(jobs.Count))}
+			if err := t.putBatch(b, jobs); err != nil {
+				return err
+			}
+			if err := t.insert(b, some, secret); err != nil {
+				return err
+			}
 		}
-		r.Inputs.Data = nil
-	}
-	batch, first := span.Of(r), r.Spec.Steps[0]
-	pending := &pb.Pending{Task: first.Task, Priority: first.Priority, Turn: turn, Private: r.Spec.Private, Runs: []*pb.Run{{Id: r.Id, Count: r.Count}}}
-	t.pending[batch] = pending
-	t.after = append(t.after, func() { t.line.add(pending, batch, batch) })
-	return putRun(t.tx.Bucket(jobsBucket), r)
-}
-
-func (s *store) checkRoom(bytes int) error {
-	var disk syscall.Statfs_t
-	if err := syscall.Statfs(s.Dir, &disk); err != nil {
-		return fmt.Errorf("the state in %s: %w", s.Dir, err)
-	}
-	block := uint64(disk.Bsize)
-	free := disk.Bavail*block + uint64(s.db.Stats().FreeAlloc)
-	if free < min(reserve, disk.Blocks*block/8)+uint64(bytes) && disk.Blocks > 0 {
-		return fmt.Errorf("the disk that holds %s is full (%d KiB are left, for the jobs already accepted)", s.Dir, free>>10)
 	}
 	return nil
+}
+
+// split returns a run's first n jobs, and the rest if there are any. Unlike span.Cut,
+// its time does not grow with the rest.
+func split(r *pb.Run, n int) (front, rest *pb.Run) {
+	if n == int(r.Count) {
+		return r, nil
+	}
+	front = span.Cut(r, span.Span{From: r.Id, To: r.Id + uint64(n)})
+	rest = &pb.Run{
+		Id: r.Id + uint64(n), Count: r.Count - uint32(n), Spec: r.Spec,
+		Inputs: &pb.Values{Sizes: r.Inputs.Sizes[n:], Data: r.Inputs.Data[len(front.Inputs.Data):]},
+	}
+	if a := r.Attributes; a != nil {
+		keyless := &pb.Attributes{Cpus: a.Cpus, Memory: a.Memory, Gpus: a.Gpus, NotBeforeNs: a.NotBeforeNs}
+		rest.Attributes = attrs.Cut(keyless, n, int(r.Count))
+		rest.Attributes.KeySizes, rest.Attributes.Keys = a.KeySizes[len(front.Attributes.KeySizes):], a.Keys[len(front.Attributes.Keys):]
+	}
+	return front, rest
+}
+
+// putBatch stores what never changes about a batch's jobs.
+func (t *txn) putBatch(b *batch, jobs *pb.Run) error {
+	if jobs.Spec.Private {
+		if err := t.writePrivate(inputsName(jobs.Id), jobs.Inputs.Data); err != nil {
+			return err
+		}
+		jobs.Inputs = &pb.Values{Sizes: jobs.Inputs.Sizes}
+	}
+	if label := jobs.Spec.Label; len(label) > 0 {
+		t.setIndex(labelTerm(label), b.ids, true)
+		t.label(b.ids, jobs.Spec).lastID = b.ids.To - 1
+	}
+	return errors.Join(putRun(t.tx.Bucket(jobsBucket), jobs), t.create(b))
 }

@@ -25,11 +25,11 @@ func killBoss(t *testing.T, pool *client.Pool) {
 
 func TestWhatAKillMeansForEachJob(t *testing.T) {
 	t.Parallel()
-	s, h := NewStage(t), newHome(t, 4)
+	s, h := NewTracker(t), newFixture(t, 4)
 	h.OneByOne = []string{"daemontest.act"}
 	pool := h.serve()
-	ids := Enqueue(t, pool, Act, Part{Name: "finished", Say: "kept"})
-	Fates(t, pool, ids...)
+	ids := Enqueue(t, pool, Act, Script{Name: "finished", Say: "kept"})
+	Outcomes(t, pool, ids...)
 	for _, options := range []client.Options{{}, {Attempts: 2}, {Idempotent: true}} {
 		ids = append(ids, Enqueue(t, pool, Act.With(options), s.Gated("running"))...)
 	}
@@ -38,19 +38,19 @@ func TestWhatAKillMeansForEachJob(t *testing.T) {
 	testproc.Until(t, "four jobs at their last step", func() bool {
 		return len(s.Starts()) == 3 && Status(t, pool).Running == 4 && waiting(t, pool, ids[4])
 	})
-	ids = append(ids, Enqueue(t, pool, Act, s.Part("queued"))...)
-	guest := Dial(t, h.Socket)
-	attached := Act.Submit(t.Context(), guest, s.Part("attached"))
+	ids = append(ids, Enqueue(t, pool, Act, s.Job("queued"))...)
+	remote := Dial(t, h.Socket)
+	attached := Act.Submit(t.Context(), remote, s.Job("attached"))
 	killBoss(t, pool)
 	_, err := attached.Wait(t.Context())
-	Equal(t, "a guest's job crashed", errors.Is(err, client.ErrCrashed), "true")
-	_, err = guest.Status(t.Context())
+	Equal(t, "a remote's job crashed", errors.Is(err, client.ErrCrashed), "true")
+	_, err = remote.Status(t.Context())
 	Equal(t, "its pool is closed", errors.Is(err, client.ErrClosed), "true")
 
 	s.Open()
 	pool = h.serve()
 	// The chain has an attempt left, but its first step may not run twice.
-	Equal(t, "fates", Fates(t, pool, ids...), "ok/1 crashed/1 ok/2 ok/2 crashed/1 ok/1")
+	Equal(t, "outcomes", Outcomes(t, pool, ids...), "ok/1 crashed/1 ok/2 ok/2 crashed/1 ok/1")
 	Equal(t, "starts", slices.Sorted(slices.Values(s.Starts())), "[queued running running running running running]")
 	Refused(t, Find(t, pool, client.Query{IDs: ids[1:2]})[0].Err, "may have run")
 	Equal(t, "output from before", outputOf(t, pool, ids[0]), "kept")
@@ -76,7 +76,7 @@ func outputOf(t *testing.T, pool *client.Pool, id client.JobID) string {
 
 func TestIdempotentJobThatOutlivesEveryBossIsGivenUp(t *testing.T) {
 	t.Parallel()
-	s, h := NewStage(t), newHome(t, 1)
+	s, h := NewTracker(t), newFixture(t, 1)
 	pool := h.serve()
 	ids := Enqueue(t, pool, Act.With(client.Options{Idempotent: true}), s.Gated("a"))
 	for n := range 4 {
@@ -84,16 +84,16 @@ func TestIdempotentJobThatOutlivesEveryBossIsGivenUp(t *testing.T) {
 		killBoss(t, pool)
 		pool = h.serve()
 	}
-	Equal(t, "fate", Fates(t, pool, ids...), "crashed/4")
+	Equal(t, "outcome", Outcomes(t, pool, ids...), "crashed/4")
 }
 
 func TestJobsTakenBackFromASlowWorkerAreNotInDoubt(t *testing.T) {
 	t.Parallel()
-	s, h := NewStage(t), newHome(t, 1)
+	s, h := NewTracker(t), newFixture(t, 1)
 	pool := h.serve()
-	parts := make([]Part, 3000)
-	parts[2000] = s.Gated("slow")
-	ids := Enqueue(t, pool, Act, parts...)
+	scripts := make([]Script, 3000)
+	scripts[2000] = s.Gated("slow")
+	ids := Enqueue(t, pool, Act, scripts...)
 	s.AwaitStarts(1)
 	testproc.Until(t, "the others to go back", func() bool {
 		status := Status(t, pool)
@@ -101,18 +101,18 @@ func TestJobsTakenBackFromASlowWorkerAreNotInDoubt(t *testing.T) {
 	})
 	killBoss(t, pool)
 	pool = h.serve()
-	Fates(t, pool, ids...)
+	Outcomes(t, pool, ids...)
 	Equal(t, "results", Status(t, pool).Kept, "map[ok:2999 crashed:1]")
 }
 
 func TestShutdownFinishesRunningJobsAndKeepsTheQueue(t *testing.T) {
 	t.Parallel()
-	s, h := NewStage(t), newHome(t, 1)
+	s, h := NewTracker(t), newFixture(t, 1)
 	pool := h.serve()
-	guest := Dial(t, h.Socket)
-	ids := Enqueue(t, guest, Act, s.Gated("running"), s.Part("queued"))
+	remote := Dial(t, h.Socket)
+	ids := Enqueue(t, remote, Act, s.Gated("running"), s.Job("queued"))
 	s.AwaitStarts(1)
-	attached := Act.Submit(t.Context(), guest, s.Part("attached"))
+	attached := Act.Submit(t.Context(), remote, s.Job("attached"))
 
 	Equal(t, "health", Health(t, h.Socket), "SERVING")
 	Equal(t, "reflection names the queue", strings.Contains(services(t, h.Socket), "bossworker.v1.QueueService"), "true")
@@ -120,15 +120,15 @@ func TestShutdownFinishesRunningJobsAndKeepsTheQueue(t *testing.T) {
 	done := make(chan error)
 	go func() { done <- pool.Shutdown(t.Context()) }()
 	testproc.Until(t, "the daemon to say that it is stopping", func() bool { return Health(t, h.Socket) == "NOT_SERVING" })
-	ids = append(ids, Enqueue(t, guest, Act, s.Part("late"))...)
+	ids = append(ids, Enqueue(t, remote, Act, s.Job("late"))...)
 	s.Open()
 	Must(t, <-done)
 	_, err := attached.Wait(t.Context())
-	Equal(t, "a guest's job that had not started", []any{client.StatusOf(err), errors.Is(err, client.ErrClosed)}, "[skipped true]")
-	<-guest.Done()
-	Refused(t, guest.Err(), "the daemon has stopped")
+	Equal(t, "a remote's job that had not started", []any{client.StatusOf(err), errors.Is(err, client.ErrClosed)}, "[skipped true]")
+	<-remote.Done()
+	Refused(t, remote.Err(), "the daemon has stopped")
 	Equal(t, "starts", s.Starts(), "[running]")
-	Equal(t, "fates", Fates(t, h.serve(), ids...), "ok/1 ok/1 ok/1")
+	Equal(t, "outcomes", Outcomes(t, h.serve(), ids...), "ok/1 ok/1 ok/1")
 }
 
 func services(t *testing.T, socket string) string {
@@ -144,24 +144,24 @@ func services(t *testing.T, socket string) string {
 
 func TestJobsWaitForWorkersThatHaveTheirTask(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, -1)
+	h := newFixture(t, -1)
 	pool := h.serve()
 	stranger, ids := Enqueue(t, pool, client.Remote[int, int]("stranger"), 1), Enqueue(t, pool, Double, 1)
 	Must(t, pool.Shutdown(t.Context()))
 	h.Workers = 1
 	pool = h.serve()
-	Equal(t, "the known task's job", Fates(t, pool, ids...), "ok/1")
+	Equal(t, "the known task's job", Outcomes(t, pool, ids...), "ok/1")
 	Equal(t, "the other", Find(t, pool, client.Query{IDs: stranger})[0].State, "queued")
 }
 
 func TestResultsExpireWithTheirKeyAndOutput(t *testing.T) {
 	t.Parallel()
-	s, h := NewStage(t), newHome(t, 2)
+	s, h := NewTracker(t), newFixture(t, 2)
 	h.Keep = 50 * time.Millisecond
 	pool := h.serve()
 	unfinished := Enqueue(t, pool, Act, s.Gated("stays"))
 	submit := func() []client.JobID {
-		ids, err := Act.Enqueue(t.Context(), pool, client.Filing{Key: "k"}, slices.Repeat([]Part{{Say: "hello"}}, 1500)...)
+		ids, err := Act.Enqueue(t.Context(), pool, client.Filing{Key: "k"}, slices.Repeat([]Script{{Say: "hello"}}, 1500)...)
 		Must(t, err)
 		return ids
 	}
@@ -177,11 +177,11 @@ var echo = client.Define("echo", func(_ context.Context, text string) (string, e
 
 func TestLargeValuesSurviveARestartAndExpire(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, 1)
+	h := newFixture(t, 1)
 	pool := h.serve()
 	inputs := []string{"small", strings.Repeat("a", 1<<20), "between", strings.Repeat("b", 300<<10)}
 	ids := Enqueue(t, pool, echo, inputs...)
-	Fates(t, pool, ids...)
+	Outcomes(t, pool, ids...)
 	killBoss(t, pool)
 
 	pool = h.serve()
@@ -201,11 +201,11 @@ func TestLargeValuesSurviveARestartAndExpire(t *testing.T) {
 
 func TestOnlyTheLastOutputIsKept(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, 1)
+	h := newFixture(t, 1)
 	h.MaxOutput = 100_000
 	pool := h.serve()
-	ids := Enqueue(t, pool, Act, Part{Say: strings.Repeat("x", 1000), Times: 2000, Mutter: "the end"}, Part{Say: "next"})
-	Fates(t, pool, ids...)
+	ids := Enqueue(t, pool, Act, Script{Say: strings.Repeat("x", 1000), Times: 2000, Stderr: "the end"}, Script{Say: "next"})
+	Outcomes(t, pool, ids...)
 	if text := outputOf(t, pool, ids[0]); len(text) < 100_000 || len(text) > 104_000 || !strings.HasSuffix(text, "xthe end") {
 		t.Errorf("%d bytes are kept", len(text))
 	}

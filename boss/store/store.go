@@ -1,9 +1,10 @@
 // Package store is a daemon's queue on the local disk, in a bbolt file.
 //
-// One goroutine writes: it commits, in one transaction, whatever has been asked of
-// it during the commit before. Jobs are kept in batches of consecutive ids, so the
-// cost of a tiny job is a few bytes in a record that it shares with a thousand.
-// format.go describes the file.
+// Jobs are kept in batches of consecutive ids, so the cost of a tiny job is a few
+// bytes in a record that it shares with a thousand. One goroutine writes (writer.go):
+// it commits, in one transaction, whatever has been asked of it during the commit
+// before. Readers go straight to the file (scan.go), which format.go describes. What
+// happens to a job is decided by package queue.
 //
 // To use it, give [Options] to client.Serve.
 package store
@@ -13,18 +14,18 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
 
 	"github.com/bossworker/bossworker/boss/internal/queue"
-	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
+
+// DefaultKeep is how long a result stays after its job has ended, unless
+// [Options] says otherwise.
+const DefaultKeep = queue.DefaultKeep
 
 // Options describe a store.
 type Options struct {
@@ -41,101 +42,96 @@ const name = "store"
 
 // settings are Options in a form in which any path survives JSON.
 type settings struct {
-	Options
-	Dir []byte
+	Dir       []byte
+	Keep      time.Duration
+	MaxOutput int64
 }
 
 // Queue makes Options a client.Queue.
 func (o Options) Queue() (string, []byte) {
-	encoded, _ := json.Marshal(settings{o, []byte(o.Dir)}) // no field can fail
+	encoded, _ := json.Marshal(settings{[]byte(o.Dir), o.Keep, o.MaxOutput}) // no field can fail
 	return name, encoded
 }
 
 func init() {
-	queue.Register(name, func(encoded []byte, holder queue.Holder) (queue.Queue, error) {
+	queue.RegisterBackend(name, func(encoded []byte, consumer queue.Consumer) (queue.Backend, error) {
 		var s settings
 		if err := json.Unmarshal(encoded, &s); err != nil {
 			return nil, err
 		}
-		s.Options.Dir = string(s.Dir)
-		return open(s.Options, holder)
+		return open(Options{string(s.Dir), s.Keep, s.MaxOutput}, consumer)
 	})
 }
 
+// A store is the queue.Backend. Its methods read the file, or ask the writer to change it.
 type store struct {
-	Options
-	db       *bbolt.DB
-	holder   queue.Holder
-	readings atomic.Uint64
+	options  Options
+	consumer queue.Consumer
+	file     *file
+	writer   *writer
+	board    *board
 
-	joint, lone chan *request // to the writer, which merges only the first kind
-	wake        chan struct{} // the demand has changed
-	closing     chan struct{}
-	closed      sync.WaitGroup
+	// recorded are changes that are in the file, though Record could not confirm that.
+	// It belongs to the caller of Record.
+	recorded *queue.Changes
 
-	// mu guards what the writer shares.
-	mu       sync.Mutex
-	demand   queue.Demand
-	counts   *pb.Summary // as on disk, where Queued means unfinished
-	running  span.Set
-	watchers map[*watcher]struct{}
-
-	// The rest belongs to the writer.
-	line   line
-	handed queue.Demand // how much so far
-	held   span.Set
-	doomed map[pb.Cause]span.Set // held, and cancelled
+	goroutines sync.WaitGroup
 }
 
-func open(o Options, holder queue.Holder) (*store, error) {
+func open(o Options, consumer queue.Consumer) (*store, error) {
 	if o.Dir == "" || o.Keep < 0 || o.MaxOutput < 0 {
 		return nil, errors.New("the store needs a directory, and neither Keep nor MaxOutput may be negative")
 	}
 	o.Keep, o.MaxOutput = cmp.Or(o.Keep, queue.DefaultKeep), cmp.Or(o.MaxOutput, queue.DefaultMaxOutput)
-	s := &store{
-		Options: o, holder: holder, counts: &pb.Summary{Ended: make([]uint64, statuses)},
-		joint: make(chan *request), lone: make(chan *request), wake: make(chan struct{}, 1), closing: make(chan struct{}),
-		watchers: map[*watcher]struct{}{}, doomed: map[pb.Cause]span.Set{},
-	}
-	if err := s.load(); err != nil {
+	f, err := openFile(o.Dir)
+	if err != nil {
 		return nil, err
 	}
-	s.closed.Go(s.write)
-	s.closed.Go(s.housekeep)
+	s := &store{options: o, consumer: consumer, file: f, board: newBoard()}
+	s.writer = newWriter(o, f, s.board, consumer)
+	if err := s.writer.recover(); err != nil {
+		_ = f.close() // the first error is the one that matters
+		return nil, explain(f.path(), err)
+	}
+	s.goroutines.Go(s.writer.run)
+	s.goroutines.Go(s.housekeep)
 	return s, nil
 }
 
-func (s *store) Want(d queue.Demand) {
-	s.mu.Lock()
-	s.demand = d
-	s.mu.Unlock()
-	nudge(s.wake)
+func (s *store) Want(demand queue.Demand) {
+	s.board.setDemand(demand)
+	signal(s.writer.wake)
 }
 
 func (s *store) Summary(context.Context) (*pb.Summary, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	running := s.running.Len()
-	return &pb.Summary{Queued: max(s.counts.Queued, running) - running, Running: running, Ended: slices.Clone(s.counts.Ended)}, nil
+	summary := s.board.summary()
+	err := s.file.view(func(tx *bbolt.Tx) (err error) {
+		summary.Labels, err = latestLabels(tx)
+		return err
+	})
+	return summary, err
 }
 
 func (s *store) Close() error {
-	close(s.closing)
-	s.closed.Wait()
-	if err := s.db.Close(); err != nil {
-		return fmt.Errorf("closing the state: %w", err)
-	}
-	return nil
+	close(s.writer.closing)
+	s.goroutines.Wait()
+	return s.file.close()
 }
 
-// nudge leaves a token in a channel with room for one.
-func nudge(c chan<- struct{}) {
+// signal leaves a token in a channel with room for one.
+func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
 	}
 }
 
-// DefaultKeep is how long a result stays after its job has ended, unless
-// [Options] says otherwise.
-const DefaultKeep = queue.DefaultKeep
+// each calls fn for each item, up to the first error.
+func each[T any](items []T, fn func(T) error) error {
+	for _, item := range items {
+		if err := fn(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}

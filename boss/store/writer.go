@@ -3,160 +3,264 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"runtime"
-	"slices"
+	"time"
 
 	"go.etcd.io/bbolt"
 
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
 var errClosed = errors.New("the daemon is stopping")
 
+// A writer is the one goroutine that changes the file, and leases jobs. Others use
+// only its channels; the rest is as of the last commit, and needs no lock.
+type writer struct {
+	options  Options
+	consumer queue.Consumer
+	file     *file
+	private  privateFiles
+	board    *board
+
+	requests chan *request
+	wake     chan struct{} // there may be jobs to lease
+	closing  chan struct{}
+
+	space   space
+	cache   batchCache
+	ready   *readyIndex
+	leasing leasing
+	counts  queue.Counts
+	paused  bool
+	// indexed is the first id that was given out in version 2.
+	indexed uint64
+	// due is the earliest due time of any job; 0 for none.
+	due int64
+	// alarmAt is when the writer next looks at the clock and the disk; zero for never.
+	alarmAt time.Time
+	// stale is roughly how many entries of the ready index have lost their jobs.
+	stale int
+}
+
 // A request is a change. It may be applied again, if its first transaction failed.
 type request struct {
 	apply func(*txn) error
+	// alone is set for a change that may be long, or needs a transaction to itself.
+	alone bool
 	done  chan error
 }
 
-// change has the writer commit a change, and waits for that.
-func (s *store) change(ctx context.Context, way chan<- *request, apply func(*txn) error) error {
-	r := &request{apply, make(chan error, 1)}
+func newWriter(o Options, f *file, b *board, consumer queue.Consumer) *writer {
+	return &writer{
+		options: o, consumer: consumer, file: f, private: newPrivateFiles(o.Dir), board: b,
+		requests: make(chan *request), wake: make(chan struct{}, 1), closing: make(chan struct{}),
+		space: space{file: f}, cache: newBatchCache(),
+	}
+}
+
+// change has the writer commit a change together with others, and waits for that.
+func (w *writer) change(ctx context.Context, apply func(*txn) error) error {
+	return w.ask(ctx, &request{apply: apply})
+}
+
+// changeAlone is change in a transaction of its own.
+func (w *writer) changeAlone(ctx context.Context, apply func(*txn) error) error {
+	return w.ask(ctx, &request{apply: apply, alone: true})
+}
+
+func (w *writer) ask(ctx context.Context, r *request) error {
+	r.done = make(chan error, 1)
 	select {
-	case way <- r:
+	case w.requests <- r:
 		return <-r.done
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-s.closing:
+	case <-w.closing:
 		return errClosed
 	}
 }
 
-func (s *store) write() {
+// Due times are on the wall clock, which may be set or stand still in sleep, and room
+// on the disk comes back unannounced. So while either matters, the writer looks this often.
+const pollInterval = time.Second
+
+func (w *writer) run() {
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
 	for {
 		select {
-		case <-s.closing:
+		case <-w.closing:
 			return
-		case <-s.wake:
-		case r := <-s.lone:
-			s.commit(r)
-		case r := <-s.joint:
-			s.commit(s.gather(r)...)
+		case <-w.wake:
+		case <-alarm.C:
+			w.alarmAt = time.Time{}
+			w.space.measure()
+			w.promoteDue()
+		case r := <-w.requests:
+			w.serve(r)
 		}
-		if err := s.handOver(); err != nil {
-			s.holder.Log(slog.LevelError, "queued jobs cannot be read", err.Error())
-		}
+		w.maintainIndex()
+		w.leaseJobs()
+		w.setAlarm(alarm)
 	}
 }
 
-// gather adds the requests that are waiting, or are just about to be.
-func (s *store) gather(first *request) []*request {
+// setAlarm may bring the alarm forward, and never puts it off.
+func (w *writer) setAlarm(alarm *time.Timer) {
+	if w.due == 0 && !w.leasing.short {
+		return
+	}
+	wait := pollInterval
+	if w.due != 0 {
+		wait = min(wait, time.Until(time.Unix(0, w.due)))
+	}
+	if at := time.Now().Add(wait); w.alarmAt.IsZero() || at.Before(w.alarmAt) {
+		w.alarmAt = at
+		alarm.Reset(wait)
+	}
+}
+
+// serve commits a request, and those that are waiting or are just about to be.
+func (w *writer) serve(first *request) {
 	const most = 1024
-	requests := []*request{first}
+	if first.alone {
+		w.commit(first)
+		return
+	}
+	together := []*request{first}
+	var lone *request
 	runtime.Gosched()
-	for len(requests) < most {
+	for waiting := true; waiting && lone == nil && len(together) < most; {
 		select {
-		case r := <-s.joint:
-			requests = append(requests, r)
+		case r := <-w.requests:
+			if r.alone {
+				lone = r
+			} else {
+				together = append(together, r)
+			}
 		default:
-			return requests
+			waiting = false
 		}
 	}
-	return requests
+	w.commit(together...)
+	if lone != nil {
+		w.commit(lone)
+	}
 }
 
 // commit applies requests together, or else one by one, so that a submission that
 // does not fit keeps no result from being recorded.
-func (s *store) commit(requests ...*request) {
-	t := &txn{store: s, pending: map[span.Span]*pb.Pending{}, tails: map[uint64]*pb.Piece{}}
-	err := guarded(func() error { return t.run(requests) })
-	if err != nil {
-		for _, undo := range t.undo {
-			undo()
-		}
-	} else {
-		t.publish()
-	}
+func (w *writer) commit(requests ...*request) {
+	err := w.transact(func(t *txn) error {
+		return each(requests, func(r *request) error { return r.apply(t) })
+	})
+	separately := !tookEffect(err) && len(requests) > 1
 	for _, r := range requests {
-		if err != nil && len(requests) > 1 {
-			s.commit(r)
+		if separately {
+			w.commit(r)
 		} else {
 			r.done <- err
 		}
 	}
 }
 
-// A txn is a transaction. What is in memory changes only once it has committed.
-type txn struct {
-	*store
-	tx      *bbolt.Tx
-	dirty   bool
-	totals  *pb.Summary
-	pending map[span.Span]*pb.Pending // by batch, to be written at the end
-	tails   map[uint64]*pb.Piece      // the last output of each job that wrote
-	ended   span.Set
-	after   []func() // run with the store's lock
-	first   []func() // run before those, without it
-	undo    []func()
-}
+func tookEffect(err error) bool { return err == nil || errors.Is(err, errUnconfirmed) }
 
-func (t *txn) run(requests []*request) (err error) {
-	// The list of free pages spares the next start a walk over the whole file, but
-	// each commit must write all of it.
-	const longList = 4096
-	free := t.db.Stats()
-	t.db.NoFreelistSync = free.FreePageN+free.PendingPageN > longList
-	if t.tx, err = t.db.Begin(true); err != nil {
+// transact runs one transaction. Memory changes only once it has taken effect.
+func (w *writer) transact(apply func(*txn) error) error {
+	t := newTxn(w)
+	w.space.measure()
+	err := w.file.update(func(tx *bbolt.Tx) (bool, error) {
+		t.tx = tx
+		if err := apply(t); err != nil {
+			return false, err
+		}
+		err := t.finish()
+		return t.dirty, err
+	})
+	if !tookEffect(err) {
+		w.private.remove(t.newFiles)
 		return err
 	}
-	defer func() { _ = t.tx.Rollback() }() // nothing, after a commit
-	t.age(t.tx)
-	t.totals = &pb.Summary{Queued: t.counts.Queued, Ended: slices.Clone(t.counts.Ended)}
-	for _, r := range requests {
-		if err := r.apply(t); err != nil {
+	// Private data is gone before anyone hears that its jobs have ended.
+	w.private.remove(t.obsoleteFiles)
+	for _, erasure := range t.erasures {
+		w.private.erase(erasure)
+	}
+	w.adopt(t)
+	w.board.publish(t)
+	for _, transition := range t.notices {
+		transition.Notify(w.consumer)
+	}
+	if t.recall {
+		w.consumer.Recall(span.All)
+	}
+	if t.compactUpTo > 0 {
+		w.compact(t.compactUpTo)
+	}
+	return err
+}
+
+// adopt brings the writer's memory up to a committed transaction.
+func (w *writer) adopt(t *txn) {
+	w.counts, w.paused, w.due = t.counts, t.paused, t.due
+	w.stale += t.stale
+	w.leasing.held -= t.released
+	for _, b := range t.batches {
+		w.cache.keep(b)
+	}
+	for _, e := range t.ready {
+		w.ready.add(e)
+	}
+	for _, e := range t.woken {
+		w.ready.wake(e)
+	}
+}
+
+// promoteDue makes ready some of the jobs whose time has come.
+func (w *writer) promoteDue() {
+	now := time.Now()
+	if w.due == 0 || w.due > now.UnixNano() {
+		return
+	}
+	err := w.transact(func(t *txn) error { return t.tick(now) })
+	if !tookEffect(err) {
+		w.consumer.Log(slog.LevelError, "scheduled jobs cannot be made ready", err.Error())
+		w.due = now.Add(pollInterval).UnixNano()
+	}
+}
+
+// tick applies the time to the batches that are due, as far as one transaction should go.
+func (t *txn) tick(now time.Time) error {
+	t.due = 0
+	for key, value := range prefixed(t.tx.Bucket(dueBucket), pairKey(0, 0), 0) {
+		due, _ := keyPair(key)
+		if int64(due) > now.UnixNano() || t.long() {
+			t.due = int64(due)
+			return nil
+		}
+		var ids pb.Span
+		if err := parse(value, &ids); err != nil {
 			return err
 		}
-	}
-	if !t.dirty {
-		return nil
-	}
-	if err = errors.Join(t.writePending(), t.trimOutput(), put(t.tx.Bucket(metaBucket), countsKey, t.totals)); err == nil {
-		err = t.tx.Commit()
-	}
-	if err != nil {
-		return fmt.Errorf("writing the state in %s: %w", t.Dir, err)
+		if err := t.apply(span.Span{From: ids.From, To: ids.To}, queue.Tick{Now: now}); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-func (t *txn) publish() {
-	// Private inputs are gone before anyone hears that their jobs have ended.
-	for _, action := range t.first {
-		action()
+// compact gives the file's free space back, if that is worth copying at most so many bytes.
+func (w *writer) compact(most int64) {
+	w.space.measure()
+	if !w.space.worthCompacting(most) {
+		return
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.counts = t.totals
-	for _, action := range t.after {
-		action()
+	if err := w.file.compact(); err != nil {
+		w.consumer.Log(slog.LevelWarn, "the state cannot be compacted", err.Error())
 	}
-	for _, ids := range t.ended {
-		t.letGo(ids)
-	}
-	for w := range t.watchers {
-		w.notify(t)
-	}
-}
-
-// letGo notes that jobs are no longer held. It needs the lock.
-func (s *store) letGo(ids span.Span) {
-	s.held.Remove(ids)
-	s.running.Remove(ids)
-	for cause, doomed := range s.doomed {
-		doomed.Remove(ids)
-		s.doomed[cause] = doomed
-	}
+	w.space.reset()
 }

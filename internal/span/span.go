@@ -81,6 +81,12 @@ func (set Set) Has(s Span) bool {
 	return s.Len() > 0 && from < to && set[from].And(s) == s
 }
 
+// Overlaps reports whether any id of s is in the set.
+func (set Set) Overlaps(s Span) bool {
+	next := sort.Search(len(set), func(i int) bool { return set[i].To > s.From })
+	return next < len(set) && set[next].And(s).Len() > 0
+}
+
 // Add puts ids into the set.
 func (set *Set) Add(s Span) {
 	if s.Len() == 0 {
@@ -105,8 +111,11 @@ func (set *Set) Remove(s Span) {
 	}
 	rest := []Span{{(*set)[from].From, s.From}, {s.To, (*set)[to-1].To}}
 	rest = slices.DeleteFunc(rest, func(s Span) bool { return s.Len() == 0 })
-	if from == 0 && len(rest) == 0 {
-		*set = (*set)[to:] // jobs mostly end in order
+	if unused := to - from - len(rest); unused >= 0 && from < len(*set)-to {
+		// Jobs end roughly in order, so there is less to move before them than after.
+		copy((*set)[to-len(rest):], rest)
+		copy((*set)[unused:], (*set)[:from])
+		*set = (*set)[unused:]
 		return
 	}
 	*set = slices.Replace(*set, from, to, rest...)

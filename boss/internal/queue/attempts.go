@@ -21,6 +21,9 @@ func inDoubt(r *pb.Run) bool {
 	return r.Step > FirstStep(r) || r.Starts > r.Schedule.GetDeferredStarts()
 }
 
+// NeedsRelease reports whether [Release] could change stored jobs whose boss is gone.
+func NeedsRelease(r *pb.Run) bool { return r.Leased || inDoubt(r) }
+
 // usedAttempts returns how many starts of the step that jobs have reached count
 // against its attempts.
 func usedAttempts(r *pb.Run) uint32 {

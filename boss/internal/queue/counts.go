@@ -29,6 +29,23 @@ func (c *Counts) Move(t Transition) {
 	c.Add(t.To)
 }
 
+// TotalUnfinished returns the number of jobs that have no result.
+func (c *Counts) TotalUnfinished() (total int64) {
+	for _, n := range c.Unfinished {
+		total += n
+	}
+	return total
+}
+
+// AddTo adds the counts, or changes, to a label's progress.
+func (c *Counts) AddTo(progress *pb.Progress) {
+	progress.Unfinished += uint64(c.TotalUnfinished()) // a negative change wraps round to a subtraction
+	progress.Ended = append(progress.Ended, make([]uint64, max(Statuses-len(progress.Ended), 0))...)
+	for status, n := range c.Ended {
+		progress.Ended[status] += uint64(n)
+	}
+}
+
 func (c *Counts) counter(r *pb.Run) *int64 {
 	if r.Outcome == nil {
 		return &c.Unfinished[StateOf(r)]

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -201,14 +202,15 @@ type Resolve struct {
 }
 
 func (e Resolve) apply(spec *pb.Spec, r *pb.Run) *pb.Run {
-	if len(r.Schedule.GetAwaited()) == 0 || (e.Generation != nil && *e.Generation != r.Generation) {
+	if e.Generation != nil && *e.Generation != r.Generation {
+		return nil
+	}
+	concerned := func(s *pb.Span) bool { return e.Concerns(span.Span{From: s.From, To: s.To}) }
+	if !slices.ContainsFunc(r.Schedule.GetAwaited(), concerned) {
 		return nil
 	}
 	awaited := Awaited(r)
 	ok, notOK, gone := awaited.And(e.OK), awaited.And(e.Failed), awaited.And(e.Gone)
-	if len(ok)+len(notOK)+len(gone) == 0 {
-		return nil
-	}
 	required := span.FromWire(r.Schedule.After)
 	met := ok.Or(notOK.Or(gone).Minus(required))
 	next := rescheduled(r, func(s *pb.Schedule) { s.Awaited = awaited.Minus(met).Wire() })
@@ -219,6 +221,11 @@ func (e Resolve) apply(spec *pb.Spec, r *pb.Run) *pb.Run {
 		return skipped(spec, next, fmt.Sprintf("the result of job %d is gone", unmet[0].From))
 	}
 	return next
+}
+
+// Concerns reports whether the event is about any of ids.
+func (e Resolve) Concerns(ids span.Span) bool {
+	return e.OK.Overlaps(ids) || e.Failed.Overlaps(ids) || e.Gone.Overlaps(ids)
 }
 
 // Add puts the jobs of a run into the event, if they have ended.

@@ -71,9 +71,10 @@ func (t *Table) Insert(r *pb.Run) {
 // Within returns the table's jobs among ids.
 func (t *Table) Within(ids span.Span) []*pb.Run {
 	from, to := t.overlapping(ids)
-	runs := make([]*pb.Run, to-from)
-	for i, r := range t.Runs[from:to] {
-		runs[i] = part(r, ids)
+	runs := slices.Clone(t.Runs[from:to])
+	if last := len(runs) - 1; last >= 0 {
+		runs[0] = part(runs[0], ids)
+		runs[last] = part(runs[last], ids)
 	}
 	return runs
 }
