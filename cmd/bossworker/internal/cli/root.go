@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/docker/go-units"
@@ -77,8 +78,13 @@ func explainFlag(cmd *cobra.Command, err error) error {
 	if !ok {
 		return err
 	}
+	name := unknown.GetSpecifiedName()
+	way := ourWay(name)
+	if way != "" && cmd.Name() == "run" {
+		return fmt.Errorf("%w; %s", err, way)
+	}
 	var similar []string
-	if name := unknown.GetSpecifiedName(); len(name) > 1 {
+	if len(name) > 1 {
 		// cobra finds near misses only among commands, so pose the flags as some.
 		flags := &cobra.Command{SuggestionsMinimumDistance: 2}
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
@@ -87,6 +93,11 @@ func explainFlag(cmd *cobra.Command, err error) error {
 			})
 		})
 		similar = flags.SuggestionsFor(name)
+	}
+	if way != "" || otherSpellings[withoutHyphens(name)] != "" { // it is no slip of the finger
+		similar = slices.DeleteFunc(similar, func(flag string) bool {
+			return !slices.Contains(cmd.Flags().Lookup(flag).Annotations[elsewhere], name)
+		})
 	}
 	return fmt.Errorf("%w; %s", err, advice(cmd, "--", similar))
 }

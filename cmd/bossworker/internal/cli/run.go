@@ -25,10 +25,12 @@ func newRunCommand() *cobra.Command {
 		Long: `Run a command for each input, several at once.
 
 Inputs are the lines of stdin or of -a FILE, or the words after ":::". Several
-lists give every combination. With no command, each input is one.
+lists give every combination, and ":::+" pairs a list with the one before. With
+no command, each input is one.
 
-Several command words meet no shell; a single word is a line for /bin/sh. Either
-way an input arrives as text and is never run. Flags end at the first command word.
+Several command words meet no shell; a single word is a line for /bin/sh, or for
+bash if it needs that. Either way an input arrives as text and is never run. Flags
+end at the first command word.
 
   {}   the input (appended if there is no placeholder)
   {.}  without its extension    {/}  its base name    {/.}  both    {//}  its directory
@@ -38,11 +40,16 @@ way an input arrives as text and is never run. Flags end at the first command wo
   find . -name '*.wav' -print0 | bossworker run -0 --timeout 5m flac -o {.}.flac {}
   bossworker run -k --tag 'grep -c ERROR {} || true' ::: *.log
   bossworker run ./train --size {1} --seed {2} ::: small large ::: 1 2 3
-  bossworker run --csv -a sites.csv --joblog log --resume curl -fsSo {name}.html {url}`,
+  bossworker run --csv -a sites.csv --joblog log --resume curl -fsSo {name}.html {url}
+  bossworker run --pipe -k --block 10M gzip < big > big.gz`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args)+len(o.Input.Files) == 0 && term.IsTerminal(syscall.Stdin) {
 				return errors.New("give a command or some inputs; " + advice(cmd, "", nil))
+			}
+			err := checkTrimValue(cmd, args)
+			if err != nil {
+				return err
 			}
 			if fs := cmd.Flags(); fs.Changed("socket") {
 				o.Dial = daemon.dial
@@ -61,6 +68,7 @@ way an input arrives as text and is never run. Flags end at the first command wo
 		fs.Var(driver.Duration(&o.Grace), "grace", "`TIME` from SIGTERM to SIGKILL when a job is stopped")
 		fs.Func("max-memory", "kill a job that with its children holds over `SIZE`: 500M, 2G",
 			sizeFlag(&o.MaxMemory, 1<<20, "a size of 1M or more, as in 500M or 2G"))
+		fs.Var(&o.Shared.Halt, "halt", "stop early, `WHEN` is as in soon,fail=3 or now,fail=10% or now,success=1")
 		o.Log.Register(fs)
 	})
 	driver.Group(fs, "Inputs", func() { o.Input.Register(fs) })
@@ -68,16 +76,14 @@ way an input arrives as text and is never run. Flags end at the first command wo
 		o.Command.Register(fs)
 		fs.BoolVar(&o.DryRun, "dry-run", false, "print the commands and run nothing")
 	})
-	driver.Group(fs, "Output", func() {
-		fs.BoolVar(&o.Tag, "tag", false, "start each line of output with its input")
-		fs.BoolVar(&o.LineBuffer, "line-buffer", false, "print lines as they come, not when the job ends")
-	})
+	driver.Group(fs, "Output", func() { o.Output.Register(fs) })
+	driver.Group(fs, "Blocks for stdin", func() { o.Pipe.Register(fs) })
 	driver.Regroup(fs, "Output", "keep-order", "json", "report", "quiet")
 	driver.Group(fs, "On a daemon", func() {
 		fs.StringVar((*string)(&daemon), "socket", "", "run the jobs on the daemon at `PATH`; --socket= is the usual one")
 		fs.StringSliceVar(&o.Env, "env", nil, "in a cluster, pass on the variable `NAME`; no others travel")
 	})
-	_ = fs.SetAnnotation("attempts", elsewhere, []string{"retries"})
+	acceptOtherSpellings(fs, &o.Shared)
 	_ = cmd.RegisterFlagCompletionFunc("shell", cobra.FixedCompletions([]string{"sh", "bash", "zsh"}, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }

@@ -80,6 +80,55 @@ func underRaceDetector() bool {
 	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
+func (r *running) discard(size int64) {
+	r.Helper()
+	n, err := io.CopyN(io.Discard, r.stdout, size)
+	if err != nil {
+		r.Fatalf("%d bytes arrived: %v\n%s", n, err, r.file("stderr"))
+	}
+}
+
+// expectPeakMemory checks each process of a run. Its input must be open, so that all are still there.
+func (r *running) expectPeakMemory(limit int64) {
+	r.Helper()
+	family := []int{r.cmd.Process.Pid}
+	for i := 0; i < len(family); i++ {
+		family = append(family, testproc.Children(r, family[i], "")...)
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", family[i]))
+		var peak int64
+		_, rest, _ := strings.Cut(string(status), "VmHWM:")
+		_, _ = fmt.Sscan(rest, &peak)
+		if peak<<10 > limit {
+			r.Errorf("process %d of the run grew to %d MiB", i+1, peak>>10)
+		}
+	}
+}
+
+func TestOutputBehindASlowJobWaitsInFlatMemory(t *testing.T) {
+	t.Parallel()
+	jobs, limit := 800, int64(150<<20)
+	if underRaceDetector() {
+		jobs, limit = 100, 600<<20
+	}
+	const size = 300_000
+	r := launch(t, "run", "-k", "-j2")
+	r.send(untilGo + "\n" + strings.Repeat(fmt.Sprintf("exec head -c %d /dev/zero\n", size), jobs) + "touch go\n")
+	r.discard(int64(jobs) * size)
+	r.expectPeakMemory(limit)
+	r.must(r.stdin.Close())
+	r.exit(0)
+}
+
+func TestUngroupedOutputDoesNotWaitForALineEnd(t *testing.T) {
+	t.Parallel()
+	r := launch(t, "run", "-u", ":::", "printf a; "+untilGo+"; printf b")
+	r.discard(1)
+	r.touch("go")
+	if rest := r.exit(0); rest != "b" {
+		t.Errorf("the rest is %q", rest)
+	}
+}
+
 func TestHugeOutputArrivesInFlatMemory(t *testing.T) {
 	t.Parallel()
 	size, limit := int64(400<<20), int64(100<<20)
@@ -90,20 +139,8 @@ func TestHugeOutputArrivesInFlatMemory(t *testing.T) {
 	}
 	r := launch(t, "run", "head", "-c", "{}", "/dev/zero")
 	r.send(fmt.Sprintln(size))
-	if n, err := io.CopyN(io.Discard, r.stdout, size); err != nil {
-		t.Fatalf("%d bytes arrived: %v\n%s", n, err, r.file("stderr"))
-	}
-	// The input is still open, so all the processes are still there to be weighed.
-	family := []int{r.cmd.Process.Pid}
-	for i := 0; i < len(family); i++ {
-		family = append(family, testproc.Children(t, family[i], "")...)
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", family[i]))
-		var peak int64
-		_, rest, _ := strings.Cut(string(status), "VmHWM:")
-		if _, _ = fmt.Sscan(rest, &peak); peak<<10 > limit {
-			t.Errorf("a process grew to %d MiB", peak>>10)
-		}
-	}
+	r.discard(size)
+	r.expectPeakMemory(limit)
 	r.must(r.stdin.Close())
 	if rest := r.exit(0); rest != "" {
 		t.Errorf("%d bytes too many", len(rest))
@@ -138,14 +175,14 @@ func TestProgressOnATerminal(t *testing.T) {
 		for buffer := make([]byte, 4096); err == nil; {
 			var n int
 			n, err = terminal.Read(buffer)
-			if screen += string(buffer[:n]); strings.Contains(screen, "2/3 done, 1 failed, 1 running") {
+			if screen += string(buffer[:n]); strings.Contains(screen, "2/3 done, 1 failed, 1 running") && strings.Contains(screen, "s: until [") {
 				_ = os.WriteFile(cmd.Dir+"/go", nil, 0o600)
 			}
 		}
 		watchdog.Stop()
 		_ = terminal.Close()
 		_ = cmd.Wait()
-		erasedFirst, colored := strings.Contains(screen, " left\x1b[K\r\x1b[Klast\r\n"), strings.Contains(screen, "\x1b[31m")
+		erasedFirst, colored := strings.Contains(screen, "\x1b[K\r\x1b[Klast\r\n"), strings.Contains(screen, "\x1b[31m")
 		if !erasedFirst || colored != (noColor == "") || !strings.Contains(screen, "3 jobs in") {
 			t.Errorf("NO_COLOR=%s: %q", noColor, screen)
 		}

@@ -104,6 +104,27 @@ func TestResumeAfterAnInterruptOrAKill(t *testing.T) {
 	}
 }
 
+func TestJobsWithNoOutputAreLoggedBehindASlowOne(t *testing.T) {
+	t.Parallel()
+	args := []string{"run", "-k", "-j2", "--joblog", "log", "--resume", ":::", untilGo, "echo waits", "echo >> ran", "echo  >> ran"}
+	r := launch(t, args...)
+	testproc.Until(t, "two jobs in the log", func() bool { return strings.Count(r.file("log"), `"done"`) == 2 })
+	r.must(r.cmd.Process.Kill())
+	r.exit(-1)
+	r.touch("go")
+	out := launchIn(t, r.cmd.Dir, args...).exit(0)
+	if out != "waits\n" || r.file("ran") != "\n\n" {
+		t.Errorf("the second run printed %q, and the silent jobs wrote %q", out, r.file("ran"))
+	}
+}
+
+func TestAHaltDoesNotWaitForMoreInput(t *testing.T) {
+	t.Parallel()
+	r := launch(t, "run", "--halt", "soon,fail=1")
+	r.send("false\n")
+	r.exit(1)
+}
+
 func TestADaemonIsNeitherAwaitedNorKilled(t *testing.T) {
 	t.Parallel()
 	r := launch(t, "run", ":::", "sleep 300 & echo $!")

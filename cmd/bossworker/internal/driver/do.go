@@ -38,6 +38,9 @@ type Spec[In, Out any] struct {
 	// Name, if not nil, lets the progress bar name the job that has run longest. It is
 	// called on another goroutine, before the job is submitted.
 	Name func(index int, in In) string
+	// Starting, if not nil, is called on another goroutine just before a job starts. Jobs
+	// are then submitted only when they can start.
+	Starting func(index int)
 	// Silent, if not nil, reports that a job has nothing to print. Under -k such a job
 	// does not wait for its turn, so it is logged even if the run is killed before then.
 	Silent func(client.Result[In, Out]) bool

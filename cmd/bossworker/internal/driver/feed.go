@@ -25,10 +25,16 @@ func (e *execution[In, Out]) results() iter.Seq[client.Result[In, Out]] {
 	return e.spec.Task.InOrder(e.ctx, pool, e.inputs)
 }
 
+// controlsStarts reports whether each job must be held here until it can start. One
+// that waited in the boss would start unannounced, and even after a halt.
+func (e *execution[In, Out]) controlsStarts() bool {
+	return e.flags.Halt.enabled() || e.spec.Starting != nil
+}
+
 // window is how many jobs may be submitted and unfinished, or 0 for the client's
-// limit. Under --halt none may wait in the boss, which would start it regardless.
+// limit.
 func (e *execution[In, Out]) window() int {
-	if !e.flags.Halt.enabled() {
+	if !e.controlsStarts() {
 		return e.spec.Window
 	}
 	if e.flags.Jobs > 0 {
@@ -48,7 +54,7 @@ func (e *execution[In, Out]) completed(inputs iter.Seq[In]) iter.Seq[client.Resu
 		unfinished := make(chan struct{}, window)
 		halt := &e.flags.Halt
 		needed := halt.threshold(len(e.spec.List))
-		for result := range e.spec.Task.AsCompleted(e.ctx, e.session.pool, e.untilHalted(e.limited(inputs, unfinished))) {
+		for result := range e.spec.Task.AsCompleted(e.ctx, e.session.pool, e.starts(e.limited(inputs, unfinished))) {
 			if result.Index >= 0 {
 				if halt.enabled() && halt.matches(result.Status().String()) {
 					needed--
@@ -116,14 +122,14 @@ func (e *execution[In, Out]) limited(inputs iter.Seq[In], tokens chan<- struct{}
 	}
 }
 
-// untilHalted ends the inputs at a halt. It also keeps to --rate, since a job that
-// waited for that in the boss could start after the halt.
-func (e *execution[In, Out]) untilHalted(inputs iter.Seq[In]) iter.Seq[In] {
-	if !e.flags.Halt.enabled() {
+// starts passes on the inputs that may start now: it keeps to --rate, and ends at a halt.
+func (e *execution[In, Out]) starts(inputs iter.Seq[In]) iter.Seq[In] {
+	if !e.controlsStarts() {
 		return inputs
 	}
 	return func(yield func(In) bool) {
 		var due time.Time
+		index := 0
 		for in := range inputs {
 			if rate := e.flags.Rate.All; rate > 0 {
 				select {
@@ -133,7 +139,14 @@ func (e *execution[In, Out]) untilHalted(inputs iter.Seq[In]) iter.Seq[In] {
 				}
 				due = time.Now().Add(time.Duration(float64(time.Second) / rate))
 			}
-			if e.halted.Load() || !yield(in) {
+			if e.halted.Load() {
+				return
+			}
+			if e.spec.Starting != nil {
+				e.spec.Starting(index)
+			}
+			index++
+			if !yield(in) {
 				return
 			}
 		}

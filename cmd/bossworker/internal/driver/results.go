@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"io"
 
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver/report"
@@ -18,6 +19,7 @@ type Results struct {
 // NewResults writes JSON lines, or else leaves stdout to its caller.
 func NewResults(asJSON, quiet bool) *Results {
 	r := &Results{console: newConsole(func(error) {}), quiet: quiet, recorder: newRecorder(""), stopProgress: func() {}}
+	r.console.bufferStdout()
 	if asJSON {
 		r.json = NewJSONWriter(r.Stdout())
 	}
@@ -67,6 +69,7 @@ func (r *Results) Add(job *Job, name string) error {
 // Finish writes the report and the summary, and returns what the command should.
 // Stopped is nil, or why not all results came.
 func (r *Results) Finish(stopped error) error {
+	stopped = cmp.Or(stopped, r.console.flush())
 	r.stopProgress()
 	outcome := r.recorder.finish(stopped)
 	r.console.summarize(outcome, r.quiet)

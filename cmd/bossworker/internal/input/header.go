@@ -8,7 +8,8 @@ import (
 // The header must be among this many lines at the top of a table.
 const headerWindow = 20
 
-const separators = ",;\t|"
+// Separators are the characters that may separate the cells of a table.
+const Separators = ",;\t|"
 
 // NoHeaderError says that no line at the top of a table served as its header.
 type NoHeaderError struct {
@@ -30,7 +31,7 @@ func NewTable(lines *Lines, isHeader func([]string) bool) (*Table, error) {
 // that is empty.
 func NewSeparatedTable(lines *Lines, separator string, isHeader func([]string) bool) (*Table, error) {
 	missing := &NoHeaderError{Name: lines.name}
-	candidates := cmp.Or(separator, separators)
+	candidates := cmp.Or(separator, Separators)
 	fenced := false
 	for tried := 0; tried < headerWindow; {
 		line, ok := lines.Next()
@@ -74,8 +75,7 @@ func NewSeparatedTable(lines *Lines, separator string, isHeader func([]string) b
 // HeaderIsData has Next return the header's row first, as it would any other. Header
 // then only gives the table's width. Call it before Next.
 func (t *Table) HeaderIsData() {
-	t.lines.unread = t.headerLines
-	t.lines.number -= len(t.headerLines)
+	t.lines.Unread(t.headerLines...)
 	t.offset, t.headerLines = t.lines.number, nil
 }
 
@@ -84,7 +84,7 @@ func opensQuote(line string) bool {
 	if strings.Count(line, `"`)%2 == 0 {
 		return false
 	}
-	for cell := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+	for cell := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(Separators, r) }) {
 		if beginsWithQuote(cell) {
 			return true
 		}

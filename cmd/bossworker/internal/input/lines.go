@@ -9,6 +9,7 @@ import (
 	"io"
 	"iter"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -93,14 +94,14 @@ func (l *Lines) start(r io.Reader, split bufio.SplitFunc) *Lines {
 
 // Next returns the next line, blank or not. After false, see Err.
 func (l *Lines) Next() (string, bool) {
-	if l.err != nil {
-		return "", false
-	}
 	if len(l.unread) > 0 {
 		line := l.unread[0]
 		l.unread = l.unread[1:]
 		l.number++
 		return line, true
+	}
+	if l.err != nil {
+		return "", false
 	}
 	scanned := l.scanner.Scan()
 	if scanned && len(l.scanner.Bytes()) <= MaxLine {
@@ -116,6 +117,12 @@ func (l *Lines) Next() (string, bool) {
 		l.err = fmt.Errorf("cannot read %s: %w", l.name, text.WithoutPath(err))
 	}
 	return "", false
+}
+
+// Unread has Next return the lines that it returned last again.
+func (l *Lines) Unread(lines ...string) {
+	l.unread = slices.Concat(lines, l.unread)
+	l.number -= len(lines)
 }
 
 // Number is the number, from 1, of the line that Next returned last.

@@ -2,6 +2,8 @@ package joblog
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -76,6 +78,67 @@ func TestVersion1StillOpens(t *testing.T) {
 	log, err := (&Flags{"testdata/version1.jsonl", true}).Peek(gzip)
 	if err != nil || !log.Skip([]string{"a"}) || log.Skip([]string{"b"}) {
 		t.Errorf("want a done and b not; error %v", err)
+	}
+}
+
+// A log of version 1 knows nothing of variables. They are taken to be those of the next run.
+func TestVersion1WithNumbersAndVariables(t *testing.T) {
+	old, _ := os.ReadFile("testdata/version1.jsonl")
+	path := filepath.Join(t.TempDir(), "log")
+	_ = os.WriteFile(path, old, 0o666)
+	work := gzip
+	work.Numbered = true
+	log, err := (&Flags{path, true}).Peek(work)
+	if err != nil || log.SkipJob(2, [][]string{{"a"}}) || !log.SkipJob(1, [][]string{{"a"}}) {
+		t.Errorf("want a done as job 1, and not as job 2; error %v", err)
+	}
+	work.Numbered, work.Variables = false, []string{"LEVEL"}
+	for i, step := range [][2]string{{"1", "b"}, {"9", "ab"}, {"1", "b"}} {
+		t.Setenv("LEVEL", step[0])
+		if got := run(t, path, work, true, "ab", ""); got != step[1] {
+			t.Errorf("run %d did %q, want %q", i+1, got, step[1])
+		}
+	}
+}
+
+func TestAJobThatWasKilledWhileItRanAgainIsNotDone(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log")
+	run(t, path, gzip, false, "ab", "ab")
+	log, err := (&Flags{path, false}).Open(gzip)
+	if err != nil {
+		t.Fatal(err)
+	}
+	log.Skip([]string{"a"})
+	_ = log.file.Close() // as a kill would
+	if got := run(t, path, gzip, true, "ab", ""); got != "a" {
+		t.Errorf("did %q, want a", got)
+	}
+}
+
+func TestAVoidProcessHasDoneNothing(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log")
+	log, err := (&Flags{path, true}).Open(gzip)
+	if err != nil {
+		t.Fatal(err)
+	}
+	record := func(input, process string) error {
+		return log.Record(Entry{Process: process}, [][]string{{input}}, true)
+	}
+	err = errors.Join(record("a", "bad"), record("b", "good"), log.Void("bad"), record("c", "bad"), log.Close())
+	if got := run(t, path, gzip, true, "abc", ""); got != "ac" || err != nil {
+		t.Errorf("did %q, want ac; error %v", got, err)
+	}
+}
+
+func TestAnEndlessLineIsRefused(t *testing.T) {
+	zeros, err := os.Open("/dev/zero")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer zeros.Close()
+	err = newLog("", gzip, true).load(io.MultiReader(strings.NewReader(magic), zeros))
+	if err == nil || !strings.Contains(err.Error(), "a line of over 100 MiB") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -22,6 +22,9 @@ func (in *Inputs) openList(s source, separator *regexp.Regexp) (list, error) {
 	if err != nil {
 		return list{}, err
 	}
+	if separator == nil && f.Header != "" && s.path != "" {
+		separator = regexp.MustCompile("\t") // as in GNU parallel
+	}
 	split := func(item string) []string {
 		if separator != nil {
 			return f.splitColumns(item, separator)

@@ -2,12 +2,7 @@ package run
 
 import (
 	"errors"
-	"fmt"
-	"iter"
-	"os/exec"
-	"path"
-	"slices"
-	"strings"
+	"strconv"
 
 	"github.com/spf13/pflag"
 
@@ -16,47 +11,78 @@ import (
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/template"
 )
 
+// Fill says whether a command takes as many inputs as fit, and how a word such as old/{} gets them.
+type Fill int
+
+// Without -m or -X, a word is repeated for each input, as under -X.
+const (
+	FillNone      Fill = iota
+	FillRepeating      // -X: old/a old/b
+	FillOnce           // -m: old/a b
+)
+
+// unlimitedRows is more than any command line can hold.
+const unlimitedRows = 1 << 20
+
 // CommandFlags say how a command is made from its inputs.
 type CommandFlags struct {
 	MaxArgs        int
+	MaxArgsGiven   bool
+	Fill           Fill
 	Replace, Shell string
+	PassOperators  bool
 }
 
 // Register adds the flags to fs.
 func (f *CommandFlags) Register(fs *pflag.FlagSet) {
-	fs.IntVarP(&f.MaxArgs, "max-args", "n", 1, "give each command up to `N` inputs; with 0, append none")
+	fill := func(how Fill) func(string) error {
+		return func(string) error {
+			f.Fill = how
+			return nil
+		}
+	}
+	fs.FuncP("max-args", "n", "give each command up to `N` inputs (default 1); with 0, append none", f.setMaxArgs)
+	fs.FuncP("max-replace-args", "N", "", f.setMaxArgs)
+	fs.BoolFuncP("fill", "X", "give each command as many inputs as fit", fill(FillRepeating))
+	fs.BoolFuncP("fill-once", "m", "", fill(FillOnce))
 	fs.StringVarP(&f.Replace, "replace", "I", "", "make `TEXT` the only placeholder, and leave braces alone")
-	fs.StringVar(&f.Shell, "shell", "", "run commands with `SHELL`; bash serves exported functions")
+	fs.StringVar(&f.Shell, "shell", "", "run every command with `SHELL`")
+	fs.BoolVar(&f.PassOperators, "pass-operators", false, "give words such as && and | to the program as arguments")
+	fs.Lookup("max-replace-args").Hidden = true
+	fs.Lookup("fill-once").Hidden = true
 }
 
-func (f *CommandFlags) config() (template.Config, error) {
-	config := template.Config{Shell: f.Shell, Replace: f.Replace, Rows: f.MaxArgs}
-	switch {
-	case f.MaxArgs < 0:
-		return config, errors.New("-n cannot be negative")
-	case f.Shell == "":
-		return config, nil
-	case !slices.Contains([]string{"sh", "bash", "dash", "ash", "mksh", "zsh"}, path.Base(f.Shell)):
-		return config, fmt.Errorf("--shell %s: inputs can be passed safely only to sh, bash, dash, ash, mksh or zsh", f.Shell)
+func (f *CommandFlags) setMaxArgs(s string) error {
+	n, err := strconv.Atoi(s)
+	if err != nil || n < 0 {
+		return errors.New("want a whole number, 0 or more")
 	}
-	if _, err := exec.LookPath(f.Shell); err != nil {
-		return config, fmt.Errorf("--shell %s: %w", f.Shell, errors.Unwrap(err))
+	f.MaxArgs, f.MaxArgsGiven = min(n, 1<<30), true
+	return nil
+}
+
+func (f *CommandFlags) config() template.Config {
+	config := template.Config{Shell: f.Shell, Replace: f.Replace, Rows: 1, NoContext: f.Fill == FillOnce, PassOperators: f.PassOperators}
+	if f.MaxArgsGiven {
+		config.Rows = f.MaxArgs
+	} else if f.Fill != FillNone {
+		config.Rows = unlimitedRows
 	}
-	return config, nil
+	return config
 }
 
 // A Plan is a parsed command and its opened inputs.
 type Plan struct {
 	Command *template.Template
 	Inputs  *Inputs
+
+	pipe  *pipe // nil without --pipe
+	slots int   // among how many jobs the last rows are divided; 0 for one
 }
 
 // NewPlan reads a command line: the command, and the lists after it.
 func NewPlan(inputFlags *InputFlags, commandFlags *CommandFlags, args []string) (*Plan, error) {
-	config, err := commandFlags.config()
-	if err != nil {
-		return nil, err
-	}
+	config := commandFlags.config()
 	inputs, err := inputFlags.open(args, &config)
 	if err != nil {
 		return nil, err
@@ -73,22 +99,12 @@ func (p *Plan) Notes() []string { return p.Inputs.Notes() }
 
 // Work identifies the plan in a job log.
 func (p *Plan) Work() joblog.Work {
-	return joblog.Work{Command: p.Command.Words, Settings: append([]string{p.Command.Replace}, p.Command.Columns...)}
+	settings := append([]string{p.Command.Replace}, p.Command.Columns...)
+	if p.pipe != nil {
+		settings = append(settings, "--pipe")
+	}
+	return joblog.Work{Command: p.Command.Words, Settings: settings, Variables: p.Command.Variables(), Numbered: p.Command.UsesNumber()}
 }
-
-// A Batch is the input of one job.
-type Batch struct {
-	Seq  int // from 1
-	Rows [][]string
-
-	doubt string // if not empty, why it is not to run
-	bytes int    // about what the rows take in memory
-}
-
-// Values returns the values of all rows.
-func (b Batch) Values() []string { return slices.Concat(b.Rows...) }
-
-func (b Batch) String() string { return strings.Join(b.Values(), " ") }
 
 // Argv returns a job's argument vector, or why the job must fail without running.
 func (p *Plan) Argv(b Batch) ([]string, error) {
@@ -106,59 +122,7 @@ func (p *Plan) Show(b Batch) (string, error) {
 	return p.Command.Show(b.Seq, b.Rows)
 }
 
-// valueOverhead is the header of a string, and its share of a slice's.
-const valueOverhead = 32
-
-// Batches groups the rows into jobs, without those that log, which may be nil, says to
-// skip. A job's number comes from its place in the whole input, so it is the same in a
-// resumed run.
-func (p *Plan) Batches(log *joblog.Log) iter.Seq2[Batch, error] {
-	return func(yield func(Batch, error) bool) {
-		most := max(p.Command.Rows, 1)
-		numbered := p.Work().Numbered
-		var (
-			next           Batch
-			position, size int
-		)
-		flush := func() bool {
-			full := next
-			next, size = Batch{Seq: full.Seq}, 0
-			return full.Rows == nil || numbered && log.SkipJob(full.Seq, full.Rows) || yield(full, nil)
-		}
-		for row, err := range p.rows() {
-			if err != nil {
-				if flush() {
-					yield(Batch{}, err)
-				}
-				return
-			}
-			position++
-			if !numbered && log.Skip(row.Values) {
-				continue
-			}
-			rowSize := p.Command.Size(row.Values)
-			if (row.Doubt != "" || size+rowSize > template.MaxSize) && !flush() {
-				return
-			}
-			if next.Rows == nil {
-				next.Seq = max(next.Seq, (position-1)/most) + 1
-			}
-			next.add(row)
-			size += rowSize
-			if (row.Doubt != "" || len(next.Rows) == most || next.bytes > maxAhead) && !flush() {
-				return
-			}
-		}
-		flush()
-	}
-}
-
-func (b *Batch) add(row input.Row) {
-	b.Rows, b.doubt = append(b.Rows, row.Values), row.Doubt
-	for _, value := range row.Values {
-		b.bytes += len(value) + valueOverhead
-	}
-}
+func (p *Plan) inputsAreCommands() bool { return len(p.Command.Words) == 0 }
 
 func (p *Plan) rows() input.Rows {
 	// Only a placeholder for all values uses a column past the last.

@@ -4,12 +4,10 @@ package run
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"iter"
 	"math"
 	"strings"
-	"time"
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver"
@@ -20,64 +18,60 @@ import (
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
 )
 
-// Options are what the flags of `bossworker run` say.
-type Options struct {
-	Shared  driver.Flags
-	Input   InputFlags
-	Command CommandFlags
-	Log     joblog.Flags
+// Input that must be read whole before a job starts may have this much.
+const (
+	maxListedJobs  = 1_000_000
+	maxListedBytes = 256 << 20
+)
 
-	Tag, LineBuffer, DryRun bool
-	Grace                   time.Duration
-	MaxMemory               int64
-
-	// Dial, if not nil, gives a pool on a daemon.
-	Dial func() (*client.Pool, error)
-	// Env names the variables that travel to a cluster.
-	Env []string
-}
-
-type result = client.Result[command.Job, command.Exit]
+type (
+	result = client.Result[command.Job, command.Exit]
+	spec   = driver.Spec[command.Job, command.Exit]
+)
 
 // An engine is one run under way.
 type engine struct {
 	options *Options
 	plan    *Plan
+	tagger  tagger
 	session *driver.Session
 	base    command.Job // what all jobs share
 	pending *pending
 	outputs *output.Collector
+	results *resultsDir // nil without --results
 
 	// The job in hand, from describe to done.
-	index  int
+	result result
 	output *output.Job
 }
 
 // Run runs the command in args for each of its inputs. Its error is for driver.ExitCode.
 func Run(o *Options, args []string) (err error) {
-	err = o.check()
-	if err != nil {
-		return err
-	}
-	plan, err := NewPlan(&o.Input, &o.Command, args)
+	e, err := newEngine(o, args)
 	if err != nil {
 		return err
 	}
 	if o.DryRun {
-		return o.dryRun(plan)
+		return o.dryRun(e.plan)
 	}
-	o.Shared.Jobs = plan.Inputs.AtMost(o.Shared.Jobs)
-	session, err := driver.Open(&o.Shared, driver.PoolConfig{Grace: command.PoolGrace(o.Grace), Dial: o.Dial})
+	o.Shared.Jobs = e.plan.Inputs.AtMost(o.Shared.Jobs)
+	e.session, err = driver.Open(&o.Shared, driver.PoolConfig{Grace: command.PoolGrace(o.Grace), Dial: o.Dial})
 	if err != nil {
 		return err
 	}
-	defer session.Close()
-	e := &engine{options: o, plan: plan, session: session, pending: newPending(cmp.Or(o.Shared.Jobs, 64))}
-	e.base, err = o.baseJob(session)
+	defer e.session.Close()
+	err = e.prepareJobs()
 	if err != nil {
 		return err
 	}
-	log, err := o.Log.Open(plan.Work())
+	if o.Output.ResultsDir != "" {
+		e.results, err = openResultsDir(o.Output.ResultsDir, e.plan.Inputs.Columns)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = e.results.root.Close() }()
+	}
+	log, err := o.Log.Open(e.plan.Work())
 	if err != nil {
 		return err
 	}
@@ -85,57 +79,92 @@ func Run(o *Options, args []string) (err error) {
 	return e.run(log)
 }
 
-func (o *Options) check() error {
-	if o.Shared.JSON && (o.Tag || o.LineBuffer || o.DryRun) {
-		return errors.New("--json does not go with --tag, --line-buffer or --dry-run")
+func newEngine(o *Options, args []string) (e *engine, err error) {
+	err = o.check()
+	if err != nil {
+		return nil, err
 	}
-	return o.Log.Check()
+	e = &engine{options: o, pending: newPending(cmp.Or(o.Shared.Jobs, 64))}
+	e.plan, err = o.plan(args)
+	if err != nil {
+		return nil, err
+	}
+	e.tagger, err = newTagger(&o.Output, e.plan)
+	return e, err
 }
 
-func (o *Options) baseJob(session *driver.Session) (command.Job, error) {
-	job := command.Job{Grace: o.Grace, MaxMemory: o.MaxMemory}
-	if o.Dial != nil {
-		err := job.FromCaller(session.InCluster(), o.Env)
-		return job, err
+// prepareJobs sets what depends on where the jobs run.
+func (e *engine) prepareJobs() error {
+	o := e.options
+	e.base = command.Job{Grace: o.Grace, MaxMemory: o.MaxMemory}
+	if o.Dial == nil {
+		// Our own workers have inherited everything, so this only checks the names.
+		_, err := command.CallerEnvironment(false, o.Env)
+		return err
 	}
-	// Our own workers have inherited everything, so this only checks the names.
-	_, err := command.CallerEnvironment(false, o.Env)
-	return job, err
+	inCluster := e.session.InCluster()
+	err := e.base.FromCaller(inCluster, o.Env)
+	if err == nil && inCluster && e.plan.pipe != nil {
+		err = e.plan.pipe.stopSharingFile()
+	}
+	return err
 }
 
 func (e *engine) run(log *joblog.Log) error {
 	o, session := e.options, e.session
-	mode := output.Mode{Live: o.LineBuffer, Ordered: o.Shared.KeepOrder}
-	if o.Tag {
-		mode.Tag = func(index int) string { return text.Line(e.pending.get(index).String()) }
+	mode := output.Mode{Live: o.Output.live(), Partial: o.Output.Ungroup, Ordered: o.Shared.KeepOrder}
+	if o.Output.tagged() {
+		mode.Tag = e.tag
 	}
 	e.outputs = output.New(session.Stdout(), session.Stderr(), mode)
 	defer e.outputs.Close()
 
-	spec := driver.Spec[command.Job, command.Exit]{
+	s := spec{
 		Title:    strings.TrimSpace("bossworker run " + text.Clip(template.Join(e.plan.Command.Words), 500)),
 		Task:     command.Task.With(session.Options("")).OnOutput(e.receive),
 		Stream:   e.jobs(e.plan.Batches(log)),
 		Name:     func(index int, _ command.Job) string { return e.pending.get(index).String() },
 		Describe: e.describe,
-		Print:    func(*driver.Job) error { return e.outputs.Print(e.output) },
 		Done:     e.done,
 		Log:      log,
 	}
+	if e.results == nil {
+		s.Print = func(*driver.Job) error { return e.outputs.Print(e.output) }
+	}
 	if log != nil && !o.Shared.JSON {
-		spec.Silent = func(r result) bool { return r.Err == nil && e.outputs.Finished(r.Index, r.Attempts).Empty() }
+		s.Silent = e.isSilent
 	}
-	if e.plan.Inputs.Listed { // so that every input has a result, however early the run stops
-		e.pending.atOnce = math.MaxInt
-		for job := range spec.Stream { //nolint:errcheck // only a file can be bad
-			spec.List = append(spec.List, job)
+	if o.Output.Verbose {
+		s.Starting = e.announce
+	}
+	// Every input of a list has a result, however early the run stops.
+	if e.plan.Inputs.Listed || o.Shared.Halt.NeedsTotal() {
+		err := e.readWhole(&s)
+		if err != nil {
+			return err
 		}
-		spec.Stream = nil
 	}
-	outcome := driver.Do(session, spec)
+	outcome := driver.Do(session, s)
 	outcome.Notes = append(outcome.Notes, e.plan.Notes()...)
 	session.Summarize(outcome)
 	return outcome.Err()
+}
+
+// readWhole turns a spec's Stream into its List.
+func (e *engine) readWhole(s *spec) error {
+	e.pending.atOnce = math.MaxInt
+	for job, err := range s.Stream {
+		if err != nil {
+			return err
+		}
+		if len(s.List) == maxListedJobs || e.pending.bytes > maxListedBytes {
+			return fmt.Errorf("--halt with a share reads all inputs first, and these are over %d jobs or %d MiB; give it a number of jobs",
+				maxListedJobs, maxListedBytes>>20)
+		}
+		s.List = append(s.List, job)
+	}
+	s.Stream = nil
+	return nil
 }
 
 func (e *engine) jobs(batches iter.Seq2[Batch, error]) iter.Seq2[command.Job, error] {
@@ -162,7 +191,17 @@ func (e *engine) job(b Batch) command.Job {
 	if err != nil {
 		job.Refusal = err.Error()
 	}
+	if b.block != nil {
+		e.plan.pipe.feed(&job, b.block)
+	}
 	return job
+}
+
+func (e *engine) announce(index int) {
+	line, err := e.plan.Show(e.pending.get(index))
+	if err == nil { // or the job fails without running, and says why
+		fmt.Fprintln(e.session.Stderr(), text.Lines(line))
+	}
 }
 
 func (e *engine) receive(_ command.Job, piece client.Output) {
@@ -172,10 +211,22 @@ func (e *engine) receive(_ command.Job, piece client.Output) {
 	}
 }
 
+func (e *engine) tag(index int) string {
+	slot := 0
+	if !e.options.Output.live() { // so the job is the one in hand
+		slot = e.result.Slot
+	}
+	return e.tagger.tag(e.pending.get(index), slot)
+}
+
+func (e *engine) isSilent(r result) bool {
+	return r.Err == nil && (e.results != nil || e.outputs.Finished(r.Index, r.Attempts).Empty())
+}
+
 func (e *engine) describe(r result, job *driver.Job) {
-	e.index, e.output = r.Index, e.outputs.Finished(r.Index, r.Attempts)
+	e.result, e.output = r, e.outputs.Finished(r.Index, r.Attempts)
 	b := e.pending.get(r.Index)
-	job.Seq, job.Input, job.Rows = b.Seq, b.String(), b.Rows
+	job.Seq, job.Input, job.Rows = b.Seq, b.String(), b.logRows()
 	job.ExitCode, job.Signal = r.Out.Status()
 	if e.output.Lost != nil {
 		job.Status, job.Error = driver.Failed, "its output was lost"
@@ -196,7 +247,11 @@ func (e *engine) describe(r result, job *driver.Job) {
 	}
 }
 
-func (e *engine) done(*driver.Job) error {
-	e.pending.remove(e.index)
-	return cmp.Or(e.output.Lost, e.outputs.Release(e.output))
+func (e *engine) done(job *driver.Job) error {
+	err := e.output.Lost
+	if err == nil && e.results != nil && job.Status != driver.Skipped {
+		err = e.results.save(e.pending.get(e.result.Index), e.output)
+	}
+	e.pending.remove(e.result.Index)
+	return cmp.Or(err, e.outputs.Release(e.output))
 }
