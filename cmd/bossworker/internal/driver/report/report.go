@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,8 +20,15 @@ var (
 	page string
 	//go:embed page.css
 	style string
+	// The page has one script: these files, in this order.
+	//go:embed data.js
+	dataScript string
+	//go:embed timeline.js
+	timelineScript string
+	//go:embed table.js
+	tableScript string
 	//go:embed page.js
-	script string
+	pageScript string
 )
 
 // Run is what a page shows.
@@ -42,6 +50,8 @@ type Run struct {
 const (
 	maxRows = 250_000
 	maxText = 64 << 20
+	// attemptSize is what an earlier attempt counts toward maxText.
+	attemptSize = 128
 )
 
 type allowance struct{ rows, text int }
@@ -65,6 +75,7 @@ func (r *Run) Add(row Row) {
 	for _, cell := range row.Steps {
 		used.text += len(cell.Status) + len(cell.Note)
 	}
+	used.text += len(row.Earlier) * attemptSize
 	r.rows = append(r.rows, row)
 }
 
@@ -75,9 +86,19 @@ type Row struct {
 	Status         string
 	Error, Detail  string
 	Attempts, Slot int
-	Start          time.Time // zero if it never started
-	Duration       time.Duration
-	Steps          []Cell
+	// Start, Duration and Slot are those of the last attempt. Start is zero if there was none.
+	Start    time.Time
+	Duration time.Duration
+	Earlier  []Attempt
+	Steps    []Cell
+}
+
+// Attempt is a try that another followed.
+type Attempt struct {
+	Start    time.Time
+	Duration time.Duration
+	Slot     int
+	Status   string
 }
 
 // Cell is how one step of a job went.
@@ -91,7 +112,7 @@ type Cell struct {
 // Write writes the page. All text from the run is data for the page's script,
 // which shows it only as text nodes; encoding/json escapes every "<" in it.
 func (r *Run) Write(w io.Writer) error {
-	filled := strings.NewReplacer("/*STYLE*/", style, "/*SCRIPT*/", script, "NONCE", rand.Text()).Replace(page)
+	filled := strings.NewReplacer("/*STYLE*/", style, "/*SCRIPT*/", dataScript+timelineScript+tableScript+pageScript, "NONCE", rand.Text()).Replace(page)
 	before, after, _ := strings.Cut(filled, "/*DATA*/")
 	out := bufio.NewWriter(w) // remembers an error until Flush
 	_, _ = out.WriteString(before)
@@ -101,19 +122,26 @@ func (r *Run) Write(w io.Writer) error {
 		"stopped": r.Stopped, "steps": r.Steps, "omitted": r.omitted,
 	})
 	for _, row := range r.rows {
-		start := -1.0
-		if !row.Start.IsZero() {
-			start = max(0, text.Milliseconds(row.Start.Sub(r.Start)))
-		}
-		cells := make([][2]string, len(row.Steps))
-		for i, cell := range row.Steps {
-			cells[i] = [2]string{cell.Status, cell.Note}
-		}
 		_ = out.WriteByte(',')
-		err = errors.Join(err, encoder.Encode([]any{
-			row.Seq, row.Input, row.Status, row.Error, row.Detail, row.Attempts, row.Slot, start, text.Milliseconds(row.Duration), cells,
-		}))
+		err = errors.Join(err, encoder.Encode(r.record(row)))
 	}
 	_, _ = out.WriteString(after)
 	return errors.Join(err, out.Flush())
+}
+
+// record is a row as data.js reads it: an array, which takes half the room of an object.
+func (r *Run) record(row Row) []any {
+	all := row.Earlier
+	if !row.Start.IsZero() {
+		all = append(slices.Clip(all), Attempt{Start: row.Start, Duration: row.Duration, Slot: row.Slot, Status: row.Status})
+	}
+	attempts := make([][4]any, len(all))
+	for i, a := range all {
+		attempts[i] = [4]any{a.Status, a.Slot, max(0, text.Milliseconds(a.Start.Sub(r.Start))), text.Milliseconds(a.Duration)}
+	}
+	cells := make([][2]string, len(row.Steps))
+	for i, cell := range row.Steps {
+		cells[i] = [2]string{cell.Status, cell.Note}
+	}
+	return []any{row.Seq, row.Input, row.Status, row.Error, row.Detail, row.Attempts, attempts, cells}
 }

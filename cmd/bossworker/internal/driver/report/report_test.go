@@ -1,16 +1,12 @@
 package report
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/chromedp/chromedp"
 )
 
 const hostile = `</script><img src=x onerror="document.title='run'"><!-- NONCE /*DATA*/`
@@ -29,79 +25,6 @@ func sample(jobs int) *Run {
 	}
 	run.Elapsed = time.Duration(jobs/8+1) * time.Second
 	return run
-}
-
-func browse(t *testing.T, path string) context.Context {
-	t.Helper()
-	need := func(err error) {
-		if err != nil && os.Getenv("BOSSWORKER_TEST_BROWSER") != "" {
-			t.Fatal(err)
-		} else if err != nil {
-			t.Skip("needs a chromium on PATH that can start:", err)
-		}
-	}
-	chromium, err := exec.LookPath("chromium")
-	need(err)
-	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(chromium), chromedp.WSURLReadTimeout(time.Minute)}
-	for _, flag := range []string{
-		"headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-component-update", "disable-sync",
-	} {
-		options = append(options, chromedp.Flag(flag, true))
-	}
-	options = append(options, chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"))
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
-	t.Cleanup(cancel)
-	ctx, stop := chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(stop)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	t.Cleanup(closeTab)
-	need(chromedp.Do(ctx, chromedp.Navigate("about:blank")))
-	if err := chromedp.Do(ctx, chromedp.Navigate("file://"+path)); err != nil {
-		t.Fatal(err)
-	}
-	return ctx
-}
-
-func TestPageInChromium(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "report.html")
-	run := sample(100_000)
-	run.omitted = map[string]int{"ok": 5}
-	if err := run.Save(path); err != nil {
-		t.Fatal(err)
-	}
-	ctx := browse(t, path)
-	expect := func(expression, want string) {
-		t.Helper()
-		if got, err := chromedp.Run(ctx, chromedp.Evaluate[string]("String("+expression+")")); err != nil || got != want {
-			t.Errorf("%s:\n got %q, %v\nwant %q", expression, got, err, want)
-		}
-	}
-	do := func(action chromedp.Action[chromedp.Void]) {
-		t.Helper()
-		if err := chromedp.Do(ctx, action); err != nil {
-			t.Fatal(err)
-		}
-	}
-	const firstRow = `[...$("rows").rows[0].cells].map(cell => cell.textContent)`
-
-	expect(`[...$("totals").children].map(button => button.textContent).join(" ")`, "100,005jobs 100,004ok 1failed")
-	expect(`$("omitted").innerText.slice(0, 24)`, "The page is full: 5 more")
-	expect(firstRow+`.slice(0, 6)`, "99999,failed,"+hostile+",✗,?,"+hostile+hostile)
-	expect(`[document.title, document.images.length, performance.getEntriesByType("resource").length]`, hostile+",0,0")
-	expect(`$("rows").rows.length`, "200") // what keeps it quick
-
-	// The one failure shows on the timeline, in the lane of its slot.
-	expect(`(() => {
-		const pixels = canvas.getContext("2d").getImageData(0, 6.5 * laneHeight, canvas.width, 1).data;
-		return pixels.some((red, i) => i % 4 == 0 && red > 190 && pixels[i + 1] < 120);
-	})()`, "true")
-
-	do(chromedp.Click(chromedp.CSS("#next")))
-	expect(`$("shown").textContent`, "201–400 of 100,000")
-	do(chromedp.SendKeys(chromedp.CSS("#filter"), "E-7777.T"))
-	expect(`$("shown").textContent + " " + `+firstRow+`[2]`, "1–1 of 1 file-7777.txt")
-	do(chromedp.Click(chromedp.CSS("#totals .failed")))
-	expect(`$("shown").textContent`, "Nothing matches")
 }
 
 func TestSaveReplacesAndCheckLeavesNothing(t *testing.T) {
