@@ -6,6 +6,7 @@ import (
 
 	"github.com/bossworker/bossworker/internal/codec"
 	"github.com/bossworker/bossworker/internal/wire"
+	pb "github.com/bossworker/bossworker/proto"
 )
 
 // Map and the iterators keep this many jobs, or bytes of input, ahead of their
@@ -32,6 +33,8 @@ type scratch struct {
 	enc   codec.Encoder
 	dec   codec.Decoder
 	batch wire.Batch
+	// attributes is made for the first task that has any.
+	attributes *pb.Attributes
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}

@@ -15,6 +15,8 @@ var (
 	ErrTimeout = errors.New("the job timed out")
 	// ErrCrashed means that a job's process died.
 	ErrCrashed = errors.New("the job's process died")
+	// ErrMemory means that a job was killed for the memory that it held.
+	ErrMemory = errors.New("the job used too much memory")
 	// ErrCancelled means that a job was stopped from outside after it had started.
 	ErrCancelled = errors.New("the job was cancelled")
 	// ErrSkipped means that a job never started.
@@ -34,6 +36,8 @@ var (
 	// ErrNoWorkers means that a waiting job was given up because the pool has no
 	// worker left, and starting one keeps failing.
 	ErrNoWorkers = errors.New("no worker can be started")
+	// ErrUnsatisfiable means that a job's [Needs] are more than the pool has in all.
+	ErrUnsatisfiable = errors.New("the job needs more than the pool has")
 )
 
 // Status says how a job ended.
@@ -124,17 +128,31 @@ func remoteError(f *pb.Failure, task string, attempts int, cause error) *JobErro
 	}
 	if cause != nil {
 		e.causes = []error{cause}
-		if e.Message = cause.Error(); len(f.Message) > 0 {
+		e.Message = cause.Error()
+		if len(f.Message) > 0 {
 			e.Message += ": " + string(f.Message)
 		}
 	}
-	for _, name := range f.Sentinels {
-		if sentinel := sentinels[string(name)]; sentinel != nil {
-			e.causes = append(e.causes, sentinel)
-		}
+	if f.OutOfMemory {
+		e.causes = append(e.causes, ErrMemory)
 	}
+	e.causes = append(e.causes, recognise(f)...)
 	return e
 }
+
+// A ProgramError is how a handler tells of a failure in a program that it runs, such
+// as a script. Its fields become those of the job's [JobError].
+type ProgramError struct {
+	Message string
+	// Report is the program's stack trace, or the like.
+	Report string
+	// Died makes the job's status crashed, with Signal or ExitCode. The worker lives on.
+	Died     bool
+	Signal   syscall.Signal
+	ExitCode int
+}
+
+func (e *ProgramError) Error() string { return e.Message }
 
 // A MapError lists the jobs of a [Task.Map] that were not ok. It matches whatever
 // any of their errors does, and [errors.As] finds the one that came first.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/internal/codec"
-	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
@@ -17,6 +16,7 @@ type Future[Out any] struct {
 	codec   codec.Codec[Out]
 	decoded sync.Once
 	out     Out
+	ended   func(error) // the middleware's, if it has one
 }
 
 // A promise is a future without its type.
@@ -24,8 +24,10 @@ type promise struct {
 	group    *group
 	index    int
 	print    func(Output)
+	finish   func() // to be called when the job has ended, even if nobody waits; may be nil
 	finished atomic.Bool
 	done     chan struct{} // made on demand, under the pool's lock
+	source   *source
 	output   []byte
 	err      error
 }
@@ -40,18 +42,24 @@ func (t Task[In, Out]) Submit(ctx context.Context, p *Pool, in In) *Future[Out] 
 			printer(o)
 		}
 	}
+	carrier, done := p.program.beginSubmission(ctx, t.plan.steps[0].task)
+	if done != nil {
+		f.ended = done
+		f.finish = f.finishOnce
+	}
 	s := scratches.Get().(*scratch)
-	_, input, err := t.encode(s, []In{in}, 1)
-	p.submit(ctx, t.plan, &f.promise, input, err)
+	job := t.prepare(s, []In{in}, 1)
+	p.submit(ctx, submitterKey{t.plan, ctx.Done(), carrier}, &f.promise, &job)
 	scratches.Put(s)
 	return f
 }
 
-// Jobs submitted one by one share a group if they have the same task and end
-// together, so that they travel in batches.
+// Jobs submitted one by one share a group if they have the same task and carrier
+// and end together, so that they travel in batches.
 type submitterKey struct {
-	plan *plan
-	done <-chan struct{}
+	plan    *plan
+	done    <-chan struct{}
+	carrier string
 }
 
 // A submitter is the sink of such a group.
@@ -61,27 +69,29 @@ type submitter struct {
 	promises shelf[*promise]
 }
 
-func (p *Pool) submit(ctx context.Context, plan *plan, f *promise, input wire.Batch, encodeErr error) {
-	key := submitterKey{plan, ctx.Done()}
+func (p *Pool) submit(ctx context.Context, key submitterKey, f *promise, job *prepared) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	g := p.submitters[key]
 	if g == nil {
-		g = p.newGroup(ctx, plan, false, &submitter{pool: p, key: key})
+		g = p.newGroup(ctx, key.plan.carrying(key.carrier), false, &submitter{pool: p, key: key})
 		p.submitters[key] = g
 	}
 	f.group, f.index = g, g.next
 	g.sink.(*submitter).promises.put(f)
-	g.submit(1, input, encodeErr, g.admission(1))
+	g.submit(job, g.admission(1))
 }
 
 func (s *submitter) collect(o outcomes) {
 	for i := range o.count {
 		f := s.promises.take(o.index + i)
-		f.output, f.err, f.print = o.output(), o.err, nil
+		f.source, f.output, f.err, f.print = o.source, o.output(), o.err, nil
 		f.finished.Store(true)
 		if f.done != nil {
 			close(f.done)
+		}
+		if f.finish != nil {
+			go f.finish()
 		}
 	}
 }
@@ -134,22 +144,51 @@ func (f *promise) wait(ctx context.Context) {
 	}
 }
 
-// Wait returns the job's result. If ctx ends first it returns the context's error,
-// and the job goes on; but if the job's own context has ended too, the result is
-// on its way, and Wait returns that.
+// Wait returns the job's output and error. If ctx ends first it returns the context's
+// error, and the job goes on; but if the job's own context has ended too, the result
+// is on its way, and Wait returns that.
 func (f *Future[Out]) Wait(ctx context.Context) (Out, error) {
-	if !f.finished.Load() {
-		if f.wait(ctx); !f.finished.Load() {
-			var none Out
-			return none, ctx.Err()
-		}
+	if !f.await(ctx) {
+		var none Out
+		return none, ctx.Err()
 	}
+	return f.out, f.err
+}
+
+// Result is like Wait, and also tells when, where and how often the job ran. The job's
+// own error is in the result, which has no input. The other is that of ctx.
+func (f *Future[Out]) Result(ctx context.Context) (Result[struct{}, Out], error) {
+	var r Result[struct{}, Out]
+	if !f.await(ctx) {
+		return r, ctx.Err()
+	}
+	r.describe(f.source, f.index)
+	r.Out, r.Err, r.Index = f.out, f.err, 0
+	return r, nil
+}
+
+// await waits for the job and decodes its output. It reports false if ctx ended first.
+func (f *Future[Out]) await(ctx context.Context) bool {
+	if !f.finished.Load() {
+		f.wait(ctx)
+	}
+	if !f.finished.Load() {
+		return false
+	}
+	f.finishOnce()
+	return true
+}
+
+// finishOnce decodes the output of a job that has ended, and tells the middleware.
+func (f *Future[Out]) finishOnce() {
 	f.decoded.Do(func() {
 		s := scratches.Get().(*scratch)
 		f.err = decode(f.codec, f.group.plan, &s.dec, take(&f.output), f.err, &f.out)
 		scratches.Put(s)
+		if f.ended != nil {
+			f.ended(f.err)
+		}
 	})
-	return f.out, f.err
 }
 
 // Cancel ends the job, queued or running, unless it has ended already. Its error

@@ -3,8 +3,6 @@ package client
 import (
 	"context"
 	"fmt"
-
-	"github.com/bossworker/bossworker/internal/wire"
 )
 
 // A Group takes jobs at any time, and gives their results in the order in which
@@ -19,6 +17,8 @@ type Group[In, Out any] struct {
 
 // Group returns an empty group, whose jobs end when ctx does.
 func (t Task[In, Out]) Group(ctx context.Context, p *Pool) *Group[In, Out] {
+	t, done := t.submitting(ctx, p)
+	done(nil)
 	return &Group[In, Out]{inbox: t.newInbox(ctx, p)}
 }
 
@@ -33,18 +33,18 @@ func (g *Group[In, Out]) Add(inputs ...In) error {
 	// Encoding runs the application's marshalers, and may be long, so it is done
 	// without the lock. The pieces count as accepted once the first does.
 	for first := true; len(inputs) > 0; first = false {
-		n, batch, encodeErr := b.task.encode(s, inputs, len(inputs))
-		if err := g.add(inputs, n, batch, encodeErr, first); err != nil {
+		jobs := b.task.prepare(s, inputs, len(inputs))
+		if err := g.add(inputs, &jobs, first); err != nil {
 			return fmt.Errorf("adding to a group of %s: %w", b.name(), err)
 		}
-		inputs = inputs[n:]
+		inputs = inputs[jobs.count:]
 	}
 	return nil
 }
 
-// add submits the first n inputs, given as a batch unless they could not be encoded.
-func (g *Group[In, Out]) add(inputs []In, n int, batch wire.Batch, encodeErr error, first bool) error {
-	b, p := g.inbox, g.inbox.pool
+// add submits the jobs that were prepared from the first of the inputs.
+func (g *Group[In, Out]) add(inputs []In, jobs *prepared, first bool) error {
+	b, p, n := g.inbox, g.inbox.pool, jobs.count
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if first {
@@ -57,7 +57,7 @@ func (g *Group[In, Out]) add(inputs []In, n int, batch wire.Batch, encodeErr err
 		b.inputs.put(input[In]{value: inputs[i]})
 	}
 	b.unread += n
-	b.submit(n, batch, encodeErr, b.interruption())
+	b.submit(jobs, b.interruption())
 	if n == len(inputs) {
 		p.callDone()
 	}

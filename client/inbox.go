@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/bossworker/bossworker/internal/codec"
 )
@@ -70,13 +69,13 @@ func (b *inbox[In, Out]) pace() {
 	if !b.paced {
 		return
 	}
-	switch behind := b.waiting > maxUnread || (b.wanted != noHold && b.waiting > maxUnread/2); {
+	switch behind := b.waiting > maxUnread || (b.limit.wanted != noLimit && b.waiting > maxUnread/2); {
 	case !behind:
-		b.wanted = noHold
+		b.limit.wanted = noLimit
 	case b.ordered != nil:
-		b.wanted = uint64(b.taken + 1)
+		b.limit.wanted = uint64(b.taken + 1)
 	default:
-		b.wanted = 0
+		b.limit.wanted = 0
 	}
 	b.regulate()
 }
@@ -84,10 +83,7 @@ func (b *inbox[In, Out]) pace() {
 // read decodes the i-th of some outcomes, which must be read in order, into r. It
 // must be called without the lock.
 func (b *inbox[In, Out]) read(d *codec.Decoder, o *outcomes, i int, r *Result[In, Out]) {
-	r.Index, r.Slot, r.Attempts = o.index+i, o.slot, o.attempts
-	if len(o.starts) > 0 {
-		r.Start, r.Duration = time.Unix(0, o.epoch+o.starts[i]), time.Duration(o.durations[i])
-	}
+	r.describe(o.source, o.index+i)
 	if r.Err = decode(b.task.out, b.plan, d, o.output(), o.err, &r.Out); r.Err != nil && o.err == nil {
 		b.failedToDecode()
 	}

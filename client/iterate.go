@@ -7,14 +7,25 @@ import (
 	"sync"
 
 	"github.com/bossworker/bossworker/internal/codec"
-	"github.com/bossworker/bossworker/internal/wire"
 )
+
+// Map runs a job for each input, and returns the outputs in the same order. The
+// slice always has its full length. Every job runs, unless FailFast is set or ctx
+// ends; if any was not ok, the error is a [*MapError].
+func (t Task[In, Out]) Map(ctx context.Context, p *Pool, inputs []In) ([]Out, error) {
+	t, done := t.submitting(ctx, p)
+	outputs, err := t.mapSlice(ctx, p, inputs)
+	done(err)
+	return outputs, err
+}
 
 // InOrder runs a job for each input, and yields the results in the order of the
 // inputs. It is otherwise like [Task.AsCompleted], except that a slow job holds up
 // the others once the window is full.
 func (t Task[In, Out]) InOrder(ctx context.Context, p *Pool, inputs iter.Seq[In]) iter.Seq[Result[In, Out]] {
 	return func(yield func(Result[In, Out]) bool) {
+		t, done := t.submitting(ctx, p)
+		defer done(nil)
 		b := t.newInbox(ctx, p)
 		b.ordered = map[int]outcomes{}
 		iterate(b, inputs, yield)
@@ -32,20 +43,24 @@ func (t Task[In, Out]) InOrder(ctx context.Context, p *Pool, inputs iter.Seq[In]
 // ended, one more result follows theirs. Its Index is -1, and its error matches
 // [ErrInputCut] and the cause.
 func (t Task[In, Out]) AsCompleted(ctx context.Context, p *Pool, inputs iter.Seq[In]) iter.Seq[Result[In, Out]] {
-	return func(yield func(Result[In, Out]) bool) { iterate(t.newInbox(ctx, p), inputs, yield) }
+	return func(yield func(Result[In, Out]) bool) {
+		t, done := t.submitting(ctx, p)
+		defer done(nil)
+		iterate(t.newInbox(ctx, p), inputs, yield)
+	}
 }
 
 // An iteration is a feeder, which reads the input, and a reader of results.
 type iteration[In, Out any] struct {
 	*inbox[In, Out]
-	roomy     sync.Cond
+	room      sync.Cond
 	exhausted bool   // the input has ended
 	rethrow   func() // how it ended, if not by returning
 }
 
 func iterate[In, Out any](b *inbox[In, Out], inputs iter.Seq[In], yield func(Result[In, Out]) bool) {
 	it := &iteration[In, Out]{inbox: b}
-	it.roomy.L, b.paced = &b.pool.mu, true
+	it.room.L, b.paced = &b.pool.mu, true
 	defer context.AfterFunc(b.ctx, it.wake)()
 	defer context.AfterFunc(b.pool.closing, it.wake)()
 	defer it.leave()
@@ -64,7 +79,8 @@ func iterate[In, Out any](b *inbox[In, Out], inputs iter.Seq[In], yield func(Res
 		}
 		for i := range o.count {
 			r.In = take(&ins[i])
-			if b.read(&d, &o, i, r); !yield(take(r)) {
+			b.read(&d, &o, i, r)
+			if !yield(take(r)) {
 				return
 			}
 		}
@@ -80,7 +96,7 @@ func (it *iteration[In, Out]) wake() {
 	it.pool.mu.Lock()
 	defer it.pool.mu.Unlock()
 	it.changed.Broadcast()
-	it.roomy.Signal()
+	it.room.Signal()
 }
 
 // next waits for results. At the end there are none, and cut says why the input
@@ -89,9 +105,10 @@ func (it *iteration[In, Out]) next(inputs *[]In) (o outcomes, cut error) {
 	it.pool.mu.Lock()
 	defer it.pool.mu.Unlock()
 	for {
-		if o, *inputs = it.take(256, (*inputs)[:0]); o.count > 0 {
+		o, *inputs = it.take(256, (*inputs)[:0])
+		if o.count > 0 {
 			if it.hasRoom() {
-				it.roomy.Signal()
+				it.room.Signal()
 			}
 			return o, nil
 		}
@@ -99,7 +116,8 @@ func (it *iteration[In, Out]) next(inputs *[]In) (o outcomes, cut error) {
 			if it.exhausted {
 				return o, nil
 			}
-			if cut = it.refusal(); cut != nil {
+			cut = it.refusal()
+			if cut != nil {
 				it.left = true
 				return o, cut
 			}
@@ -122,7 +140,7 @@ func (it *iteration[In, Out]) leave() {
 		it.cancel(context.Canceled)
 		it.dropOutput()
 	}
-	it.roomy.Signal()
+	it.room.Signal()
 }
 
 // feed reads the input. If that panics, the jobs read so far finish, and then the
@@ -152,8 +170,9 @@ func (it *iteration[In, Out]) feed(inputs iter.Seq[In]) {
 		var s scratch
 		cell := make([]In, 1)
 		for cell[0] = range inputs {
-			_, batch, err := it.task.encode(&s, cell, 1)
-			if wanted = it.offer(take(&cell[0]), batch, err); !wanted {
+			job := it.task.prepare(&s, cell, 1)
+			wanted = it.offer(take(&cell[0]), &job)
+			if !wanted {
 				break
 			}
 		}
@@ -163,19 +182,19 @@ func (it *iteration[In, Out]) feed(inputs iter.Seq[In]) {
 
 // offer submits a job, and waits for room for the next. It reports whether that
 // should be read.
-func (it *iteration[In, Out]) offer(in In, batch wire.Batch, encodeErr error) bool {
+func (it *iteration[In, Out]) offer(in In, job *prepared) bool {
 	it.pool.mu.Lock()
 	defer it.pool.mu.Unlock()
 	if it.left {
 		return false
 	}
 	refusal := it.refusal()
-	it.inputs.put(input[In]{in, len(batch.Data)})
+	it.inputs.put(input[In]{in, job.size()})
 	it.unread++
-	it.bytes += len(batch.Data)
-	it.submit(1, batch, encodeErr, refusal)
+	it.bytes += job.size()
+	it.submit(job, refusal)
 	for !it.hasRoom() && refusal == nil && !it.left {
-		it.roomy.Wait()
+		it.room.Wait()
 		refusal = it.refusal()
 	}
 	return refusal == nil && !it.left

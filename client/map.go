@@ -7,10 +7,8 @@ import (
 	"sync"
 )
 
-// Map runs a job for each input, and returns the outputs in the same order. The
-// slice always has its full length. Every job runs, unless FailFast is set or ctx
-// ends; if any was not ok, the error is a [*MapError].
-func (t Task[In, Out]) Map(ctx context.Context, p *Pool, inputs []In) ([]Out, error) {
+// mapSlice is Map, inside the middleware.
+func (t Task[In, Out]) mapSlice(ctx context.Context, p *Pool, inputs []In) ([]Out, error) {
 	m := &mapping[In, Out]{task: t, inputs: inputs, outputs: make([]Out, len(inputs)), failed: MapError{Total: len(inputs)}}
 	m.group = p.newGroup(ctx, t.plan, t.plan.failFast, m)
 	m.changed.L = &p.mu
@@ -76,10 +74,10 @@ func (m *mapping[In, Out]) step() {
 	g.pool.mu.Unlock()
 
 	if room > 0 {
-		n, batch, err := m.task.encode(&m.scratch, m.inputs[next:], room)
-		m.away, m.bytes = append(m.away, sent{next + n, len(batch.Data)}), m.bytes+len(batch.Data)
+		jobs := m.task.prepare(&m.scratch, m.inputs[next:], room)
+		m.away, m.bytes = append(m.away, sent{next + jobs.count, jobs.size()}), m.bytes+jobs.size()
 		g.pool.mu.Lock()
-		g.submit(n, batch, err, g.interruption())
+		g.submit(&jobs, g.interruption())
 		g.pool.mu.Unlock()
 	}
 	for i := range ready {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/bossworker/bossworker/internal/codec"
 	"github.com/bossworker/bossworker/internal/span"
@@ -12,35 +11,12 @@ import (
 	pb "github.com/bossworker/bossworker/proto"
 )
 
-// A Result is the outcome of one job.
-type Result[In, Out any] struct {
-	In In
-	// Out may come with an error that the handler returned.
-	Out Out
-	// Err is nil, or a [*JobError].
-	Err error
-	// Index is the job's position in its call or group, from 0.
-	Index int
-	// Start, Duration and Slot describe the last attempt. They are zero if the job
-	// was not running when it ended.
-	Start    time.Time
-	Duration time.Duration
-	Slot     int
-	// Attempts is how often the job started; in a chain, its last step.
-	Attempts int
-}
-
-// Status says how the job ended.
-func (r Result[In, Out]) Status() Status { return StatusOf(r.Err) }
-
 // outcomes are the results, still encoded, of consecutive jobs that ended alike.
 type outcomes struct {
-	index, count      int
-	err               error
-	outputs           wire.Batch // empty if they have none
-	starts, durations []int64    // likewise
-	epoch             int64
-	slot, attempts    int
+	index, count int
+	err          error
+	outputs      wire.Batch // empty if they have none
+	source       *source    // nil if they were ended in the application
 }
 
 // cut removes the first n outcomes and returns them.
@@ -50,9 +26,6 @@ func (o *outcomes) cut(n int) outcomes {
 	o.index, o.count = o.index+n, o.count-n
 	if o.outputs.Len() > 0 {
 		front.outputs = o.outputs.Cut(n)
-	}
-	if len(o.starts) > 0 {
-		o.starts, o.durations = o.starts[n:], o.durations[n:]
 	}
 	return front
 }
@@ -78,24 +51,21 @@ func decode[Out any](c codec.Codec[Out], p *plan, d *codec.Decoder, output []byt
 }
 
 func (g *group) receiveResults(r *pb.Results, outputs wire.Batch, epoch int64) error {
-	o := outcomes{
-		index: int(r.Index), count: int(r.Count), outputs: outputs, starts: r.StartsNs, durations: r.DurationsNs,
-		epoch: epoch, slot: int(r.Slot), attempts: int(r.Attempts),
-	}
+	o := outcomes{index: int(r.Index), count: int(r.Count), outputs: outputs, source: &source{r, epoch}}
 	steps, answered := g.plan.steps, span.Span{From: r.Index, To: r.Index + uint64(r.Count)}
 	noneOrAll := func(n int) bool { return n == 0 || n == o.count }
-	if int(r.Step) >= len(steps) || !noneOrAll(outputs.Len()) || !noneOrAll(len(o.starts)) || len(o.starts) != len(o.durations) ||
-		!g.away.Has(answered) {
+	if int(r.Step) >= len(steps) || !noneOrAll(outputs.Len()) || !noneOrAll(len(r.StartsNs)) || len(r.StartsNs) != len(r.DurationsNs) ||
+		!g.unanswered.Has(answered) {
 		return wire.ErrMalformed
 	}
-	g.away.Remove(answered)
+	g.unanswered.Remove(answered)
 	if r.Failure != nil {
-		o.err = remoteError(r.Failure, steps[r.Step].task, o.attempts, g.cause(r.Failure.Cause))
+		o.err = remoteError(r.Failure, steps[r.Step].task, int(r.Attempts), g.cause(r.Failure.Cause))
 		if steps[r.Step].out != steps[len(steps)-1].out {
 			o.outputs = wire.Batch{}
 		}
 	}
-	g.settle(o)
+	g.deliver(o)
 	return nil
 }
 
@@ -117,20 +87,22 @@ func (g *group) cause(cause pb.Cause) error {
 		return ErrNoWorkers
 	case pb.Cause_CAUSE_UNKNOWN_TASK:
 		return ErrUnknownTask
+	case pb.Cause_CAUSE_UNSATISFIABLE:
+		return ErrUnsatisfiable
 	default:
 		return nil
 	}
 }
 
-// settle passes outcomes on, behind any output that came before them.
-func (g *group) settle(o outcomes) {
+// deliver passes outcomes on, behind any output that came before them.
+func (g *group) deliver(o outcomes) {
 	if o.err != nil {
 		g.failed()
 	}
-	if g.printing {
-		g.queue(printJob{outcomes: o})
+	if g.output.printing {
+		g.enqueueOutput(queued{results: o})
 	} else {
-		g.handOver(o)
+		g.passToSink(o)
 	}
 }
 
@@ -148,12 +120,14 @@ func (g *group) failedToDecode() {
 	g.failed()
 }
 
-func (g *group) handOver(o outcomes) {
+func (g *group) passToSink(o outcomes) {
 	p := g.pool
 	g.sink.collect(o)
 	p.unfinished -= o.count
-	if g.pending -= o.count; g.pending == 0 {
-		p.drain(g)
+	p.ended[StatusOf(o.err)] += o.count
+	g.pending -= o.count
+	if g.pending == 0 {
+		p.noteEmpty(g)
 		p.finished.Broadcast()
 		p.endIfFinished()
 	}
@@ -162,7 +136,7 @@ func (g *group) handOver(o outcomes) {
 // abandon ends the jobs that a boss which is gone has not answered.
 func (g *group) abandon(err *JobError) {
 	g.unwatch()
-	for _, s := range take(&g.away) {
-		g.settle(outcomes{index: int(s.From), count: int(s.Len()), err: err})
+	for _, s := range take(&g.unanswered) {
+		g.deliver(outcomes{index: int(s.From), count: int(s.Len()), err: err})
 	}
 }

@@ -3,7 +3,9 @@ package client
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bossworker/bossworker/internal/wire"
@@ -16,12 +18,20 @@ const closeWait = 500 * time.Millisecond
 // A Pool is a boss and its workers. It is safe for concurrent use.
 type Pool struct {
 	config   Config
+	program  *program
 	boss     bossEnd
 	queue    *queueClient // nil unless the boss is a daemon
 	out      *wire.Sender[pb.SessionRequest]
 	ready    chan error
 	lingerer wire.Lingerer
 	done     chan struct{}
+
+	logger    atomic.Pointer[slog.Logger] // Config.Logger, which Reload may change
+	reloading chan struct{}               // has a token while a Reload is under way
+	reloaded  chan *pb.Reloaded
+
+	// What went wrong as the workers and the boss stopped. Read it once done is closed.
+	endErrors []error
 
 	inCluster bool // set before Dial returns
 
@@ -34,29 +44,33 @@ type Pool struct {
 	workers    int
 	groups     map[uint64]*group // open at the boss
 	lastGroup  uint64
-	drained    []*group // may have no jobs left, and so can be closed
+	empty      []*group // may have no jobs left, and so can be closed
 	submitters map[submitterKey]*group
 	unfinished int       // jobs
 	calls      int       // of Map and Add under way, whose inputs all count as accepted
 	finished   sync.Cond // unfinished has reached 0
 	forced     bool
+	ended      map[Status]int // jobs, by status
 	stats      []chan *pb.Stats
 	err        error
 }
 
 func newPool(config Config, b bossEnd) *Pool {
 	p := &Pool{
-		config: config, boss: b, workers: config.Workers, out: wire.NewSender[pb.SessionRequest](),
+		config: config, program: config.program(), boss: b, workers: config.Workers, out: wire.NewSender[pb.SessionRequest](),
 		ready: make(chan error, 1), done: make(chan struct{}),
-		groups: map[uint64]*group{}, submitters: map[submitterKey]*group{},
+		reloading: make(chan struct{}, 1), reloaded: make(chan *pb.Reloaded, 1),
+		ended: map[Status]int{}, groups: map[uint64]*group{}, submitters: map[submitterKey]*group{},
 	}
 	p.finished.L = &p.mu
+	p.logger.Store(config.Logger)
 	p.closing, p.refuse = context.WithCancelCause(context.Background())
 	return p
 }
 
 // Shutdown refuses new jobs, finishes those already accepted, and ends the pool.
-// Their results stay readable. If ctx ends first, it calls Close and returns the
+// Their results stay readable. The workers run their stop hooks and close their locals,
+// and it returns any errors of those. If ctx ends first, it calls Close and returns the
 // context's error. Daemons that successful jobs have started are spared.
 func (p *Pool) Shutdown(ctx context.Context) error {
 	p.mu.Lock()
@@ -65,7 +79,7 @@ func (p *Pool) Shutdown(ctx context.Context) error {
 	p.mu.Unlock()
 	select {
 	case <-p.done:
-		return p.death()
+		return p.endError()
 	case <-ctx.Done():
 		return errors.Join(ctx.Err(), p.Close())
 	}
@@ -85,7 +99,7 @@ func (p *Pool) endIfFinished() {
 
 // Close kills the workers now, with all that they started. When it returns they
 // are dead, and every job has its result. It may be called again, and after
-// Shutdown. It returns an error only if the boss had died. Jobs whose results are
+// Shutdown. It returns an error only if the boss had died, or something failed to stop cleanly. Jobs whose results are
 // still behind a blocked [Task.OnOutput] half a second later end as cancelled.
 //
 // On a pool from [Dial] it cancels that pool's jobs, and touches nothing else.
@@ -99,7 +113,7 @@ func (p *Pool) Close() error {
 	defer limit.Stop()
 	<-p.done
 	p.finishOutput()
-	return p.death()
+	return p.endError()
 }
 
 // finishOutput waits a moment for results that are behind output, and then gives
@@ -135,16 +149,21 @@ func (p *Pool) Err() error {
 	}
 }
 
-func (p *Pool) death() error {
+// endError returns what went wrong at the end of a pool that is done.
+func (p *Pool) endError() error {
 	if errors.Is(p.err, ErrCrashed) {
 		return p.err
 	}
-	return nil
+	return errors.Join(p.endErrors...)
 }
 
 // Resize sets the number of workers, and returns without waiting. Workers that
 // are no longer needed finish their running jobs first.
+// On a pool from [Dial] it is [Pool.ResizeDaemon].
 func (p *Pool) Resize(workers int) error {
+	if p.dialed() {
+		return p.ResizeDaemon(context.Background(), workers)
+	}
 	if err := checkSize(workers); err != nil {
 		return err
 	}
@@ -153,45 +172,13 @@ func (p *Pool) Resize(workers int) error {
 	if err := context.Cause(p.closing); err != nil {
 		return err
 	}
-	if _, dialed := p.boss.(*dialedBoss); dialed {
-		return errors.New("a daemon's size is set where it is started")
-	}
 	p.workers = workers
 	p.out.Add(0, func(m *pb.SessionRequest) { m.Resize = uint32(workers) })
 	return nil
 }
 
-// Stats describes a pool at one moment.
-type Stats struct {
-	// Queued jobs wait for a worker, a limit or a retry. Running ones have started.
-	Queued, Running int
-	// Workers are those that are ready.
-	Workers []WorkerStats
-}
-
-// WorkerStats describes one worker. Its Slot is 0 while it waits to be killed.
-type WorkerStats struct{ PID, Slot, Running int }
-
-// Stats asks the boss, whose answer takes in all that was submitted before.
-func (p *Pool) Stats() (Stats, error) {
-	answer := make(chan *pb.Stats, 1)
-	p.mu.Lock()
-	p.stats = append(p.stats, answer)
-	p.out.Add(0, func(m *pb.SessionRequest) { m.Stats++ })
-	p.mu.Unlock()
-	select {
-	case <-p.done:
-		return Stats{}, p.err
-	case s := <-answer:
-		return statsOf(s), nil
-	}
-}
-
-func statsOf(s *pb.Stats) Stats {
-	stats := Stats{Queued: int(s.GetQueued())}
-	for _, w := range s.GetWorkers() {
-		stats.Running += int(w.Running)
-		stats.Workers = append(stats.Workers, WorkerStats{int(w.Pid), int(w.Slot), int(w.Running)})
-	}
-	return stats
+// dialed reports whether the pool's workers are those of someone else's daemon.
+func (p *Pool) dialed() bool {
+	_, dialed := p.boss.(*dialedBoss)
+	return dialed
 }

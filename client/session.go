@@ -1,10 +1,8 @@
 package client
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"google.golang.org/grpc"
@@ -69,26 +67,10 @@ func (p *Pool) listen(stream pb.BossService_SessionClient) (clean bool, err erro
 		if err != nil {
 			return false, err
 		}
-		p.log(response.Logs)
+		p.receiveNews(response)
 		if err := p.receive(response); err != nil || response.Ended {
 			return err == nil, err
 		}
-	}
-}
-
-func (p *Pool) log(entries []*pb.Log) {
-	if p.config.Logger == nil {
-		return
-	}
-	for _, e := range entries {
-		var attrs []slog.Attr
-		if e.Pid != 0 || e.Slot != 0 {
-			attrs = append(attrs, slog.Int("pid", int(e.Pid)), slog.Int("slot", int(e.Slot)))
-		}
-		if len(e.Detail) > 0 {
-			attrs = append(attrs, slog.String("detail", string(e.Detail)))
-		}
-		p.config.Logger.LogAttrs(context.Background(), slog.Level(e.Level), e.Event, attrs...)
 	}
 }
 

@@ -1,82 +1,18 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
-	"runtime"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/bossworker/bossworker/internal/codec"
 	"github.com/bossworker/bossworker/internal/process"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
-
-// MaxWorkers is the largest size of a pool. For more jobs at once than that, see
-// [Options].PerWorker.
-const MaxWorkers = 4096
-
-// Config describes a pool. Its zero value works.
-type Config struct {
-	// Workers is the number of worker processes; by default, one for each CPU.
-	Workers int
-	// MaxJobsPerWorker replaces a worker after that many jobs.
-	MaxJobsPerWorker int
-	// MaxQueued is how many jobs may wait beyond those that the workers can run.
-	// Past it, Submit and Add get [ErrBusy]; Map and the iterators read their input
-	// more slowly instead.
-	MaxQueued int
-	// Timeout limits each attempt of a task that sets none, from when it starts.
-	Timeout time.Duration
-	// Grace is how long a handler has to return after a timeout or a cancel before
-	// its worker is killed; by default 250 ms, and none if negative.
-	Grace time.Duration
-	// StartTimeout limits a worker's start, hooks included; by default 30 s.
-	StartTimeout time.Duration
-	// MaxMemory kills a worker whose resident memory passes that many bytes.
-	MaxMemory int64
-	// Setup is given to [OnWorkerStart] in every worker, replacements included.
-	Setup any
-	// Logger hears of deaths, respawns and kills. Results wait while it is called.
-	Logger *slog.Logger
-}
-
-func (c *Config) wire() (*pb.Config, error) {
-	if err := checkSize(c.Workers); err != nil {
-		return nil, err
-	}
-	if c.MaxJobsPerWorker < 0 || c.MaxQueued < 0 || c.StartTimeout < 0 || c.MaxMemory < 0 {
-		return nil, errors.New("none of MaxJobsPerWorker, MaxQueued, StartTimeout and MaxMemory may be negative")
-	}
-	config := &pb.Config{
-		Workers: uint32(c.Workers), MaxJobsPerWorker: uint64(c.MaxJobsPerWorker), MaxMemory: c.MaxMemory,
-		GraceNs: int64(max(c.Grace, 0)), StartTimeoutNs: int64(c.StartTimeout),
-	}
-	if c.Setup == nil {
-		return config, nil
-	}
-	anything, err := codec.For[any]()
-	if err == nil {
-		config.Setup, err = anything.Append(new(codec.Encoder), nil, &c.Setup)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("encoding Setup: %w", err)
-	}
-	return config, nil
-}
-
-func checkSize(workers int) error {
-	if workers < 1 || workers > MaxWorkers {
-		return fmt.Errorf("a pool has from 1 to %d workers, not %d", MaxWorkers, workers)
-	}
-	return nil
-}
 
 // Start starts a boss and its workers. It returns when they are ready, or with
 // the reason that one could not start. They inherit the environment, directory,
@@ -90,16 +26,10 @@ func Start(config Config) (*Pool, error) {
 }
 
 func start(config Config, daemon *Daemon) (*Pool, error) {
-	if !mainCalled.Load() {
-		if process.Self() != process.Application {
-			// Left to go on, this would run the application's code a second time.
-			process.Exit(errors.New("client.Start was reached before client.Main"))
-		}
-		return nil, errors.New("client.Main has not been called; make it the first line of main, or of TestMain")
+	if err := config.checkEntry(); err != nil {
+		return nil, err
 	}
-	config.Workers = cmp.Or(config.Workers, runtime.GOMAXPROCS(0))
-	config.Grace = cmp.Or(config.Grace, 250*time.Millisecond)
-	config.StartTimeout = cmp.Or(config.StartTimeout, 30*time.Second)
+	config = config.withDefaults()
 	wired, err := config.wire()
 	if err != nil {
 		return nil, err

@@ -270,7 +270,7 @@ func TestCallRunsInThisProcess(t *testing.T) {
 		t.Errorf("got %+v, %v", out, err)
 	}
 	_, err = act.With(client.Options{Timeout: time.Millisecond}).Call(t.Context(), part{Vice: "obey"})
-	equal(t, "error", err, context.DeadlineExceeded)
+	ended(t, err, client.StatusTimeout, "act: timed out after 1ms", client.ErrTimeout)
 	n, err := client.Then(square, square).Call(t.Context(), 3)
 	must(t, err)
 	equal(t, "chain", n, 81)

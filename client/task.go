@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"unicode/utf8"
 
@@ -18,6 +17,8 @@ type Task[In, Out any] struct {
 	in       codec.Codec[In]
 	out      codec.Codec[Out]
 	onOutput func(In, Output)
+	keyBy    func(In) string
+	needsBy  func(In) Needs
 }
 
 // Define declares a task. Its name must be unique in the program, and it must be
@@ -27,22 +28,25 @@ type Task[In, Out any] struct {
 // The context of fn ends when the job times out, is cancelled or returns.
 func Define[In, Out any](name string, fn func(context.Context, In) (Out, error)) Task[In, Out] {
 	call := fmt.Sprintf("Define(%q)", name)
-	mustPrecedeMain(call)
+	pkg := declarer(call)
 	switch {
 	case name == "" || !utf8.ValidString(name) || fn == nil:
 		panic("bossworker: " + call + " needs a name in UTF-8, and a function")
-	case tasks[name] != nil:
+	case application.tasks[name].value != nil:
 		panic("bossworker: " + call + " is called twice; give each task a name of its own")
 	}
 	t := newTask[In, Out](call, name)
-	tasks[name] = func() worker.Handler {
+	newHandler := func() worker.Handler {
 		h := &handler[In, Out]{task: t, fn: fn}
+		h.callInner = h.call
 		return h.run
 	}
+	t.plan.steps[0].handler = newHandler
+	application.tasks[name] = declared[worker.Task]{newHandler, pkg}
 	return t
 }
 
-// A handler is the typed shell round a task's function, with scratch space.
+// A handler is the typed wrapper round a task's function, with scratch space.
 type handler[In, Out any] struct {
 	task Task[In, Out]
 	fn   func(context.Context, In) (Out, error)
@@ -50,21 +54,37 @@ type handler[In, Out any] struct {
 	out  Out
 	enc  codec.Encoder
 	dec  codec.Decoder
+
+	carrier   Carrier
+	callInner func(context.Context) error // call, bound once
 }
 
 func (h *handler[In, Out]) run(ctx context.Context, input, dst []byte) (output []byte, err error) {
-	err = h.task.in.Decode(&h.dec, input, &h.in)
-	in := take(&h.in)
-	if err != nil {
+	// A job whose middleware panicked may have left these filled.
+	take(&h.in)
+	take(&h.out)
+	if err := h.task.in.Decode(&h.dec, input, &h.in); err != nil {
+		take(&h.in)
 		return nil, Permanent(fmt.Errorf("decoding the input: %w", err))
 	}
-	h.out, err = h.fn(ctx, in)
+	if middleware := running.program.middleware; len(middleware) > 0 {
+		h.carrier.data = slices.Clip(carrierOf(ctx))
+		err = handleThrough(ctx, middleware, h.task.plan.steps[0].task, &h.carrier, h.callInner)
+		take(&h.in)
+	} else {
+		h.out, err = h.fn(ctx, take(&h.in))
+	}
 	output, encodeErr := h.task.out.Append(&h.enc, dst, &h.out)
 	take(&h.out)
 	if err == nil && encodeErr != nil {
 		err = Permanent(fmt.Errorf("encoding the output: %w", encodeErr))
 	}
 	return output, err
+}
+
+func (h *handler[In, Out]) call(ctx context.Context) (err error) {
+	h.out, err = h.fn(ctx, h.in)
+	return err
 }
 
 // take returns *p and leaves it zero, so that scratch space holds on to nothing.
@@ -86,10 +106,14 @@ func (t Task[In, Out]) With(options Options) Task[In, Out] {
 // first. A step that fails ends its item, and [JobError].Task names it.
 //
 // Options hold per step, except FailFast, which covers the chain if any step has it.
-// Set [Task.OnOutput] on the whole chain.
+// Set [Task.OnOutput], [Task.KeyBy] and [Task.NeedsBy] on the whole chain. Then panics
+// if second has keys or needs, since the application never sees that step's input.
 func Then[A, B, C any](first Task[A, B], second Task[B, C]) Task[A, C] {
+	if second.keyBy != nil || second.needsBy != nil {
+		panic("bossworker: Then was given a second step with KeyBy or NeedsBy; call those on the whole chain")
+	}
 	steps := slices.Concat(first.plan.resolved(), second.plan.resolved())
-	return Task[A, C]{plan: newPlan(steps, Options{}), in: first.in, out: second.out, onOutput: first.onOutput}
+	return Task[A, C]{plan: newPlan(steps, Options{}), in: first.in, out: second.out, onOutput: first.onOutput, keyBy: first.keyBy, needsBy: first.needsBy}
 }
 
 // An Output is a piece of what a job wrote to its [JobInfo] streams.
@@ -115,36 +139,4 @@ func (t Task[In, Out]) printer(in In) func(Output) {
 		return nil
 	}
 	return func(o Output) { t.onOutput(in, o) }
-}
-
-// Call runs one job in this process, for unit tests and debuggers. Values are
-// encoded as they would be for a worker, and a Timeout ends the context; but there
-// is one attempt, nothing is killed, and errors and panics come as they are.
-func (t Task[In, Out]) Call(ctx context.Context, in In) (Out, error) {
-	var out Out
-	data, err := t.in.Append(new(codec.Encoder), nil, &in)
-	if err != nil {
-		return out, inputError(err)
-	}
-	for _, s := range t.plan.resolved() {
-		if data, err = s.call(ctx, data); err != nil {
-			if s.out == reflect.TypeFor[Out]() {
-				_ = t.out.Decode(new(codec.Decoder), data, &out) // there may be none
-			}
-			return out, err
-		}
-	}
-	return out, t.out.Decode(new(codec.Decoder), data, &out)
-}
-
-func (s step) call(ctx context.Context, input []byte) ([]byte, error) {
-	if s.options.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, s.options.Timeout)
-		defer cancel()
-	}
-	if tasks[s.task] == nil {
-		return nil, fmt.Errorf("%w: this program does not define %q", ErrUnknownTask, s.task)
-	}
-	return tasks[s.task]()(ctx, input, nil)
 }

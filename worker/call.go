@@ -7,7 +7,6 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/bossworker/bossworker/internal/ledger"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
@@ -15,8 +14,9 @@ import (
 const maxMessage = 1 << 20
 
 var (
-	goexit   = &pb.Failure{Status: pb.Status_STATUS_FAILED, Message: []byte("the handler called runtime.Goexit")}
-	timedOut = &pb.Failure{Status: pb.Status_STATUS_TIMEOUT}
+	goexit       = &pb.Failure{Status: pb.Status_STATUS_FAILED, Message: []byte("the handler called runtime.Goexit")}
+	timedOut     = &pb.Failure{Status: pb.Status_STATUS_TIMEOUT}
+	pastDeadline = &pb.Failure{Status: pb.Status_STATUS_CANCELLED, Cause: pb.Cause_CAUSE_DEADLINE}
 )
 
 // An Advice wraps an error with what to do about retrying it.
@@ -24,6 +24,8 @@ type Advice struct {
 	Err       error
 	Permanent bool
 	After     time.Duration
+	// Throttle makes the wait hold for the job's whole key, and the attempt free.
+	Throttle bool
 }
 
 func (a *Advice) Error() string { return a.Err.Error() }
@@ -42,7 +44,7 @@ func (w *worker) handler(task string) Handler {
 func (w *worker) call(ctx context.Context, handler Handler, input, dst []byte) (output []byte, failure *pb.Failure) {
 	defer func() {
 		if r := recover(); r != nil {
-			output, failure = nil, &pb.Failure{Status: pb.Status_STATUS_FAILED, Message: clip(fmt.Sprintf("panic: %v", r)), Report: debug.Stack()}
+			output, failure = nil, &pb.Failure{Status: pb.Status_STATUS_FAILED, Message: Clip(fmt.Sprintf("panic: %v", r)), Report: debug.Stack()}
 		}
 	}()
 	output, err := handler(ctx, input, dst)
@@ -53,36 +55,42 @@ func (w *worker) call(ctx context.Context, handler Handler, input, dst []byte) (
 }
 
 func (w *worker) describe(err error) *pb.Failure {
-	failure := &pb.Failure{Status: pb.Status_STATUS_FAILED, Message: clip(err.Error())}
-	for name, sentinel := range w.Sentinels {
-		if errors.Is(err, sentinel) {
-			failure.Sentinels = append(failure.Sentinels, []byte(name))
-		}
-	}
+	failure := &pb.Failure{Status: pb.Status_STATUS_FAILED, Message: Clip(err.Error())}
+	w.Identify(err, failure)
 	for advice, ok := errors.AsType[*Advice](err); ok; advice, ok = errors.AsType[*Advice](advice.Err) {
 		failure.Permanent = failure.Permanent || advice.Permanent
 		failure.RetryAfterNs = max(failure.RetryAfterNs, int64(advice.After))
+		failure.HoldKey = failure.HoldKey || advice.Throttle
 	}
+	failure.FreeAttempt = failure.HoldKey && !failure.Permanent
 	return failure
 }
 
-func clip(text string) []byte {
+// Clip returns as much of an error's text as is sent.
+func Clip(text string) []byte {
 	if len(text) > maxMessage {
 		return fmt.Appendf(nil, "%s… (%d more bytes)", text[:maxMessage], len(text)-maxMessage)
 	}
 	return []byte(text)
 }
 
-// finish ends a job and records its result. It returns whether it may have had
-// to wait, and how many bytes of the outbox are unsent.
-func (w *worker) finish(j *job, now time.Duration, output []byte, failure *pb.Failure) (waited bool, backlog int) {
-	duration := now - j.start
-	// Whether the boss or the handler notices a timeout first makes no difference.
-	if timeout := j.timeout(); timeout > 0 && duration >= timeout {
-		output, failure = nil, timedOut
+// conclude is called when a handler has returned. It returns the attempt's start, and
+// its output and failure as they are to be reported.
+func (w *worker) conclude(j *job, now time.Duration, output []byte, failure *pb.Failure) (time.Duration, []byte, *pb.Failure) {
+	if self.recycler.limit > 0 {
+		self.recycler.jobEnded(w)
 	}
-	cleaned := j.end(failure == nil)
-	record := ledger.Record{Kind: ledger.Result, Number: j.number, Start: j.start, Duration: duration, Body: output}
-	waited, backlog = w.reporter.result(&record, failure, j.assignment.FailFast)
-	return waited || cleaned, backlog
+	start := min(j.started(), now)
+	// Whether the boss or the handler notices a time limit first makes no difference.
+	limit := j.limit()
+	switch {
+	case limit == 0 || now < limit:
+		return start, output, failure
+	case limit != time.Duration(j.assignment.DeadlineNs):
+		return start, nil, timedOut
+	case failure != nil:
+		return start, nil, pastDeadline
+	default:
+		return start, output, nil
+	}
 }

@@ -2,15 +2,12 @@ package worker
 
 import (
 	"context"
-	"io"
 	"math"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/bossworker/bossworker/internal/clock"
-	"github.com/bossworker/bossworker/internal/ledger"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
@@ -27,12 +24,16 @@ type job struct {
 type state struct {
 	ctx    context.Context
 	cancel context.CancelFunc
+	expiry *expiry // the parent of ctx; nil if the job has no time limit
+	// restart replaces the job's start, once Untimed has been called.
+	restart atomic.Int64
 
 	// Held while writing, so that no output can follow the job's result.
-	writing sync.Mutex
-	written int  // since the job last asked for credit
-	owed    bool // a credit is on its way
-	credit  chan struct{}
+	writing   sync.Mutex
+	written   int  // since the job last asked for credit
+	owed      bool // a credit is on its way
+	credit    chan struct{}
+	heartbeat time.Duration // when the last was recorded
 
 	commands commands
 }
@@ -50,18 +51,39 @@ func (j *job) timeout() time.Duration {
 	return min(time.Duration(j.assignment.TimeoutNs), math.MaxInt64/2)
 }
 
-func (j *job) left() time.Duration { return j.start + j.timeout() - clock.Now() }
+// started returns the time from which the job's timeout counts.
+func (j *job) started() time.Duration {
+	if s := j.live.Load(); s != nil && s.restart.Load() != 0 {
+		return time.Duration(s.restart.Load())
+	}
+	return j.start
+}
+
+// limit returns when the job's timeout or its submitter's deadline passes, whichever
+// is first, or 0 if it has neither.
+func (j *job) limit() time.Duration {
+	deadline, start := time.Duration(j.assignment.DeadlineNs), j.started()
+	switch {
+	case j.timeout() == 0 || start == never:
+		return deadline
+	case deadline == 0:
+		return start + j.timeout()
+	default:
+		return min(deadline, start+j.timeout())
+	}
+}
 
 func (j *job) state() *state {
 	if s := j.live.Load(); s != nil {
 		return s
 	}
 	s := &state{credit: make(chan struct{}, 1)}
-	if j.timeout() > 0 {
-		s.ctx, s.cancel = context.WithTimeout(context.Background(), j.left())
-	} else {
-		s.ctx, s.cancel = context.WithCancel(context.Background())
+	parent := context.Background()
+	if limit := j.limit(); limit != 0 {
+		s.expiry = newExpiry(limit)
+		parent = s.expiry
 	}
+	s.ctx, s.cancel = context.WithCancel(parent)
 	if !j.live.CompareAndSwap(nil, s) {
 		s.cancel()
 	}
@@ -84,8 +106,8 @@ func (j *job) Value(key any) any {
 // interrupt ends the context. Past the deadline that happens by itself, and with
 // the right error.
 func (j *job) interrupt() {
-	if s := j.state(); j.timeout() == 0 || j.left() > 0 {
-		s.cancel()
+	if limit := j.limit(); limit == 0 || clock.Now() < limit {
+		j.state().cancel()
 	}
 }
 
@@ -100,21 +122,4 @@ func (j *job) end(ok bool) bool {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	return true
-}
-
-// Info is what a handler can know about its job.
-type Info struct {
-	ID             uint64
-	Attempt, Slot  int
-	Stdout, Stderr io.Writer
-}
-
-// JobInfo describes the job that ctx belongs to, or else a job run directly.
-func JobInfo(ctx context.Context) Info {
-	j, ok := ctx.Value(jobKey{}).(*job)
-	if !ok {
-		return Info{Attempt: 1, Slot: 1, Stdout: os.Stdout, Stderr: os.Stderr}
-	}
-	a := j.assignment
-	return Info{a.Id + j.number - a.Number, int(a.Attempt), int(a.Slot), output{j, ledger.Stdout}, output{j, ledger.Stderr}}
 }

@@ -6,17 +6,14 @@ package worker
 
 import (
 	"context"
+	"fmt"
 	"maps"
-	"os"
 	"runtime/debug"
 	"slices"
-	"sync"
-
-	"google.golang.org/grpc"
+	"time"
 
 	"github.com/bossworker/bossworker/internal/clock"
-	"github.com/bossworker/bossworker/internal/ledger"
-	"github.com/bossworker/bossworker/internal/process"
+	"github.com/bossworker/bossworker/internal/cstdio"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -30,143 +27,68 @@ type Task func() Handler
 // A Program is what an application has declared.
 type Program struct {
 	Tasks map[string]Task
-	// Start runs once, before any job, with the encoded Setup.
-	Start func(ctx context.Context, setup []byte) error
-	// Sentinels are the errors to recognise, by the names that they travel under.
-	Sentinels map[string]error
+	// Start runs once, before any job.
+	Start func(ctx context.Context, setup *pb.Setup) error
+	// Stop runs once, after the last job, unless the worker is killed.
+	Stop func(ctx context.Context) error
+	// Identify adds to a failure what lets the application recognise the error.
+	Identify func(err error, failure *pb.Failure)
 }
 
-type worker struct {
-	pb.UnimplementedWorkerServiceServer
-	Program
-	ledger    *ledger.Ledger
-	reporter  *reporter
-	runner    *runner
-	maxMemory int64
-	shared    sync.Map // number to *job, of the running jobs that share the process
-}
-
-// Main serves the boss until that kills this process or dies.
-func Main(program Program) { process.Exit(serve(program)) }
-
-func serve(program Program) error {
-	process.KeepHeadroom(16 << 20)
-	_, orphaned, err := process.Lifeline()
-	if err != nil {
-		return err
-	}
-	file := process.LedgerFile()
-	w := &worker{Program: program}
-	if w.ledger, err = ledger.Open(file); err != nil {
-		return err
-	}
-	_ = file.Close()
-	if err := process.Serve(func(s *grpc.Server) { pb.RegisterWorkerServiceServer(s, w) }); err != nil {
-		return err
-	}
-	<-orphaned
-	process.Family{Mark: process.OwnMark(), Sessions: []int{os.Getpid()}}.Sweep()
-	return nil
-}
-
-// Work is the worker's one stream.
-func (w *worker) Work(stream pb.WorkerService_WorkServer) error {
-	w.reporter = newReporter(stream, w.ledger.Writer())
-	w.runner = newRunner(w)
-	for {
-		request, err := stream.Recv()
-		if err == nil {
-			err = w.handle(request)
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func (w *worker) handle(request *pb.WorkRequest) error {
-	if request.Setup != nil {
-		go w.start(request.Setup)
-	}
-	var queue []*assignment
-	for _, a := range request.Assignments {
-		inputs, err := wire.BatchOf(request.Payloads, a.Payload, a.Sizes)
-		if err != nil {
-			return err
-		}
-		if a.Shared {
-			w.share(a, inputs.Data)
-		} else {
-			queue = append(queue, &assignment{a, inputs})
-		}
-	}
-	w.runner.add(queue)
-	for _, number := range request.Interrupts {
-		if j := w.find(number); j != nil {
-			j.interrupt()
-		}
-	}
-	for _, number := range request.Credits {
-		if j := w.find(number); j != nil {
-			nudge(j.state().credit)
-		}
-	}
-	if request.Confirmed {
-		nudge(w.reporter.confirmed)
-	}
-	if request.Ping {
-		go w.reporter.send(new(pb.WorkResponse))
-	}
-	return nil
+// self is this process's worker. It is set before the start hooks run, and is zero in
+// an application.
+var self struct {
+	worker      *worker
+	slot        int
+	stopTimeout time.Duration
+	recycler    recycler
 }
 
 // start runs the start hooks, and says hello.
 func (w *worker) start(setup *pb.Setup) {
-	if w.maxMemory = setup.MaxMemory; w.maxMemory > 0 {
-		// Garbage that the collector could have freed should not kill a job.
-		debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), w.maxMemory/4*3))
+	self.worker, self.slot, self.stopTimeout = w, int(setup.Slot), time.Duration(setup.StopTimeoutNs)
+	w.maxMemory = setup.MaxMemory
+	for _, limit := range []int64{setup.MaxMemory, setup.RecycleAbove} {
+		if limit > 0 {
+			// Garbage that the collector could have freed should not cost a job or a worker.
+			debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), limit/4*3))
+		}
 	}
-	hello := &pb.Hello{Version: wire.Version, Tasks: slices.Sorted(maps.Keys(w.Tasks)), Ledger: true, Failure: goexit}
+	hello := &pb.Hello{Version: wire.Version, Tasks: slices.Sorted(maps.Keys(w.Tasks)), Ledger: true, Stops: true, Failure: goexit}
 	defer w.reporter.send(&pb.WorkResponse{Hello: hello})
-	_, hello.Failure = w.call(context.Background(), func(ctx context.Context, setup, _ []byte) ([]byte, error) {
-		return nil, w.Start(ctx, setup)
-	}, setup.Value, nil)
+	hello.Failure = w.callHook(context.Background(), func(ctx context.Context) error {
+		began := clock.Now()
+		if err := w.Start(ctx, setup); err != nil {
+			return err
+		}
+		return self.recycler.begin(setup.RecycleAbove, clock.Now()-began)
+	})
 }
 
-// find returns the running job with the given number, or nil.
-func (w *worker) find(number uint64) *job {
-	if j := w.runner.current.Load(); j != nil && j.number == number {
-		return j
-	}
-	if j, ok := w.shared.Load(number); ok {
-		return j.(*job)
-	}
-	return nil
-}
-
-// share starts a job at once, on a goroutine of its own.
-func (w *worker) share(a *pb.Assignment, input []byte) {
-	j := &job{worker: w, assignment: a, number: a.Number, start: clock.Now()}
-	if !w.ledger.Claim(j.number, j.start) {
-		return
-	}
-	w.shared.Store(j.number, j)
+// stop runs the stop hooks until their time is up, and reports what went wrong. The
+// process should exit when it returns.
+func (w *worker) stop() {
+	ctx, cancel := context.WithTimeout(context.Background(), self.stopTimeout)
+	defer cancel()
+	done := make(chan *pb.Failure, 1)
 	go func() {
-		var output []byte
 		failure := goexit
-		defer func() {
-			w.finish(j, clock.Now(), output, failure)
-			w.shared.Delete(j.number)
-			w.reporter.flushSoon()
-		}()
-		output, failure = w.call(j, w.handler(a.Task), input, nil)
+		defer func() { done <- failure }()
+		failure = w.callHook(ctx, w.Stop)
 	}()
+	var failure *pb.Failure
+	select {
+	case failure = <-done:
+	case <-ctx.Done():
+		failure = &pb.Failure{Message: fmt.Appendf(nil, "its stop hooks took longer than the StopTimeout of %v", self.stopTimeout)}
+	}
+	if failure != nil {
+		w.logStopFailure(failure)
+	}
+	cstdio.Flush()
 }
 
-// nudge leaves a token in a channel with room for one.
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+func (w *worker) callHook(ctx context.Context, hook func(context.Context) error) *pb.Failure {
+	_, failure := w.call(ctx, func(ctx context.Context, _, _ []byte) ([]byte, error) { return nil, hook(ctx) }, nil, nil)
+	return failure
 }

@@ -2,10 +2,12 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/bossworker/bossworker/internal/attrs"
 	"github.com/bossworker/bossworker/internal/span"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
@@ -18,10 +20,14 @@ const (
 	fullBatch  = 256 << 10
 	// Groups without jobs are closed with the next submission, which saves a
 	// message, unless there are this many.
-	maxDrained = 64
+	maxEmptyGroups = 64
+	// The boss and the handlers have a context's deadline too, later by the time that it
+	// took to reach them. A cancel is sent only this long after it, so that handlers see
+	// DeadlineExceeded and not Canceled.
+	deadlineLag = 100 * time.Millisecond
 )
 
-// A group is the untyped core of every way to submit: jobs with one plan and one
+// A group is the untyped part of every way to submit: jobs with one plan and one
 // context. It is open at the boss only while it has jobs there. All its methods
 // need the pool's lock.
 type group struct {
@@ -31,14 +37,15 @@ type group struct {
 	failFast bool
 	sink     sink
 
-	key     uint64 // at the boss; 0 while it is not open
-	unwatch func() bool
-	next    int      // the position of the next job
-	away    span.Set // jobs that the boss has not answered
-	pending int      // jobs that the sink has not been given
-	listed  bool     // in pool.drained
-	stop    error    // why no more jobs start
-	flow
+	key        uint64 // at the boss; 0 while it is not open
+	unwatch    func() bool
+	next       int      // the position of the next job
+	unanswered span.Set // jobs that the boss has not answered
+	pending    int      // jobs that the sink has not been given
+	listed     bool     // in pool.empty
+	stop       error    // why no more jobs start
+	output     outputQueue
+	limit      startLimit
 }
 
 // A sink is the typed side of a group. It is called with the pool's lock held.
@@ -53,7 +60,7 @@ type sink interface {
 }
 
 func (p *Pool) newGroup(ctx context.Context, plan *plan, failFast bool, sink sink) *group {
-	return &group{pool: p, ctx: ctx, plan: plan, failFast: failFast, sink: sink, flow: flow{hold: noHold, wanted: noHold}}
+	return &group{pool: p, ctx: ctx, plan: plan, failFast: failFast, sink: sink, limit: startLimit{sent: noLimit, wanted: noLimit}}
 }
 
 func (g *group) name() string { return g.plan.steps[0].task }
@@ -104,34 +111,34 @@ func contextError(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// submit accepts n jobs. It sends their inputs, unless they could not be encoded
-// or there is a reason to skip them.
-func (g *group) submit(n int, inputs wire.Batch, encodeErr, skip error) {
+// submit accepts jobs. It sends them, unless they could not be prepared or there is a
+// reason to skip them.
+func (g *group) submit(jobs *prepared, skip error) {
 	switch {
 	case skip != nil:
-		g.reject(n, StatusSkipped, skip)
-	case encodeErr != nil:
-		g.reject(n, StatusFailed, inputError(encodeErr))
+		g.reject(jobs.count, StatusSkipped, skip)
+	case jobs.err != nil:
+		g.reject(jobs.count, StatusFailed, jobs.err)
 	default:
-		g.send(inputs)
+		g.send(jobs)
 	}
 }
 
-// send submits jobs. It keeps no hold on a small batch's memory, and takes over a
-// large one's.
-func (g *group) send(inputs wire.Batch) {
-	p, index := g.pool, g.next
-	g.accept(inputs.Len())
-	g.away.Add(span.Span{From: uint64(index), To: uint64(g.next)})
-	p.closeDrained()
+// send submits jobs. It copies a small batch, and takes over a large one's memory.
+func (g *group) send(jobs *prepared) {
+	p, index, inputs := g.pool, g.next, &jobs.inputs
+	g.accept(jobs.count)
+	g.unanswered.Add(span.Span{From: uint64(index), To: uint64(g.next)})
+	p.closeEmptyGroups()
 	if g.key == 0 {
 		g.open()
 	}
-	p.out.Add(len(inputs.Data)+4*inputs.Len(), func(m *pb.SessionRequest) {
+	p.out.Add(len(inputs.Data)+len(jobs.attributes.GetKeys())+4*jobs.count, func(m *pb.SessionRequest) {
 		small := len(inputs.Data) < largeInput
 		if n := len(m.Jobs); small && n > 0 {
 			last := m.Jobs[n-1]
 			if data := &m.Payloads[last.Payload]; last.Group == g.key && int(last.Index)+len(last.Sizes) == index && len(*data) < fullBatch {
+				last.Attributes = attrs.Append(last.Attributes, len(last.Sizes), jobs.attributes, jobs.count)
 				last.Sizes, *data = append(last.Sizes, inputs.Sizes...), append(*data, inputs.Data...)
 				return
 			}
@@ -140,7 +147,10 @@ func (g *group) send(inputs wire.Batch) {
 		if small {
 			data = slices.Clone(data)
 		}
-		m.Jobs = append(m.Jobs, &pb.Jobs{Group: g.key, Index: uint64(index), Sizes: slices.Clone(inputs.Sizes), Payload: wire.Attach(&m.Payloads, data)})
+		m.Jobs = append(m.Jobs, &pb.Jobs{
+			Group: g.key, Index: uint64(index), Sizes: slices.Clone(inputs.Sizes), Payload: wire.Attach(&m.Payloads, data),
+			Attributes: attrs.Append(nil, 0, jobs.attributes, jobs.count),
+		})
 	})
 }
 
@@ -154,13 +164,13 @@ func (g *group) accept(n int) {
 func (g *group) reject(n int, status Status, cause error) {
 	index := g.next
 	g.accept(n)
-	g.settle(outcomes{index: index, count: n, err: localError(status, g.name(), cause)})
+	g.deliver(outcomes{index: index, count: n, err: localError(status, g.name(), cause)})
 }
 
 func (g *group) open() {
 	p := g.pool
 	p.lastGroup++
-	g.key, g.hold = p.lastGroup, noHold
+	g.key, g.limit.sent = p.lastGroup, noLimit
 	p.groups[g.key] = g
 	open := &pb.Open{Group: g.key, Steps: g.plan.wire(p.config.Timeout), FailFast: g.failFast}
 	if deadline, ok := g.ctx.Deadline(); ok {
@@ -176,34 +186,45 @@ func (g *group) open() {
 }
 
 func (g *group) control(c *pb.Control) {
-	if c.Group = g.key; g.key != 0 {
+	c.Group = g.key
+	if g.key != 0 {
 		g.pool.out.Add(16, func(m *pb.SessionRequest) { m.Controls = append(m.Controls, c) })
 	}
 }
 
 // cancel stops the group, and has the boss end its jobs.
 func (g *group) cancel(why error) {
-	if g.stop == nil {
-		g.stop = why
-		g.control(&pb.Control{Action: &pb.Control_Cancel{Cancel: pb.Cause_CAUSE_CANCEL}})
+	if g.stop != nil {
+		return
 	}
+	g.stop = why
+	request := &pb.Control{Action: &pb.Control_Cancel{Cancel: pb.Cause_CAUSE_CANCEL}}
+	if !errors.Is(g.ctx.Err(), context.DeadlineExceeded) {
+		g.control(request)
+		return
+	}
+	time.AfterFunc(deadlineLag, func() {
+		g.pool.mu.Lock()
+		defer g.pool.mu.Unlock()
+		g.control(request)
+	})
 }
 
-// drain notes that a group has no jobs left.
-func (p *Pool) drain(g *group) {
+// noteEmpty notes that a group has no jobs left.
+func (p *Pool) noteEmpty(g *group) {
 	if !g.listed {
 		g.listed = true
-		p.drained = append(p.drained, g)
+		p.empty = append(p.empty, g)
 	}
 	// A group's limits bind others for as long as it is open.
-	if g.plan.limited || len(p.drained) >= maxDrained {
-		p.closeDrained()
+	if g.plan.limited || len(p.empty) >= maxEmptyGroups {
+		p.closeEmptyGroups()
 	}
 }
 
-func (p *Pool) closeDrained() {
-	for i, g := range p.drained {
-		p.drained[i], g.listed = nil, false
+func (p *Pool) closeEmptyGroups() {
+	for i, g := range p.empty {
+		p.empty[i], g.listed = nil, false
 		if g.pending > 0 {
 			continue
 		}
@@ -214,5 +235,5 @@ func (p *Pool) closeDrained() {
 		}
 		g.sink.closed()
 	}
-	p.drained = p.drained[:0]
+	p.empty = p.empty[:0]
 }

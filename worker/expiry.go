@@ -1,0 +1,106 @@
+package worker
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/bossworker/bossworker/internal/clock"
+)
+
+// never is the start of a job whose timeout is not running. A timeout can be added to it.
+const never = time.Duration(math.MaxInt64 / 4)
+
+// An expiry is a context whose deadline can be moved. It has one child, which package
+// context attaches through AfterFunc, and so ends with DeadlineExceeded like any other.
+type expiry struct {
+	done chan struct{}
+
+	mu       sync.Mutex
+	deadline time.Time // zero for none
+	timer    *time.Timer
+}
+
+// newExpiry takes a time on the monotonic clock.
+func newExpiry(limit time.Duration) *expiry {
+	e := &expiry{done: make(chan struct{})}
+	e.move(limit)
+	if !e.deadline.After(time.Now()) {
+		close(e.done)
+	}
+	return e
+}
+
+// move sets the deadline, or lifts it if limit is 0, unless it has passed or the child has ended.
+func (e *expiry) move(limit time.Duration) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	left := never
+	e.deadline = time.Time{}
+	if limit != 0 {
+		left = limit - clock.Now()
+		e.deadline = time.Now().Add(left)
+	}
+	if e.timer != nil && e.timer.Stop() {
+		e.timer.Reset(left)
+	}
+}
+
+func (e *expiry) AfterFunc(expire func()) (stop func() bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.timer = time.AfterFunc(time.Until(e.deadline), func() {
+		close(e.done)
+		expire()
+	})
+	return func() bool {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		return e.timer.Stop()
+	}
+}
+
+func (e *expiry) Deadline() (time.Time, bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.deadline, !e.deadline.IsZero()
+}
+
+func (e *expiry) Done() <-chan struct{} { return e.done }
+
+func (e *expiry) Err() error {
+	select {
+	case <-e.done:
+		return context.DeadlineExceeded
+	default:
+		return nil
+	}
+}
+
+func (*expiry) Value(any) any { return nil }
+
+// Untimed calls fn with the job's timeout stopped, and then starts it again from zero.
+func Untimed(ctx context.Context, fn func(context.Context) error) error {
+	// The ledger has room for one start, so jobs that share a worker cannot move theirs.
+	if j, inJob := ctx.Value(jobKey{}).(*job); inJob && !j.assignment.Shared && j.started() != never {
+		j.restartAt(never)
+		defer func() { j.restartAt(clock.Now()) }()
+	}
+	return fn(ctx)
+}
+
+func (j *job) restartAt(start time.Duration) {
+	s := j.state()
+	// Once the job has ended, the ledger's start is that of the next.
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if limit := j.limit(); s.commands.ended() || (limit != 0 && limit <= clock.Now()) {
+		return
+	}
+	s.restart.Store(int64(start))
+	j.worker.ledger.SetStarted(start)
+	if s.expiry != nil {
+		s.expiry.move(j.limit())
+	}
+}
