@@ -3,8 +3,6 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,14 +14,13 @@ import (
 
 func init() { suites["commands"] = commands }
 
-// commands races `bossworker run` against xargs and GNU parallel, and
-// `bossworker urls` against a Python thread pool. Each time is that of the whole
-// program, start-up included.
+// commands races `bossworker run` against xargs and GNU parallel. Each time is
+// that of the whole program, start-up included.
 func commands(b *bench) ([]row, error) {
-	for _, tool := range []string{"xargs", "parallel", b.python} {
+	for _, tool := range []string{"xargs", "parallel"} {
 		version, err := output(exec.Command(tool, "--version"))
 		if err != nil {
-			return nil, fmt.Errorf("this suite needs GNU xargs, GNU parallel and Python: %w", err)
+			return nil, fmt.Errorf("this suite needs GNU xargs and GNU parallel: %w", err)
 		}
 		first, _, _ := strings.Cut(version, "\n")
 		fmt.Printf("Peer: %s\n\n", first)
@@ -32,46 +29,24 @@ func commands(b *bench) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasPrefix(r.URL.Path, "/slow/") {
-			time.Sleep(290 * time.Millisecond)
-		}
-		_, _ = w.Write([]byte("here\n"))
-	}))
-	b.later(server.Close)
-
 	echoes, sleeps, lines := b.listOf(3000, ""), b.listOf(500, ""), b.listOf(1000, "")
-	slow, quick := b.listOf(50, server.URL+"/slow/"), b.listOf(20_000, server.URL+"/quick/")
-	moreEchoes, moreQuick := b.listOf(30_000, ""), b.listOf(200_000, server.URL+"/quick/")
+	moreEchoes := b.listOf(30_000, "")
 	all := []string{"-k", "--json", "--attempts", "2", "--report", filepath.Join(b.dir, "report.html")}
 	const sleeper, pipeline = "sleep 2 && echo {}", "echo {} | cat"
-	pool := func(list inputList, mode string) measure {
-		return list.seconds(b.python, "scripts/benchmarks/peers/urls.py", mode)
-	}
 	ourEcho := echoes.perSecond(echoes.seconds(program, "run", "-j2", "/bin/echo"))
-	return []row{
+	return append([]row{
 		{work: "3,000 runs of `/bin/echo` at `-j2`, against xargs", unit: "/s", ours: ourEcho, must: 1,
 			peers: []peer{{name: "xargs", measure: echoes.perSecond(echoes.seconds("xargs", "-P2", "-n1", "/bin/echo"))}}},
 		{work: "the same, against GNU parallel", unit: "/s", ours: ourEcho, must: 5, rounds: 3,
 			peers: []peer{{name: "parallel", measure: echoes.perSecond(echoes.seconds("parallel", "-j2", "/bin/echo"))}}},
-		{work: "1,000 shell pipelines at `-j8`", unit: "/s", ours: lines.perSecond(lines.seconds(program, "run", "-j8", pipeline)),
+		{work: "1,000 shell pipelines at `-j8`", unit: "/s", must: 1, ours: lines.perSecond(lines.seconds(program, "run", "-j8", pipeline)),
 			peers: []peer{{name: "xargs", measure: lines.perSecond(lines.seconds("xargs", "-P8", "-I{}", "sh", "-c", pipeline))}}},
 		{work: "500 commands that sleep 2 s, at `-j500`", unit: "s", lowerIsBetter: true, bound: 3, rounds: 3,
 			ours:  sleeps.seconds(program, "run", "-j500", sleeper),
 			peers: []peer{{name: "xargs", measure: sleeps.seconds("xargs", "-P500", "-I{}", "sh", "-c", sleeper)}}},
-		{work: "50 URLs that answer after 290 ms", unit: "s", lowerIsBetter: true, bound: 0.8,
-			ours: slow.seconds(program, "urls"), peers: []peer{{name: "32 Python threads", measure: pool(slow, "urllib")}}},
-		{work: "20,000 quick URLs", unit: "/s", must: 5, rounds: 3, ours: quick.perSecond(quick.seconds(program, "urls")),
-			peers: []peer{
-				{name: "32 Python threads with urllib", measure: quick.perSecond(pool(quick, "urllib"))},
-				// It follows no redirect and knows no proxy, so it is no URL checker.
-				{name: "with bare kept-alive connections", measure: quick.perSecond(pool(quick, "keepalive")), reference: true},
-			}},
 		{work: "ten times as many: 30,000 runs with `-k --json --joblog --report --attempts 2`", unit: "/s", rounds: 1,
 			ours: moreEchoes.perSecond(moreEchoes.seconds(program, slices.Concat([]string{"run", "-j2", "--joblog", filepath.Join(b.dir, "log")}, all, []string{"/bin/echo"})...))},
-		{work: "ten times as many: 200,000 URLs with `-k --json --report --attempts 2`", unit: "/s", rounds: 1,
-			ours: moreQuick.perSecond(moreQuick.seconds(program, append([]string{"urls"}, all...)...))},
-	}, nil
+	}, streamRows(b, program)...), nil
 }
 
 // An inputList is a file of numbered lines, and the error in writing it.
