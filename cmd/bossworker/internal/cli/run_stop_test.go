@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -116,6 +117,38 @@ func TestJobsWithNoOutputAreLoggedBehindASlowOne(t *testing.T) {
 	if out != "waits\n" || r.file("ran") != "\n\n" {
 		t.Errorf("the second run printed %q, and the silent jobs wrote %q", out, r.file("ran"))
 	}
+}
+
+func TestWhatAJobSaysAfterSIGTERMIsKept(t *testing.T) {
+	t.Parallel()
+	r := launch(t, "run", "--grace", "60", ":::", "trap 'sleep 0.1; echo why; exit' TERM; echo up > ready; "+untilGo)
+	r.awaitFile("ready")
+	r.must(r.cmd.Process.Signal(os.Interrupt))
+	if out := r.exit(130); out != "why\n" {
+		t.Errorf("got %q", out)
+	}
+}
+
+func TestNoJobStartsAfterCtrlZ(t *testing.T) {
+	t.Parallel()
+	checkCtrlZ(t, t.TempDir())
+}
+
+func checkCtrlZ(t *testing.T, dir string, flags ...string) {
+	r := launchIn(t, dir, slices.Concat([]string{"run", "-j1"}, flags,
+		[]string{":::", "echo up > ready; " + untilGo, "test -e continued", "test -e continued "})...)
+	r.awaitFile("ready")
+	r.must(r.cmd.Process.Signal(syscall.SIGTSTP))
+	var status syscall.WaitStatus
+	_, err := syscall.Wait4(r.cmd.Process.Pid, &status, syscall.WUNTRACED, nil)
+	if err != nil || status.Exited() || status.Signaled() {
+		t.Fatalf("the run did not stop: %v, %v", status, err)
+	}
+	r.touch("go")
+	time.Sleep(300 * time.Millisecond) // time for a wrong start, which nothing announces
+	r.touch("continued")
+	r.must(r.cmd.Process.Signal(syscall.SIGCONT))
+	r.exit(0)
 }
 
 func TestAHaltDoesNotWaitForMoreInput(t *testing.T) {

@@ -157,7 +157,7 @@ func (e *execution[In, Out]) checkStop(result client.Result[In, Out]) {
 func (e *execution[In, Out]) record(result client.Result[In, Out]) {
 	job := &Job{
 		Seq: result.Index + 1, Status: result.Status().String(), Error: e.explain(result.Err),
-		Attempts: result.Attempts, Slot: result.Slot, Start: result.Start, Duration: result.Duration,
+		Attempts: result.Attempts, Slot: result.Slot, Start: result.Start, Duration: result.Duration, Earlier: result.Earlier(),
 	}
 	jobErr, ok := errors.AsType[*client.JobError](result.Err)
 	if ok {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver/report"
 )
 
@@ -27,9 +28,10 @@ type Job struct {
 	Attempts, Slot int
 	Start          time.Time
 	Duration       time.Duration
-	Fields         []Field       // members of its JSON object, after the shared ones
-	Detail         string        // more text for the report
-	Steps          []report.Cell // its row in the report's grid
+	Earlier        []client.Attempt // the attempts before the last
+	Fields         []Field          // members of its JSON object, after the shared ones
+	Detail         string           // more text for the report
+	Steps          []report.Cell    // its row in the report's grid
 
 	// For the job log.
 	Rows     [][]string // what was passed to Skip; by default, one row that holds Input

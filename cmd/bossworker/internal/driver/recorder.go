@@ -30,13 +30,18 @@ func (r *recorder) add(job *Job) {
 	if isFailure(job.Status) {
 		r.progress.failed.Add(1)
 	}
-	if r.reportPath != "" {
-		r.page.Add(report.Row{
-			Seq: job.Seq, Input: job.Input, Status: job.Status, Error: job.Error,
-			Detail: job.Detail, Attempts: job.Attempts, Slot: job.Slot,
-			Start: job.Start, Duration: job.Duration, Steps: job.Steps,
-		})
+	if r.reportPath == "" {
+		return
 	}
+	row := report.Row{
+		Seq: job.Seq, Input: job.Input, Status: job.Status, Error: job.Error,
+		Detail: job.Detail, Attempts: job.Attempts, Slot: job.Slot,
+		Start: job.Start, Duration: job.Duration, Steps: job.Steps,
+	}
+	for _, a := range job.Earlier {
+		row.Earlier = append(row.Earlier, report.Attempt{Start: a.Start, Duration: a.Duration, Slot: a.Slot, Status: a.Status.String()})
+	}
+	r.page.Add(row)
 }
 
 // finish writes the report, and returns the outcome. stopped is as in Outcome.

@@ -25,9 +25,10 @@ type PoolConfig struct {
 	Workers int
 	// Grace is what a stopped handler needs to clean up; zero is the client's default.
 	Grace time.Duration
-	// Setup and StartTimeout are client.Config's.
-	Setup        any
-	StartTimeout time.Duration
+	// These are client.Config's.
+	Setup                     any
+	Locals                    []client.LocalConfig
+	StartTimeout, StopTimeout time.Duration
 	// Dial, if set, gives a pool on a daemon, to which the other fields do not apply.
 	// There each job has a worker to itself, and a -j of 0 sets no limit.
 	Dial func() (*client.Pool, error)
@@ -42,6 +43,7 @@ type Session struct {
 	ctx            context.Context
 	stop           context.CancelCauseFunc
 	releaseSignals func()
+	releaseSuspend func()
 }
 
 // Open starts a session, which the caller must Close.
@@ -62,12 +64,16 @@ func Open(flags *Flags, config PoolConfig) (*Session, error) {
 	if config.Dial != nil {
 		s.pool, err = config.Dial()
 	} else {
-		s.pool, err = client.Start(client.Config{Workers: s.workers, Grace: config.Grace, Setup: config.Setup, StartTimeout: config.StartTimeout})
+		s.pool, err = client.Start(client.Config{
+			Workers: s.workers, Grace: config.Grace, Setup: config.Setup, Locals: config.Locals,
+			StartTimeout: config.StartTimeout, StopTimeout: config.StopTimeout,
+		})
 	}
 	if err != nil {
 		return nil, err
 	}
 	s.releaseSignals = catchSignals(config.Grace+exitDelay, s.stop, func() { _ = s.pool.Close() })
+	s.releaseSuspend = s.catchSuspend()
 	return s, nil
 }
 
@@ -78,6 +84,7 @@ func (s *Session) Shutdown() error { return s.pool.Shutdown(context.Background()
 func (s *Session) Close() {
 	_ = s.console.flush() // a failure has been reported to s.stop
 	_ = s.Shutdown()      // every result is in; nothing is left to lose
+	s.releaseSuspend()
 	s.releaseSignals()
 	s.stop(nil)
 }

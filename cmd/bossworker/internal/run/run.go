@@ -121,7 +121,7 @@ func (e *engine) run(log *joblog.Log) error {
 
 	s := spec{
 		Title:    strings.TrimSpace("bossworker run " + text.Clip(template.Join(e.plan.Command.Words), 500)),
-		Task:     command.Task.With(session.Options("")).OnOutput(e.receive),
+		Task:     e.task(),
 		Stream:   e.jobs(e.plan.Batches(log)),
 		Name:     func(index int, _ command.Job) string { return e.pending.get(index).String() },
 		Describe: e.describe,
@@ -148,6 +148,13 @@ func (e *engine) run(log *joblog.Log) error {
 	outcome.Notes = append(outcome.Notes, e.plan.Notes()...)
 	session.Summarize(outcome)
 	return outcome.Err()
+}
+
+func (e *engine) task() client.Task[command.Job, command.Exit] {
+	options := e.session.Options("")
+	// The result waits for a stopped command, so that what it says after SIGTERM is kept.
+	options.Grace, options.AwaitStop = command.PoolGrace(e.options.Grace), true
+	return command.Task.With(options).OnOutput(e.receive)
 }
 
 // readWhole turns a spec's Stream into its List.
