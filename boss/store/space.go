@@ -16,9 +16,10 @@ const (
 // A space divides up the last of the disk, so that a full one loses no result, and
 // recovers when results expire or are removed. As the room shrinks through the reserve:
 //
-//	below all of it    new jobs are refused
-//	below a half       no job starts, and the output of running jobs is dropped
-//	below a quarter    results wait in the boss; the rest is for deleting, which writes too
+//	below 8/8 of it   new jobs are refused
+//	below 6/8         no job starts
+//	below 3/8         the output of running jobs is dropped
+//	below 2/8         results wait in the boss; the rest is for deleting, which writes too
 //
 // A job starts only if there is also room for what recent jobs have stored. Half the
 // reserve is allocated to the file in advance, so that no other program can take it.
@@ -94,7 +95,7 @@ func (s *space) takeForJobs(bytes, unfinished int64) error {
 // takeForOutput reports whether some output can be kept.
 func (s *space) takeForOutput(bytes int64) bool {
 	s.stored += bytes
-	return s.take(bytes, s.reserve/2)
+	return s.take(bytes, s.reserve*3/8)
 }
 
 // takeForResults is for the values of some jobs that have ended or been deferred.
@@ -102,7 +103,7 @@ func (s *space) takeForResults(bytes, jobs int64) error {
 	if jobs == 0 {
 		return nil
 	}
-	s.refused = !s.take(bytes, s.reserve/4)
+	s.refused = !s.take(bytes, s.reserve*2/8)
 	if s.refused {
 		return s.full()
 	}
@@ -111,11 +112,14 @@ func (s *space) takeForResults(bytes, jobs int64) error {
 	return nil
 }
 
+// neverFits reports whether a value would be too large even for an empty disk.
+func (s *space) neverFits(bytes int) bool { return int64(bytes) > s.disk-s.reserve }
+
 // startable returns how many more jobs may be leased, besides so many that are.
 func (s *space) startable(leased int64) int64 {
 	// The limit keeps one huge result from stopping all later jobs for good.
 	perJob := max(min(s.perJob, s.disk/4, largestReserve), smallestResult)
-	return (s.room-s.reserve/2)/perJob - leased
+	return (s.room-s.reserve*6/8)/perJob - leased
 }
 
 func (s *space) full() error {

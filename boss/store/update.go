@@ -28,12 +28,21 @@ func (s *store) Record(ctx context.Context, changes *queue.Changes) error {
 	return err
 }
 
+var errLargerThanDisk = errors.New("it is larger than the disk that holds the state")
+
 func (t *txn) record(changes *queue.Changes) error {
 	if err := each(changes.Output, t.addOutput); err != nil {
 		return err
 	}
 	var bytes, jobs int
 	for _, result := range changes.Results {
+		if t.w.space.neverFits(len(result.Outcome.Outputs.GetData())) {
+			// To wait for room would hold up all other results for ever. The first result stands.
+			if err := t.apply(span.Of(result), queue.Unstorable(result, errLargerThanDisk)); err != nil {
+				return err
+			}
+			continue
+		}
 		failure := result.Outcome.Failure
 		bytes += len(result.Outcome.Outputs.GetData()) + len(failure.GetMessage()) + len(failure.GetReport())
 		jobs += int(result.Count)

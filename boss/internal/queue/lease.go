@@ -3,7 +3,6 @@ package queue
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -110,10 +109,4 @@ func splitMap(value []byte) (entries int, body []byte, err error) {
 		return 0, nil, errNotMap
 	}
 	return entries, value[len(value)-reader.Len():], nil
-}
-
-// Unreadable returns the event that fails jobs whose input or secret is damaged or lost.
-func Unreadable(r *pb.Run, cause error) End {
-	failure := &pb.Failure{Status: pb.Status_STATUS_FAILED, Message: fmt.Appendf(nil, "the job's input cannot be read: %v", cause)}
-	return End{&pb.Run{Id: r.Id, Count: r.Count, Generation: r.Generation, Step: r.Step, Starts: r.Starts, Outcome: &pb.Outcome{Failure: failure}}}
 }

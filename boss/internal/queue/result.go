@@ -38,6 +38,21 @@ func skipped(spec *pb.Spec, r *pb.Run, why string) *pb.Run {
 	return failed(spec, r, &pb.Failure{Status: pb.Status_STATUS_SKIPPED, Cause: pb.Cause_CAUSE_DEPENDENCY, Message: []byte(why)})
 }
 
+// Unreadable returns the event that fails jobs whose input or secret is damaged or lost.
+func Unreadable(r *pb.Run, cause error) End {
+	return fail(r, "the job's input cannot be read: "+cause.Error())
+}
+
+// Unstorable returns the event that fails jobs in place of a result that can never be stored.
+func Unstorable(result *pb.Run, cause error) End {
+	return fail(result, "the job ran, but its result cannot be stored: "+cause.Error())
+}
+
+func fail(r *pb.Run, message string) End {
+	outcome := &pb.Outcome{Failure: &pb.Failure{Status: pb.Status_STATUS_FAILED, Message: []byte(message)}}
+	return End{&pb.Run{Id: r.Id, Count: r.Count, Generation: r.Generation, Step: r.Step, Starts: r.Starts, Outcome: outcome}}
+}
+
 // A Retry asks for finished jobs to be run again.
 type Retry struct {
 	// Secret is the new secret of those jobs whose spec has one.
