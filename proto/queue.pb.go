@@ -2283,8 +2283,8 @@ type Progress struct {
 	Unfinished uint64                 `protobuf:"varint,2,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
 	// By the number of their Status (0 for ok).
 	Ended []uint64 `protobuf:"varint,3,rep,packed,name=ended,proto3" json:"ended,omitempty"`
-	// The highest id that was submitted with the label.
-	LastId        uint64 `protobuf:"varint,4,opt,name=last_id,json=lastId,proto3" json:"last_id,omitempty"`
+	// Only as stored: a few spans that have all the label's jobs, and maybe others.
+	Ids           []*Span `protobuf:"bytes,5,rep,name=ids,proto3" json:"ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2340,11 +2340,11 @@ func (x *Progress) GetEnded() []uint64 {
 	return nil
 }
 
-func (x *Progress) GetLastId() uint64 {
+func (x *Progress) GetIds() []*Span {
 	if x != nil {
-		return x.LastId
+		return x.Ids
 	}
-	return 0
+	return nil
 }
 
 // Abilities are what a boss could ever give a job.
@@ -2684,14 +2684,14 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\fqueue_paused\x18\b \x01(\bR\vqueuePaused\x12/\n" +
 	"\x06labels\x18\t \x03(\v2\x17.bossworker.v1.ProgressR\x06labels\x12\x18\n" +
 	"\atrouble\x18\n" +
-	" \x01(\fR\atrouble\"o\n" +
+	" \x01(\fR\atrouble\"}\n" +
 	"\bProgress\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\fR\x05label\x12\x1e\n" +
 	"\n" +
 	"unfinished\x18\x02 \x01(\x04R\n" +
 	"unfinished\x12\x14\n" +
-	"\x05ended\x18\x03 \x03(\x04R\x05ended\x12\x17\n" +
-	"\alast_id\x18\x04 \x01(\x04R\x06lastId\"a\n" +
+	"\x05ended\x18\x03 \x03(\x04R\x05ended\x12%\n" +
+	"\x03ids\x18\x05 \x03(\v2\x13.bossworker.v1.SpanR\x03ids\"a\n" +
 	"\tAbilities\x12\x14\n" +
 	"\x05tasks\x18\x01 \x03(\tR\x05tasks\x12\x12\n" +
 	"\x04cpus\x18\x02 \x01(\rR\x04cpus\x12\x16\n" +
@@ -2832,28 +2832,29 @@ var file_bossworker_v1_queue_proto_depIdxs = []int32{
 	39, // 40: bossworker.v1.StatusResponse.pool:type_name -> bossworker.v1.Stats
 	32, // 41: bossworker.v1.Summary.bosses:type_name -> bossworker.v1.Member
 	30, // 42: bossworker.v1.Summary.labels:type_name -> bossworker.v1.Progress
-	31, // 43: bossworker.v1.Member.abilities:type_name -> bossworker.v1.Abilities
-	10, // 44: bossworker.v1.QueueService.Enqueue:input_type -> bossworker.v1.EnqueueRequest
-	14, // 45: bossworker.v1.QueueService.Find:input_type -> bossworker.v1.FindRequest
-	17, // 46: bossworker.v1.QueueService.Control:input_type -> bossworker.v1.ControlRequest
-	25, // 47: bossworker.v1.QueueService.Cancel:input_type -> bossworker.v1.CancelRequest
-	19, // 48: bossworker.v1.QueueService.SetPaused:input_type -> bossworker.v1.SetPausedRequest
-	21, // 49: bossworker.v1.QueueService.Resize:input_type -> bossworker.v1.ResizeRequest
-	23, // 50: bossworker.v1.QueueService.Stop:input_type -> bossworker.v1.StopRequest
-	27, // 51: bossworker.v1.QueueService.Status:input_type -> bossworker.v1.StatusRequest
-	13, // 52: bossworker.v1.QueueService.Enqueue:output_type -> bossworker.v1.EnqueueResponse
-	16, // 53: bossworker.v1.QueueService.Find:output_type -> bossworker.v1.FindResponse
-	18, // 54: bossworker.v1.QueueService.Control:output_type -> bossworker.v1.ControlResponse
-	26, // 55: bossworker.v1.QueueService.Cancel:output_type -> bossworker.v1.CancelResponse
-	20, // 56: bossworker.v1.QueueService.SetPaused:output_type -> bossworker.v1.SetPausedResponse
-	22, // 57: bossworker.v1.QueueService.Resize:output_type -> bossworker.v1.ResizeResponse
-	24, // 58: bossworker.v1.QueueService.Stop:output_type -> bossworker.v1.StopResponse
-	28, // 59: bossworker.v1.QueueService.Status:output_type -> bossworker.v1.StatusResponse
-	52, // [52:60] is the sub-list for method output_type
-	44, // [44:52] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	2,  // 43: bossworker.v1.Progress.ids:type_name -> bossworker.v1.Span
+	31, // 44: bossworker.v1.Member.abilities:type_name -> bossworker.v1.Abilities
+	10, // 45: bossworker.v1.QueueService.Enqueue:input_type -> bossworker.v1.EnqueueRequest
+	14, // 46: bossworker.v1.QueueService.Find:input_type -> bossworker.v1.FindRequest
+	17, // 47: bossworker.v1.QueueService.Control:input_type -> bossworker.v1.ControlRequest
+	25, // 48: bossworker.v1.QueueService.Cancel:input_type -> bossworker.v1.CancelRequest
+	19, // 49: bossworker.v1.QueueService.SetPaused:input_type -> bossworker.v1.SetPausedRequest
+	21, // 50: bossworker.v1.QueueService.Resize:input_type -> bossworker.v1.ResizeRequest
+	23, // 51: bossworker.v1.QueueService.Stop:input_type -> bossworker.v1.StopRequest
+	27, // 52: bossworker.v1.QueueService.Status:input_type -> bossworker.v1.StatusRequest
+	13, // 53: bossworker.v1.QueueService.Enqueue:output_type -> bossworker.v1.EnqueueResponse
+	16, // 54: bossworker.v1.QueueService.Find:output_type -> bossworker.v1.FindResponse
+	18, // 55: bossworker.v1.QueueService.Control:output_type -> bossworker.v1.ControlResponse
+	26, // 56: bossworker.v1.QueueService.Cancel:output_type -> bossworker.v1.CancelResponse
+	20, // 57: bossworker.v1.QueueService.SetPaused:output_type -> bossworker.v1.SetPausedResponse
+	22, // 58: bossworker.v1.QueueService.Resize:output_type -> bossworker.v1.ResizeResponse
+	24, // 59: bossworker.v1.QueueService.Stop:output_type -> bossworker.v1.StopResponse
+	28, // 60: bossworker.v1.QueueService.Status:output_type -> bossworker.v1.StatusResponse
+	53, // [53:61] is the sub-list for method output_type
+	45, // [45:53] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_bossworker_v1_queue_proto_init() }

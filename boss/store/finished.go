@@ -155,9 +155,6 @@ func (t *txn) delete(batch span.Span, chosen span.Set) error {
 		}
 	}
 	t.dirty = true
-	if len(spec.GetLabel()) > 0 {
-		t.setIndex(labelTerm(spec.Label), batch, false)
-	}
 	for status := 1; status < queue.Statuses; status++ {
 		t.setIndex(statusTerm(pb.Status(status)), batch, false)
 	}

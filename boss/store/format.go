@@ -42,7 +42,8 @@ const (
 // A job exists while it is in a record of pending or of results, and it is never in
 // both. Its batch stays in jobs until none of the batch's jobs exists.
 var (
-	// versionKey: decimal text; countsKey: Summary; indexedKey: the first indexed id.
+	// versionKey: decimal text; countsKey: Summary; indexedKey: the first indexed id;
+	// latestKey: Summary, with the names of the latest labels.
 	metaBucket = []byte("meta")
 	// A batch's span: Run, with spec, inputs and attributes. Its sequence is the last id.
 	jobsBucket = []byte("jobs")
@@ -68,22 +69,24 @@ var (
 	checkpointsBucket = []byte("checkpoints")
 	// A secret's number: how many unfinished jobs use it. Its sequence is the last number.
 	secretsBucket = []byte("secrets")
-	// A term and a batch's span: nothing. See index.go.
+	// A state or status, and a batch's span: nothing. See index.go.
 	indexBucket = []byte("index")
-	// A label's term: Progress.
+	// A label: Progress. See labels.go.
 	labelsBucket = []byte("labels")
-	// The highest id with a label, and the label's term: nothing.
-	latestBucket = []byte("latest")
 
 	// bucketsOf lists the buckets that each version added.
 	bucketsOf = [version + 1][][]byte{
 		1: {metaBucket, jobsBucket, pendingBucket, resultsBucket, outputBucket, keysBucket, expiryBucket},
-		2: {retriedBucket, dueBucket, dependentsBucket, checkpointsBucket, secretsBucket, indexBucket, labelsBucket, latestBucket},
+		2: {retriedBucket, dueBucket, dependentsBucket, checkpointsBucket, secretsBucket, indexBucket, labelsBucket},
 	}
+
+	// New keys of these buckets mostly come last, so a full page can stay as it is.
+	risingBuckets = [][]byte{jobsBucket, pendingBucket, resultsBucket, outputBucket, expiryBucket}
 
 	versionKey = []byte("version")
 	countsKey  = []byte("counts")
 	indexedKey = []byte("indexed")
+	latestKey  = []byte("latest")
 	largeKey   = []byte("value")
 )
 
@@ -136,9 +139,6 @@ func put(b *bbolt.Bucket, key []byte, m proto.Message) error {
 	value, err := encode(m)
 	if err != nil {
 		return err
-	}
-	if len(key) <= len(pairKey(0, 0)) {
-		b.FillPercent = 1 // such keys mostly rise, so a full page stays as it is
 	}
 	return b.Put(key, value)
 }

@@ -192,7 +192,7 @@ func (tr *trial) Check(t *rapid.T) {
 	}
 	summary := tr.h.summary()
 	for _, got := range summary.Labels {
-		want := &pb.Progress{Label: got.Label, LastId: got.LastId}
+		want := &pb.Progress{Label: got.Label}
 		byLabel[string(got.Label)].AddTo(want)
 		if !proto.Equal(got, want) {
 			t.Fatalf("the progress is %v, want %v", got, want)

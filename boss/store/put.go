@@ -115,9 +115,6 @@ func (t *txn) putBatch(b *batch, jobs *pb.Run) error {
 		}
 		jobs.Inputs = &pb.Values{Sizes: jobs.Inputs.Sizes}
 	}
-	if label := jobs.Spec.Label; len(label) > 0 {
-		t.setIndex(labelTerm(label), b.ids, true)
-		t.label(b.ids, jobs.Spec).lastID = b.ids.To - 1
-	}
+	t.label(b.ids, jobs.Spec).added.Add(b.ids)
 	return errors.Join(putRun(t.tx.Bucket(jobsBucket), jobs), t.create(b))
 }

@@ -71,6 +71,13 @@ func newTxn(w *writer) *txn {
 	}
 }
 
+func (t *txn) begin(tx *bbolt.Tx) {
+	t.tx = tx
+	for _, name := range risingBuckets {
+		tx.Bucket(name).FillPercent = 1
+	}
+}
+
 // long reports whether a change that can be divided should leave the rest to another
 // transaction, so that others get their turn.
 func (t *txn) long() bool { return t.work >= 16<<10 }

@@ -174,7 +174,7 @@ func (w *writer) transact(apply func(*txn) error) error {
 	t := newTxn(w)
 	w.space.measure()
 	err := w.file.update(func(tx *bbolt.Tx) (bool, error) {
-		t.tx = tx
+		t.begin(tx)
 		if err := apply(t); err != nil {
 			return false, err
 		}
