@@ -14,6 +14,9 @@ func encodeAny(e *Encoder, v reflect.Value) error {
 	if v.IsNil() {
 		return e.writeNil()
 	}
+	if writeLoose(e, v.Interface()) {
+		return nil
+	}
 	p, err := planFor(v.Elem().Type())
 	if err != nil {
 		return err
@@ -24,6 +27,10 @@ func encodeAny(e *Encoder, v reflect.Value) error {
 // decodeAny lets the encoding choose the type.
 func decodeAny(d *Decoder, v reflect.Value) error {
 	if d.takeNil() {
+		return nil
+	}
+	if value, ok := readLoose(d); ok {
+		v.Set(reflect.ValueOf(value))
 		return nil
 	}
 	if id := d.nextExtension(); id == plainExt || id == pointerExt {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"unsafe"
 
 	"github.com/tinylib/msgp/msgp"
 )
@@ -88,22 +89,23 @@ func (p mapPlan) decode(d *Decoder, m reflect.Value) error {
 // stringMap does what a mapPlan does for the commonest maps, without reflection on
 // the map itself, which takes twice as long.
 func stringMap[V any](elem *plan) plan {
+	s := scalarOf(reflect.TypeFor[V]())
 	return plan{
 		encode: func(e *Encoder, v reflect.Value) error {
 			m, _ := reflect.TypeAssert[map[string]V](v)
 			e.buf = msgp.AppendMapHeader(e.buf, uint32(len(m)))
-			cell := new(V)
-			value := reflect.ValueOf(cell).Elem()
-			var key string
-			for key, *cell = range m {
+			for key, value := range m {
 				if err := e.writeString(key); err != nil {
 					return err
 				}
-				if err := elem.encode(e, value); err != nil {
+				if s.write(e, unsafe.Pointer(&value)) {
+					continue
+				}
+				if err := elem.encode(e, reflect.ValueOf(new(value)).Elem()); err != nil {
 					return err
 				}
 			}
-			return nil
+			return e.checkSize()
 		},
 		decode: func(d *Decoder, v reflect.Value) error {
 			n, err := d.mapLength()
@@ -112,18 +114,20 @@ func stringMap[V any](elem *plan) plan {
 			}
 			m := make(map[string]V, min(n, trustedLength))
 			v.Set(reflect.ValueOf(m))
-			cell := new(V)
-			value := reflect.ValueOf(cell).Elem()
 			for i := range n {
 				key, err := d.view("text")
 				if err != nil {
 					return err
 				}
-				*cell = *new(V)
-				if err := elem.decode(d, value); err != nil {
-					return err
+				var value V
+				if !s.read(d, unsafe.Pointer(&value)) {
+					cell := new(V)
+					if err := elem.decode(d, reflect.ValueOf(cell).Elem()); err != nil {
+						return err
+					}
+					value = *cell
 				}
-				m[string(key)] = *cell
+				m[string(key)] = value
 				if len(m) <= i {
 					return repeatedKey(string(key))
 				}

@@ -82,7 +82,8 @@ func (pl planner) plain(t reflect.Type) (plan, error) {
 	case reflect.String:
 		return plan{encodeString, decodeString}, nil
 	case reflect.Slice, reflect.Array:
-		return pl.list(t)
+		p, err := pl.list(t)
+		return withListShortcut(t, p), err
 	case reflect.Map:
 		return pl.dictionary(t)
 	case reflect.Pointer:

@@ -26,7 +26,7 @@ func leaf[T any](values *rapid.Generator[T]) generator {
 func made[T any]() generator { return leaf(rapid.Make[T]()) }
 
 var leaves = []generator{
-	made[bool](), made[int8](), made[int](), made[uint16](), made[uint64](), made[float32](), made[float64](),
+	made[bool](), made[int8](), made[int](), made[int64](), made[uint16](), made[uint64](), made[float32](), made[float64](),
 	made[string](), made[[]byte](), made[[3]byte](), made[time.Duration](),
 	made[account](), made[password](), made[colour](), made[rounded](), made[firstOnly](),
 	leaf(rapid.Map(rapid.Float64(), func(f float64) complex128 { return complex(f, -f) })),

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/tinylib/msgp/msgp"
 )
@@ -17,6 +18,9 @@ type field struct {
 	key   []byte // name, encoded
 	index []int
 	plan  *plan
+	// For the shortcut: the field's type, and its place in the outermost struct.
+	scalar scalar
+	offset uintptr
 }
 
 // A layout has a struct's fields, with those of the structs that it embeds.
@@ -36,7 +40,14 @@ var (
 func (pl planner) structure(t reflect.Type) (plan, error) {
 	l := new(layout)
 	err := pl.collect(l, t, nil)
-	return nested(plan{l.encode, l.decode}, false), err
+	for i := range l.fields {
+		f := &l.fields[i]
+		for depth := range f.index {
+			f.offset += t.FieldByIndex(f.index[:depth+1]).Offset
+		}
+	}
+	// A struct is no level of nesting: a cycle through one has a pointer or a container in it too.
+	return plan{l.encode, l.decode}, err
 }
 
 func (pl planner) collect(l *layout, t reflect.Type, index []int) error {
@@ -73,7 +84,7 @@ func (pl planner) add(l *layout, f reflect.StructField, index []int) error {
 		return fmt.Errorf("another field is also called %q; rename one with a msgpack tag", name)
 	}
 	p, err := pl.plan(f.Type)
-	l.fields = append(l.fields, field{name, msgp.AppendString(nil, name), index, p})
+	l.fields = append(l.fields, field{name: name, key: msgp.AppendString(nil, name), index: index, plan: p, scalar: scalarOf(f.Type)})
 	return err
 }
 
@@ -90,10 +101,14 @@ func (l *layout) encode(e *Encoder, v reflect.Value) error {
 			return inField(f.name, errHidden)
 		}
 	}
+	base := unsafe.Pointer(v.UnsafeAddr())
 	e.buf = msgp.AppendMapHeader(e.buf, uint32(len(l.fields)))
 	for i := range l.fields {
 		f := &l.fields[i]
 		e.buf = append(e.buf, f.key...)
+		if f.scalar != noScalar && f.scalar.write(e, unsafe.Add(base, f.offset)) {
+			continue
+		}
 		if err := f.plan.encode(e, f.of(v)); err != nil {
 			return inField(f.name, err)
 		}
@@ -102,11 +117,14 @@ func (l *layout) encode(e *Encoder, v reflect.Value) error {
 }
 
 func (l *layout) decode(d *Decoder, v reflect.Value) error {
+	if d.takeNil() {
+		return nil
+	}
 	n, err := d.mapLength()
 	if err != nil {
 		return err
 	}
-	inOrder := true
+	base, inOrder := unsafe.Pointer(v.UnsafeAddr()), true
 	for i := range n {
 		var f *field
 		inOrder = inOrder && i < len(l.fields) && bytes.HasPrefix(d.rest, l.fields[i].key)
@@ -119,6 +137,9 @@ func (l *layout) decode(d *Decoder, v reflect.Value) error {
 				return fmt.Errorf("%s: %w", v.Type(), err)
 			}
 			f.of(v).SetZero() // of a key that comes twice, the later counts
+		}
+		if f.scalar != noScalar && f.scalar.read(d, unsafe.Add(base, f.offset)) {
+			continue
 		}
 		if err := f.plan.decode(d, f.of(v)); err != nil {
 			return inField(f.name, err)
