@@ -1,0 +1,34 @@
+"""The map suite's job, which doubles a number, in each form that a contender needs.
+
+map_jobs.py [die] answers the lines of stdin, and map_jobs.py [die] NUMBER answers one.
+With "die", every tenth job segfaults.
+"""
+
+import os
+import sys
+
+SIGSEGV = 11  # importing signal would double the start-up that xargs pays for each job
+
+
+def double(line: str) -> str:
+    return str(2 * int(line))
+
+
+def double_value(number: int) -> int:
+    return 2 * number
+
+
+def double_or_die(line: str) -> str:
+    if int(line) % 10 == 9:
+        os.kill(os.getpid(), SIGSEGV)
+    return double(line)
+
+
+def main() -> None:
+    function = double_or_die if "die" in sys.argv else double
+    for line in [arg for arg in sys.argv[1:] if arg != "die"] or sys.stdin:
+        print(function(line))
+
+
+if __name__ == "__main__":
+    main()
