@@ -66,9 +66,18 @@ type Stream struct {
 func New(stdout, stderr io.Writer, mode Mode) *Collector {
 	return &Collector{
 		mode: mode,
-		to:   [2]*bufio.Writer{bufio.NewWriterSize(stdout, 64<<10), bufio.NewWriterSize(stderr, 64<<10)},
+		to:   [2]*bufio.Writer{bufio.NewWriterSize(stdout, 256<<10), bufio.NewWriterSize(stderr, 64<<10)},
 		jobs: map[int]*Job{}, released: map[int]bool{},
 	}
+}
+
+// Share returns a link by which local workers can spool output themselves, or nil. Live
+// output has none: there a slow reader must slow the jobs, and not fill the disk.
+func (c *Collector) Share() *spool.Link {
+	if c.mode.Live {
+		return nil
+	}
+	return c.spool.Share()
 }
 
 // Close frees the spool.
@@ -97,7 +106,7 @@ func (c *Collector) Receive(piece client.Output) error {
 			stream.complete = stream.Len() + int64(end) + 1
 		}
 	}
-	_, job.Lost = stream.buffer.Write(piece.Data)
+	job.Lost = stream.buffer.Receive(piece.Data)
 	if job.Lost == nil && c.isLive(job) {
 		return c.printComplete(job)
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"syscall"
 
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
 )
@@ -19,6 +20,8 @@ const (
 	// bufferLimit leaves memory for small outputs while a large one is written.
 	bufferLimit = 1 << 20
 	blockSize   = 1 << 20
+	// spareBlocks are free blocks that keep their room in the file, to be quick to use again.
+	spareBlocks = 64
 )
 
 // Spool is the store behind its buffers. The zero value is ready. Each buffer
@@ -29,15 +32,22 @@ type Spool struct {
 	file     *os.File // has no name, so it cannot be left behind
 	blocks   int64    // in the file
 	free     []int64  // offsets of blocks that no buffer holds
+
+	// After Share.
+	link   *Link
+	tokens [2]int // the ends of the link's pipe
 }
 
 // Buffer is one stream of output.
 type Buffer struct {
-	spool  *Spool
-	memory []byte  // the start
-	blocks []int64 // the rest, as offsets in the file
-	onDisk int64
+	spool   *Spool
+	memory  []byte   // the start
+	extents []extent // the rest
+	onDisk  int64
 }
+
+// An extent is the used part of a block of the file.
+type extent struct{ offset, length int64 }
 
 // Buffer returns an empty buffer.
 func (s *Spool) Buffer() Buffer { return Buffer{spool: s} }
@@ -46,6 +56,10 @@ func (s *Spool) Buffer() Buffer { return Buffer{spool: s} }
 func (s *Spool) Close() {
 	if s.file != nil {
 		_ = s.file.Close()
+	}
+	if s.link != nil {
+		_ = syscall.Close(s.tokens[0])
+		_ = syscall.Close(s.tokens[1])
 	}
 }
 
@@ -63,16 +77,18 @@ func (b *Buffer) Write(p []byte) (int, error) {
 		return len(p), nil
 	}
 	for written := 0; written < len(p); {
-		if b.onDisk == int64(len(b.blocks))*blockSize {
-			offset, err := s.allocate()
+		if len(b.extents) == 0 || b.extents[len(b.extents)-1].length == blockSize {
+			err := s.open()
 			if err != nil {
 				return written, explain(err)
 			}
-			b.blocks = append(b.blocks, offset)
+			b.extents = append(b.extents, extent{offset: s.allocate()})
 		}
-		used := b.onDisk % blockSize
-		n, err := s.file.WriteAt(p[written:min(len(p), written+int(blockSize-used))], b.blocks[len(b.blocks)-1]+used)
-		written, b.onDisk = written+n, b.onDisk+int64(n)
+		last := &b.extents[len(b.extents)-1]
+		n, err := s.file.WriteAt(p[written:min(len(p), written+int(blockSize-last.length))], last.offset+last.length)
+		written += n
+		last.length += int64(n)
+		b.onDisk += int64(n)
 		if err != nil {
 			return written, explain(err)
 		}
@@ -91,14 +107,15 @@ func (b *Buffer) From(skip int64) io.Reader {
 	}
 	skip -= int64(len(b.memory))
 	parts := []io.Reader{start}
-	for i, offset := range b.blocks {
-		size := min(blockSize, b.onDisk-int64(i)*blockSize)
-		if from := max(skip, 0); from < size {
-			parts = append(parts, io.NewSectionReader(b.spool.file, offset+from, size-from))
+	for _, e := range b.extents {
+		from := max(skip, 0)
+		if from < e.length {
+			parts = append(parts, io.NewSectionReader(b.spool.file, e.offset+from, e.length-from))
 		}
-		skip -= size
+		skip -= e.length
 	}
-	return io.MultiReader(parts...)
+	// This hides the WriteTo of a MultiReader, which copies in small pieces.
+	return struct{ io.Reader }{io.MultiReader(parts...)}
 }
 
 // Reset empties the buffer and frees its space.
@@ -107,28 +124,42 @@ func (b *Buffer) Reset() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.inMemory -= len(b.memory)
-	s.free = append(s.free, b.blocks...)
-	if len(b.blocks) > 0 && int64(len(s.free)) == s.blocks && s.file.Truncate(0) == nil {
+	for _, e := range b.extents {
+		if s.link != nil && len(s.free) >= spareBlocks {
+			s.discard(e.offset)
+		}
+		s.free = append(s.free, e.offset)
+	}
+	allFree := len(b.extents) > 0 && int64(len(s.free)) == s.blocks
+	if allFree && s.file.Truncate(0) == nil {
 		s.blocks, s.free = 0, nil
 	}
 	*b = s.Buffer()
 }
 
-func (s *Spool) allocate() (offset int64, err error) {
-	if last := len(s.free) - 1; last >= 0 {
-		offset, s.free = s.free[last], s.free[:last]
-		return offset, nil
+// open makes the file, unless there is one.
+func (s *Spool) open() error {
+	if s.file != nil {
+		return nil
 	}
-	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "bossworker-spool-"); err != nil {
-			return 0, err
-		}
-		if err := os.Remove(s.file.Name()); err != nil {
-			return 0, err
-		}
+	file, err := os.CreateTemp("", "bossworker-spool-")
+	if err != nil {
+		return err
 	}
-	s.blocks++
-	return (s.blocks - 1) * blockSize, nil
+	s.file = file
+	return os.Remove(file.Name())
+}
+
+// allocate returns the offset of a free block.
+func (s *Spool) allocate() int64 {
+	last := len(s.free) - 1
+	if last < 0 {
+		s.blocks++
+		return (s.blocks - 1) * blockSize
+	}
+	offset := s.free[last]
+	s.free = s.free[:last]
+	return offset
 }
 
 func explain(err error) error {
