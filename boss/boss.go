@@ -25,6 +25,7 @@ import (
 	"github.com/bossworker/bossworker/boss/internal/session"
 	"github.com/bossworker/bossworker/internal/clock"
 	"github.com/bossworker/bossworker/internal/process"
+	"github.com/bossworker/bossworker/internal/shm"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
@@ -37,6 +38,8 @@ type boss struct {
 	connected atomic.Bool // the owner has opened its stream
 	ownerGone chan struct{}
 	daemon    *daemon.Daemon // nil for the boss of a pool
+	arena     *shm.Arena     // nil if values travel in messages
+	starting  sync.Mutex     // held while a worker is forked, which takes a dozen descriptors
 	relays    sync.WaitGroup // of dead workers whose stderr is still being passed on
 
 	// The rest belongs to the loop.
@@ -54,7 +57,7 @@ func serve() error {
 	runtime.GOMAXPROCS(1 + runtime.NumCPU()/8)
 	process.KeepHeadroom(48 << 20)
 
-	note, orphaned, err := process.Lifeline()
+	note, orphaned, err := process.Parent()
 	if err != nil {
 		return err
 	}
@@ -79,7 +82,7 @@ func serve() error {
 	b.loop.Run(b)
 
 	if b.aborted {
-		process.Family{Mark: process.OwnMark()}.SweepOrphans()
+		process.Tree{Mark: process.OwnMark()}.KillOrphans()
 		process.Reap()
 	}
 	b.end(orphaned)
@@ -92,7 +95,7 @@ func serve() error {
 }
 
 func newBoss(config *pb.Config) *boss {
-	b := &boss{ownerGone: make(chan struct{})}
+	b := &boss{ownerGone: make(chan struct{}), arena: shm.Inherit(process.ArenaFile())}
 	b.sched = sched.New(b, config, clock.Now())
 	b.loop = loop.New(b.sched)
 	b.owner = session.New(b.loop, b)
@@ -221,7 +224,7 @@ func (b *boss) Reloaded(failure *pb.Failure) {
 }
 
 // Release lets go of a value that no job needs any more.
-func (*boss) Release([]byte) {}
+func (*boss) Release(value []byte) { shm.Release(value) }
 
 func (b *boss) log(level slog.Level, event, detail string) {
 	b.Log(&pb.Log{Level: int32(level), Event: event, Detail: []byte(detail)})

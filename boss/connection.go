@@ -2,23 +2,20 @@ package boss
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
+	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/bossworker/bossworker/boss/internal/sched"
 	"github.com/bossworker/bossworker/boss/internal/session"
+	"github.com/bossworker/bossworker/internal/clock"
 	"github.com/bossworker/bossworker/internal/ledger"
-	"github.com/bossworker/bossworker/internal/process"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
-
-// How long a dead worker's last messages are waited for, in case something that
-// could not be killed still holds its socket or its stderr.
-const drainTimeout = 200 * time.Millisecond
 
 // A connection is the boss's side of one worker process, from its start until it
 // has been reaped.
@@ -28,14 +25,18 @@ type connection struct {
 	worker  *sched.Worker
 	out     *wire.Sender[pb.WorkRequest]
 	killed  chan struct{}
+	killNow func() // closes killed; may be called again, and from any goroutine
 	orderly atomic.Bool
 
 	// Set before the first event about the worker is posted.
-	pid    int
-	ledger *ledger.Ledger
-	outbox *ledger.Reader
+	pid          int    // of the worker itself
+	leader       int    // of its session: the same process, or its wrapper
+	releaseLocks func() // on shared memory, which last beyond its death
+	ledger       *ledger.Ledger
+	outbox       *ledger.Reader
 
 	// These belong to the loop.
+	hello    *pb.Hello   // nil until it has come
 	refusal  *pb.Failure // from its hello
 	watching bool        // its memory
 	timing   stopwatch
@@ -44,9 +45,12 @@ type connection struct {
 // Spawn starts a worker in the background.
 func (b *boss) Spawn(w *sched.Worker) sched.Process {
 	c := &connection{boss: b, config: w.Config(), worker: w, out: wire.NewSender[pb.WorkRequest](), killed: make(chan struct{})}
-	c.out.Add(0, func(m *pb.WorkRequest) {
-		m.Setup = &pb.Setup{Value: c.config.Setup, MaxMemory: c.config.MaxMemory, Slot: uint32(w.Slot())}
-	})
+	c.killNow = sync.OnceFunc(func() { close(c.killed) })
+	setup := &pb.Setup{
+		Value: c.config.Setup, MaxMemory: c.config.MaxMemory, Slot: uint32(w.Slot()),
+		Program: []byte(c.config.Program), StopTimeoutNs: c.config.StopTimeoutNs, RecycleAbove: c.config.RecycleAbove,
+	}
+	c.out.Add(0, func(m *pb.WorkRequest) { m.Setup = setup })
 	go func() {
 		death, err := c.run()
 		if err != nil {
@@ -58,81 +62,14 @@ func (b *boss) Spawn(w *sched.Worker) sched.Process {
 	return c
 }
 
-// run runs the process, and returns how it died or why it could not be started.
-func (c *connection) run() (*pb.Failure, error) {
-	shared, file, err := ledger.Create()
-	if err != nil {
-		return nil, err
-	}
-	c.ledger, c.outbox = shared, shared.Reader()
-	stderr, theirStderr, err := os.Pipe()
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	relay := startRelay(stderr, c.lastClaim)
-	mark := process.OwnMark().Below(c.worker.ID())
-	child := process.New(process.Spec{
-		Role: process.Worker, Pool: process.OwnMark(), Mark: mark, Stderr: theirStderr, Ledger: file,
-		Command: string(c.config.Daemon.GetWorker()),
-	})
-	go func() {
-		select {
-		case <-c.killed:
-			child.Kill()
-		case <-child.Done():
-		}
-	}()
-
-	conn, err := child.Connect()
-	_, _ = file.Close(), theirStderr.Close()
-	c.pid = child.PID()
-	heard := make(chan struct{})
-	if err == nil {
-		defer conn.Close()
-		go func() {
-			defer close(heard)
-			c.stream(pb.NewWorkerServiceClient(conn))
-			// A worker without its stream is of no use. Most often it is dying
-			// already, and must be left to finish its crash report.
-			waitFor(child.Done())
-			child.Kill()
-		}()
-	} else {
-		close(heard)
-	}
-
-	status := child.Wait()
-	if c.pid > 0 && !c.orderly.Load() {
-		process.Family{Mark: mark, Sessions: []int{c.pid}}.SweepOrphans()
-	}
-	if !waitFor(heard) {
-		_ = conn.Close()
-		<-heard
-	}
-	report := relay.finish()
-	c.boss.relays.Go(func() { <-relay.drained })
-	if err != nil && !errors.Is(err, process.ErrDied) {
-		return nil, err
-	}
-	return deathOf(status, report), nil
-}
-
-func waitFor(done <-chan struct{}) bool {
-	limit := time.NewTimer(drainTimeout)
-	defer limit.Stop()
-	select {
-	case <-done:
-		return true
-	case <-limit.C:
-		return false
-	}
-}
-
 // Progress reads the worker's ledger.
 func (c *connection) Progress() (uint64, time.Duration) { return c.ledger.Progress() }
 
 // TakeBack keeps the worker from claiming any more of the jobs sent so far.
 func (c *connection) TakeBack(sent uint64) (uint64, time.Duration) { return c.ledger.TakeBack(sent) }
+
+// NoteSuspension tells the worker that its running jobs' clocks have been stopped.
+func (c *connection) NoteSuspension() { c.ledger.NoteSuspension(clock.Now()) }
 
 // lastClaim returns when the worker began its latest job.
 func (c *connection) lastClaim() time.Duration {
@@ -167,6 +104,15 @@ func (c *connection) handle(response *pb.WorkResponse) {
 	if err != nil {
 		s.Broken(c.worker, err)
 	}
+	for _, record := range response.Records {
+		c.forwardLog(record)
+	}
+	if response.RetireSoon {
+		s.RetireSoon(c.worker)
+	}
+	if response.Retire {
+		s.Retire(c.worker)
+	}
 	if response.OverMemory > 0 {
 		s.OverMemory(c.worker, response.OverMemory)
 	}
@@ -175,8 +121,13 @@ func (c *connection) handle(response *pb.WorkResponse) {
 	}
 }
 
+// forwardLog passes a handler's log record on to the owner.
+func (c *connection) forwardLog(record []byte) {
+	c.boss.owner.Send(len(record), func(m *pb.SessionResponse) { m.Records = append(m.Records, record) })
+}
+
 func (c *connection) greet(hello *pb.Hello) {
-	c.refusal = hello.Failure
+	c.hello, c.refusal = hello, hello.Failure
 	if c.refusal == nil && hello.Version != wire.Version {
 		c.refusal = &pb.Failure{Message: fmt.Appendf(nil, "it speaks protocol version %d, not %d", hello.Version, wire.Version)}
 	}
@@ -184,7 +135,7 @@ func (c *connection) greet(hello *pb.Hello) {
 		c.Kill(false)
 		return
 	}
-	c.boss.owner.Send(0, func(m *pb.SessionResponse) { m.Born = append(m.Born, int32(c.pid)) })
+	c.boss.owner.Send(0, func(m *pb.SessionResponse) { m.Born = append(m.Born, int32(c.leader)) })
 	var shared sched.Ledger
 	if hello.Ledger {
 		shared = c
@@ -199,14 +150,28 @@ func (c *connection) reap(death *pb.Failure) {
 		death = c.refusal
 	}
 	c.boss.sched.Exited(c.worker, death)
-	c.boss.owner.Send(0, func(m *pb.SessionResponse) { m.Dead = append(m.Dead, int32(c.pid)) })
+	c.boss.owner.Send(0, func(m *pb.SessionResponse) { m.Dead = append(m.Dead, int32(c.leader)) })
 	if c.ledger != nil {
 		_ = c.ledger.Close()
+	}
+	// The scheduler has read the last of the ledger, so all its results are retained.
+	if c.releaseLocks != nil {
+		c.releaseLocks()
+		c.boss.arena.TrimLater()
 	}
 }
 
 // Assign sends jobs.
 func (c *connection) Assign(a *pb.Assignment, inputs []byte) {
+	if shm.IsReference(inputs) && !c.hello.SharedMemory {
+		var err error
+		inputs, err = shm.Inline(inputs)
+		if err != nil {
+			// The worker fails the job, for want of an input.
+			c.boss.log(slog.LevelError, "an input could not be copied for a worker", err.Error())
+		}
+		a.Sizes = []uint32{uint32(len(inputs))}
+	}
 	c.out.Add(session.ItemSize+len(inputs), func(m *pb.WorkRequest) {
 		a.Payload = wire.Attach(&m.Payloads, inputs)
 		m.Assignments = append(m.Assignments, a)
@@ -227,13 +192,3 @@ func (c *connection) Interrupt(number uint64) {
 
 // Ping asks for a sign of life.
 func (c *connection) Ping() { c.out.Add(0, func(m *pb.WorkRequest) { m.Ping = true }) }
-
-// Kill ends the process.
-func (c *connection) Kill(orderly bool) {
-	select {
-	case <-c.killed:
-	default:
-		c.orderly.Store(orderly)
-		close(c.killed)
-	}
-}

@@ -6,6 +6,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/bossworker/bossworker/internal/clock"
 	"github.com/bossworker/bossworker/internal/process"
@@ -22,6 +25,7 @@ const (
 var crashOpenings = []string{
 	"panic: ", "fatal error: ", "runtime: ", "unexpected fault address ",
 	"SIGSEGV: ", "SIGBUS: ", "SIGABRT: ", "SIGILL: ", "SIGFPE: ", "SIGTRAP: ", "SIGSYS: ", "SIGQUIT: ",
+	"WARNING: DATA RACE",
 }
 
 // keep takes in some text, and returns what to pass on.
@@ -91,11 +95,28 @@ func findOpening(text []byte) int {
 	return -1
 }
 
+// The Go runtime catches a fatal signal, prints a report, and exits with this status.
+const runtimeExitCode = 2
+
+// caughtSignal returns the signal that the first paragraph of such a report names, or 0.
+func caughtSignal(paragraph string) syscall.Signal {
+	for line := range strings.Lines(paragraph) {
+		name, _, _ := strings.Cut(strings.TrimPrefix(line, "[signal "), ":")
+		if signal := unix.SignalNum(name); signal != 0 {
+			return signal
+		}
+	}
+	return 0
+}
+
 // deathOf describes a worker's end, with the lines of its report that name the cause.
 func deathOf(status process.Status, report []byte) *pb.Failure {
 	message := fmt.Sprintf("the worker died with %v", status)
 	if at := findOpening(report); at >= 0 {
 		paragraph, _, _ := strings.Cut(string(report[at:]), "\n\n")
+		if signal := caughtSignal(paragraph); signal != 0 && status.ExitCode == runtimeExitCode {
+			status.Signal = signal
+		}
 		lines := strings.SplitN(paragraph, "\n", 4)
 		message += ": " + strings.Join(lines[:min(3, len(lines))], "; ")
 	} else if len(report) > 0 {

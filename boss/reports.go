@@ -1,12 +1,14 @@
 package boss
 
 import (
+	"bytes"
 	"errors"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bossworker/bossworker/boss/internal/sched"
 	"github.com/bossworker/bossworker/internal/ledger"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -36,6 +38,9 @@ func (c *connection) reportsIn(response *pb.WorkResponse) (reports []sched.Repor
 	}
 	for _, r := range response.Reports {
 		output, err := wire.Payload(response.Payloads, r.Payload)
+		if err == nil {
+			err = c.retain(output)
+		}
 		if err != nil {
 			return reports, err
 		}
@@ -46,7 +51,13 @@ func (c *connection) reportsIn(response *pb.WorkResponse) (reports []sched.Repor
 
 // single returns a report on one job.
 func single(record *ledger.Record, start, duration int64, failure *pb.Failure) sched.Report {
-	if failure != nil && failure.Status != pb.Status_STATUS_TIMEOUT {
+	// All other outcomes are for the scheduler to decide.
+	switch {
+	case failure == nil:
+	case failure.Status == pb.Status_STATUS_CANCELLED && failure.Cause == pb.Cause_CAUSE_DEADLINE:
+	case failure.Status == pb.Status_STATUS_TIMEOUT || failure.Status == pb.Status_STATUS_CRASHED:
+		failure.Cause = pb.Cause_CAUSE_UNSPECIFIED
+	default:
 		failure.Status, failure.Cause = pb.Status_STATUS_FAILED, pb.Cause_CAUSE_UNSPECIFIED
 	}
 	return sched.Report{
@@ -65,18 +76,21 @@ func (c *connection) parse(records []byte) (reports []sched.Report, err error) {
 		}
 		var report sched.Report
 		switch {
+		case record.Kind == ledger.Log:
+			c.forwardLog(bytes.Clone(record.Body))
+			records = rest
+			continue
 		case record.Kind != ledger.Result:
 			report = single(&record, int64(record.Start), 0, nil)
 			report.Output = &pb.Output{Stderr: record.Kind == ledger.Stderr}
 			if record.Kind == ledger.WantCredit {
 				report.Output.Credit = &pb.Credit{Worker: c.worker.ID(), Number: record.Number}
 			}
-		case len(record.Failure) > 0:
-			failure := new(pb.Failure)
-			if err := proto.Unmarshal(record.Failure, failure); err != nil {
+		case !plain(&record):
+			report, err = c.alone(&record)
+			if err != nil {
 				return reports, errors.Join(ledger.ErrCorrupt, err)
 			}
-			report = single(&record, int64(record.Start), int64(record.Duration), failure)
 		default:
 			report, rest = gather(record.Number, records)
 		}
@@ -85,14 +99,59 @@ func (c *connection) parse(records []byte) (reports []sched.Report, err error) {
 	return reports, nil
 }
 
-// gather takes the results at the front of records that were ok and have
+// plain reports whether a record is a result that was ok, and is not in shared memory.
+func plain(record *ledger.Record) bool {
+	return record.Kind == ledger.Result && len(record.Failure) == 0 && !shm.IsReference(record.Body)
+}
+
+// alone returns the report on a result that is not plain.
+func (c *connection) alone(record *ledger.Record) (sched.Report, error) {
+	var failure *pb.Failure
+	if len(record.Failure) > 0 {
+		encoded, err := c.inline(record.Failure)
+		if err != nil {
+			return sched.Report{}, err
+		}
+		failure = new(pb.Failure)
+		if err := proto.Unmarshal(encoded, failure); err != nil {
+			return sched.Report{}, err
+		}
+	}
+	return single(record, int64(record.Start), int64(record.Duration), failure), c.retain(record.Body)
+}
+
+// retain takes over a value from the worker, if that is a reference.
+func (c *connection) retain(value []byte) error {
+	if !shm.IsReference(value) {
+		return nil
+	}
+	id, err := shm.Retain(value)
+	if err == nil {
+		c.out.Add(0, func(m *pb.WorkRequest) { m.Retained = append(m.Retained, id) })
+	}
+	return err
+}
+
+// inline returns the bytes that a value from the worker stands for.
+func (c *connection) inline(value []byte) ([]byte, error) {
+	if !shm.IsReference(value) {
+		return value, nil
+	}
+	if err := c.retain(value); err != nil {
+		return nil, err
+	}
+	defer shm.Release(value)
+	return shm.Inline(value)
+}
+
+// gather takes the plain results at the front of records that have
 // consecutive numbers from first. It packs their outputs in place.
 func gather(first uint64, records []byte) (report sched.Report, rest []byte) {
 	var record ledger.Record
 	n := 0
 	for rest = records; len(rest) > 0; n++ {
 		after, err := record.Parse(rest)
-		if err != nil || record.Kind != ledger.Result || len(record.Failure) > 0 || record.Number != first+uint64(n) {
+		if err != nil || !plain(&record) || record.Number != first+uint64(n) {
 			break
 		}
 		rest = after

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/bossworker/bossworker/internal/attrs"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -47,10 +48,14 @@ type prepared struct {
 }
 
 // size returns the bytes that the jobs take until they have ended.
-func (j *prepared) size() int { return len(j.inputs.Data) + len(j.attributes.GetKeys()) }
+func (j *prepared) size() int { return shm.Size(j.inputs.Data) + len(j.attributes.GetKeys()) }
+
+// discard frees the shared memory of jobs that will not be sent.
+func (j *prepared) discard() { shm.Release(j.inputs.Data) }
 
 // prepare returns the jobs for the first inputs: at least one, and at most most.
-func (t *Task[In, Out]) prepare(s *scratch, inputs []In, most int) prepared {
+func (t *Task[In, Out]) prepare(p *Pool, s *scratch, inputs []In, most int) prepared {
+	s.enc.Arena = p.arena
 	var jobs prepared
 	jobs.count, jobs.inputs, jobs.err = t.encode(s, inputs, most)
 	if jobs.err != nil {
@@ -70,6 +75,7 @@ func (t *Task[In, Out]) prepare(s *scratch, inputs []In, most int) prepared {
 		switch {
 		case err == nil:
 		case i == 0:
+			jobs.discard()
 			return prepared{count: 1, err: err}
 		default:
 			// The bad job is taken alone, by the next call.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/internal/codec"
+	"github.com/bossworker/bossworker/internal/shm"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
@@ -77,6 +78,8 @@ type Config struct {
 	Logger *slog.Logger
 
 	private *program // set by Private.Start
+	// shared keeps Setup and Locals in shared memory; nil if the workers may be unable to read that.
+	shared *shm.Loans
 }
 
 func (c Config) withDefaults() Config {
@@ -169,12 +172,12 @@ func (c *Config) wireSettings(config *pb.Config) (err error) {
 	settings := workerSettings{LogLevel: int(lowestLevel(c.Logger))}
 	if c.Setup != nil {
 		settings.SetupType = declaredName(reflect.TypeOf(c.Setup))
-		config.Setup, err = encodeSetting(c.Setup)
+		config.Setup, err = encodeSetting(c.Setup, c.shared)
 		if err != nil {
 			return fmt.Errorf("encoding Setup: %w", err)
 		}
 	}
-	settings.Locals, err = encodeLocals(c.Locals)
+	settings.Locals, err = encodeLocals(c.Locals, c.shared)
 	if err == nil {
 		config.Program, err = codec.Marshal(settings)
 	}

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/bossworker/bossworker/internal/codec"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -28,6 +29,8 @@ func (g *group) window(bytes int) int {
 	return g.capacity() + ahead
 }
 
+const largestScratch = 8 << 20
+
 // scratch is what one goroutine needs to encode or decode.
 type scratch struct {
 	enc   codec.Encoder
@@ -41,21 +44,19 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 // encode returns the first n inputs, at least one and at most most, as a batch
 // that is valid until s is used again. An input that cannot be encoded is taken
-// alone, and returned with its error.
+// alone, and returned with its error. So is one that goes through shared memory.
 func (t Task[In, Out]) encode(s *scratch, inputs []In, most int) (n int, batch wire.Batch, err error) {
-	if s.batch.Data == nil {
-		s.batch.Data = wire.Spare()
-	}
 	batch = wire.Batch{Sizes: s.batch.Sizes[:0], Data: s.batch.Data[:0]}
-	for most = min(most, len(inputs)); n < most && len(batch.Data) < largeInput; n++ {
+	for most = min(most, len(inputs)); n < most && len(batch.Data) < largeInput && !shm.IsReference(batch.Data); n++ {
 		before := len(batch.Data)
 		if batch.Data, err = t.in.Append(&s.enc, batch.Data, &inputs[n]); err != nil {
 			break
 		}
 		batch.Sizes = append(batch.Sizes, uint32(len(batch.Data)-before))
 	}
-	if s.batch = batch; len(batch.Data) >= largeInput {
-		s.batch.Data = nil // the message will own it
+	s.batch = batch
+	if len(batch.Data) >= largeInput || cap(batch.Data) > largestScratch {
+		s.batch.Data = nil // the message will own it, or it is too much to keep
 	}
 	if n == 0 {
 		return 1, batch, err

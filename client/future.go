@@ -48,7 +48,7 @@ func (t Task[In, Out]) Submit(ctx context.Context, p *Pool, in In) *Future[Out] 
 		f.finish = f.finishOnce
 	}
 	s := scratches.Get().(*scratch)
-	job := t.prepare(s, []In{in}, 1)
+	job := t.prepare(p, s, []In{in}, 1)
 	p.submit(ctx, submitterKey{t.plan, ctx.Done(), carrier}, &f.promise, &job)
 	scratches.Put(s)
 	return f
@@ -138,7 +138,7 @@ func (f *promise) wait(ctx context.Context) {
 		}
 	}
 	if lone {
-		f.group.pool.lingerer.Wait(100*time.Microsecond, f.finished.Load, block)
+		f.group.pool.spinner.Wait(100*time.Microsecond, f.finished.Load, block)
 	} else {
 		block()
 	}

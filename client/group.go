@@ -33,7 +33,7 @@ func (g *Group[In, Out]) Add(inputs ...In) error {
 	// Encoding runs the application's marshalers, and may be long, so it is done
 	// without the lock. The pieces count as accepted once the first does.
 	for first := true; len(inputs) > 0; first = false {
-		jobs := b.task.prepare(s, inputs, len(inputs))
+		jobs := b.task.prepare(b.pool, s, inputs, len(inputs))
 		if err := g.add(inputs, &jobs, first); err != nil {
 			return fmt.Errorf("adding to a group of %s: %w", b.name(), err)
 		}
@@ -49,6 +49,7 @@ func (g *Group[In, Out]) add(inputs []In, jobs *prepared, first bool) error {
 	defer p.mu.Unlock()
 	if first {
 		if err := b.admission(len(inputs)); err != nil {
+			jobs.discard()
 			return err
 		}
 		p.calls++

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/bossworker/bossworker/internal/codec"
+	"github.com/bossworker/bossworker/internal/shm"
 	pb "github.com/bossworker/bossworker/proto"
 	"github.com/bossworker/bossworker/worker"
 )
@@ -55,7 +56,22 @@ type workerSettings struct {
 	LogLevel  int
 }
 
-func encodeSetting[T any](value T) ([]byte, error) { return codec.Marshal(value) }
+// encodeSetting adds the value to shared if it goes through shared memory, where it
+// stays until that is closed. With a nil shared, the value is always copied.
+func encodeSetting[T any](value T, shared *shm.Loans) ([]byte, error) {
+	c, err := codec.For[T]()
+	if err != nil {
+		return nil, err
+	}
+	var e codec.Encoder
+	if shared != nil {
+		e.Arena, _ = shm.Own() // without one, the value is copied
+		defer e.Arena.Close()
+	}
+	encoded, err := c.Append(&e, nil, &value)
+	shared.Add(encoded)
+	return encoded, err
+}
 
 // decodeSetting returns a zero T if there is no setting.
 func decodeSetting[T any](c codec.Codec[T], encoded []byte) (T, error) {

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/bossworker/bossworker/internal/codec"
+	"github.com/bossworker/bossworker/internal/shm"
 )
 
 // An inbox is the sink of the iterators and of Group: it keeps each job's input,
@@ -59,7 +60,7 @@ func (b *inbox[In, Out]) take(most int, inputs []In) (outcomes, []In) {
 	}
 	b.unread -= o.count
 	b.taken += o.count
-	b.waiting -= len(o.outputs.Data)
+	b.waiting -= shm.Size(o.outputs.Data)
 	b.pace()
 	return o, inputs
 }
@@ -98,7 +99,7 @@ func (b *inbox[In, Out]) collect(o outcomes) {
 	default:
 		b.ready = append(b.ready, o)
 	}
-	b.waiting += len(o.outputs.Data)
+	b.waiting += shm.Size(o.outputs.Data)
 	b.pace()
 	b.changed.Broadcast()
 }

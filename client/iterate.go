@@ -170,7 +170,7 @@ func (it *iteration[In, Out]) feed(inputs iter.Seq[In]) {
 		var s scratch
 		cell := make([]In, 1)
 		for cell[0] = range inputs {
-			job := it.task.prepare(&s, cell, 1)
+			job := it.task.prepare(it.pool, &s, cell, 1)
 			wanted = it.offer(take(&cell[0]), &job)
 			if !wanted {
 				break
@@ -186,6 +186,7 @@ func (it *iteration[In, Out]) offer(in In, job *prepared) bool {
 	it.pool.mu.Lock()
 	defer it.pool.mu.Unlock()
 	if it.left {
+		job.discard()
 		return false
 	}
 	refusal := it.refusal()

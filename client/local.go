@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/bossworker/bossworker/internal/codec"
+	"github.com/bossworker/bossworker/internal/shm"
 )
 
 // A Local is a value that each worker has one of, such as a model or a connection.
@@ -55,7 +56,7 @@ func DefineLocal[Cfg, T any](name string, open func(context.Context, Cfg) (T, er
 // A LocalConfig is a local with its configuration, for [Config].Locals.
 type LocalConfig struct {
 	name   string
-	encode func() ([]byte, error) // the configuration
+	encode func(*shm.Loans) ([]byte, error) // the configuration
 }
 
 type localSetting struct {
@@ -65,7 +66,7 @@ type localSetting struct {
 
 // With returns the entry for [Config].Locals that has the local opened with config.
 func (l *Local[Cfg, T]) With(config Cfg) LocalConfig {
-	return LocalConfig{l.name, func() ([]byte, error) { return encodeSetting(config) }}
+	return LocalConfig{l.name, func(shared *shm.Loans) ([]byte, error) { return encodeSetting(config, shared) }}
 }
 
 // Get returns this worker's value. Jobs that share a worker, under PerWorker, share it.
@@ -120,7 +121,7 @@ func (l *Local[Cfg, T]) ensureOpen(ctx context.Context) error {
 }
 
 // encodeLocals checks and encodes the entries of Config.Locals.
-func encodeLocals(entries []LocalConfig) ([]localSetting, error) {
+func encodeLocals(entries []LocalConfig, shared *shm.Loans) ([]localSetting, error) {
 	var settings []localSetting
 	for _, entry := range entries {
 		switch {
@@ -129,7 +130,7 @@ func encodeLocals(entries []LocalConfig) ([]localSetting, error) {
 		case slices.ContainsFunc(settings, func(s localSetting) bool { return s.Name == entry.name }):
 			return nil, fmt.Errorf("the local %s is in Locals twice; a worker has only one of each", entry.name)
 		}
-		config, err := entry.encode()
+		config, err := entry.encode(shared)
 		if err != nil {
 			return nil, fmt.Errorf("encoding the configuration of %s: %w", entry.name, err)
 		}

@@ -74,7 +74,7 @@ func (m *mapping[In, Out]) step() {
 	g.pool.mu.Unlock()
 
 	if room > 0 {
-		jobs := m.task.prepare(&m.scratch, m.inputs[next:], room)
+		jobs := m.task.prepare(g.pool, &m.scratch, m.inputs[next:], room)
 		m.away, m.bytes = append(m.away, sent{next + jobs.count, jobs.size()}), m.bytes+jobs.size()
 		g.pool.mu.Lock()
 		g.submit(&jobs, g.interruption())

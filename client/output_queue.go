@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -39,7 +40,7 @@ type queued struct {
 	results outcomes
 }
 
-func (q *queued) size() int { return 64 + len(q.data) + len(q.results.outputs.Data) }
+func (q *queued) size() int { return 64 + len(q.data) + shm.Size(q.results.outputs.Data) }
 
 // regulate tells the boss from which position on no job should start.
 func (g *group) regulate() {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -17,14 +18,14 @@ const closeWait = 500 * time.Millisecond
 
 // A Pool is a boss and its workers. It is safe for concurrent use.
 type Pool struct {
-	config   Config
-	program  *program
-	boss     bossEnd
-	queue    *queueClient // nil unless the boss is a daemon
-	out      *wire.Sender[pb.SessionRequest]
-	ready    chan error
-	lingerer wire.Lingerer
-	done     chan struct{}
+	config  Config
+	program *program
+	boss    bossEnd
+	queue   *queueClient // nil unless the boss is a daemon
+	out     *wire.Sender[pb.SessionRequest]
+	ready   chan error
+	spinner wire.SpinWaiter
+	done    chan struct{}
 
 	logger    atomic.Pointer[slog.Logger] // Config.Logger, which Reload may change
 	reloading chan struct{}               // has a token while a Reload is under way
@@ -33,7 +34,11 @@ type Pool struct {
 	// What went wrong as the workers and the boss stopped. Read it once done is closed.
 	endErrors []error
 
-	inCluster bool // set before Dial returns
+	// These two are set before Start or Dial returns.
+	inCluster bool
+	arena     *shm.Arena // nil if large values travel in messages
+
+	loans shm.Loans // inputs that the boss has not yet retained
 
 	// closing ends, with the reason as its cause, when the pool takes no more jobs.
 	closing context.Context

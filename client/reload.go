@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/bossworker/bossworker/internal/shm"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
@@ -28,6 +29,7 @@ func (p *Pool) Reload(ctx context.Context, config Config) error {
 	done := make(chan error, 1)
 	wired, err := p.prepareReload(&config)
 	if err != nil {
+		config.shared.Close()
 		<-p.reloading
 		return fmt.Errorf("reloading the pool: %w", err)
 	}
@@ -50,12 +52,17 @@ func (p *Pool) prepareReload(config *Config) (*pb.Config, error) {
 	}
 	p.mu.Lock()
 	config.private, config.Workers = p.config.private, cmp.Or(config.Workers, p.workers)
+	if p.config.shared != nil {
+		config.shared = new(shm.Loans)
+	}
 	p.mu.Unlock()
 	*config = config.withDefaults()
 	return config.wire()
 }
 
 func (p *Pool) reload(config Config, wired *pb.Config) error {
+	// By then, this is the settings that the pool does not use.
+	defer func() { config.shared.Close() }()
 	p.out.Add(len(wired.Setup)+len(wired.Program), func(m *pb.SessionRequest) { m.Reload = wired })
 	select {
 	case <-p.done:
@@ -69,5 +76,8 @@ func (p *Pool) reload(config Config, wired *pb.Config) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.config.Timeout, p.config.MaxQueued, p.workers = config.Timeout, config.MaxQueued, config.Workers
+	if p.err == nil {
+		p.config.shared, config.shared = config.shared, p.config.shared
+	}
 	return nil
 }

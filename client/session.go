@@ -1,12 +1,15 @@
 package client
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"time"
 
 	"google.golang.org/grpc"
 
+	"github.com/bossworker/bossworker/internal/process"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -22,9 +25,13 @@ func (p *Pool) converse(conn *grpc.ClientConn, stream pb.BossService_SessionClie
 	fate := p.boss.lost(clean)
 	_ = conn.Close()
 	p.out.Close()
+	p.loans.Close()
+	p.arena.TrimLater()
+	p.arena.Close()
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.config.shared.Close()
 	p.err = ErrClosed
 	left := StatusSkipped
 	switch {
@@ -67,9 +74,43 @@ func (p *Pool) listen(stream pb.BossService_SessionClient) (clean bool, err erro
 		if err != nil {
 			return false, err
 		}
+		passOnRaces(response.Logs)
 		p.receiveNews(response)
+		p.exchangeReferences(response)
 		if err := p.receive(response); err != nil || response.Ended {
 			return err == nil, err
+		}
+	}
+}
+
+// passOnRaces fails a test under -race whose handler had a data race, whether or
+// not the test looks at that job's error.
+func passOnRaces(entries []*pb.Log) {
+	for _, e := range entries {
+		if bytes.Contains(e.Detail, []byte("WARNING: DATA RACE")) {
+			process.ReportRace()
+		}
+	}
+}
+
+// exchangeReferences joins the boss's shared memory, lets go of the inputs that the
+// boss has retained there, and retains the results.
+func (p *Pool) exchangeReferences(response *pb.SessionResponse) {
+	if address := response.Ready.GetSharedMemory(); address != nil {
+		p.arena, _ = shm.Join(address) // without it, large values travel in messages
+		if p.arena != nil {
+			p.out.Add(0, func(m *pb.SessionRequest) { m.SharedMemory = true })
+		}
+	}
+	p.loans.Settle(response.Retained)
+	for _, r := range response.Results {
+		output, _ := wire.Payload(response.Payloads, r.Payload) // receive checks it
+		if !shm.IsReference(output) {
+			continue
+		}
+		// If this fails, so does the decoding, and that tells the job's caller.
+		if id, err := shm.Receive(output); err == nil {
+			p.out.Add(8, func(m *pb.SessionRequest) { m.Retained = append(m.Retained, id) })
 		}
 	}
 }

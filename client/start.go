@@ -7,9 +7,11 @@ import (
 	"os"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bossworker/bossworker/internal/process"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -30,6 +32,34 @@ func start(config Config, daemon *Daemon) (*Pool, error) {
 		return nil, err
 	}
 	config = config.withDefaults()
+	arena, _ := shm.Own() // without one, large values travel in messages
+	defer arena.Close()
+	if daemon == nil || daemon.Worker == "" {
+		config.shared = new(shm.Loans)
+	}
+	b, err := newOwnBoss(&config, daemon, arena)
+	var conn *grpc.ClientConn
+	var stream pb.BossService_SessionClient
+	if err == nil {
+		conn, stream, err = b.connect(config.StartTimeout)
+	}
+	if err != nil {
+		config.shared.Close()
+		return nil, err
+	}
+	p := newPool(config, b)
+	if daemon != nil {
+		p.connect(conn)
+	}
+	go p.converse(conn, stream)
+	if err := <-p.ready; err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	return p, nil
+}
+
+// newOwnBoss starts the boss's process.
+func newOwnBoss(config *Config, daemon *Daemon, arena *shm.Arena) (*ownBoss, error) {
 	wired, err := config.wire()
 	if err != nil {
 		return nil, err
@@ -41,39 +71,42 @@ func start(config Config, daemon *Daemon) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Whatever keeps this from working keeps the boss from starting too, with a better message.
+	arenaFile, _ := arena.Share()
+	defer arenaFile.Close()
 	b := &ownBoss{mark: process.OwnMark().Unique(), workers: map[int]struct{}{}, socket: string(wired.Daemon.GetSocket())}
-	b.Child = process.New(process.Spec{Role: process.Boss, Pool: b.mark, Mark: b.mark, Note: note, Stderr: os.Stderr})
+	b.Child = process.New(process.Spec{
+		Role: process.Boss, Pool: b.mark, Mark: b.mark, Program: config.program().name, Note: note, Stderr: os.Stderr, Arena: arenaFile,
+		// A daemon's jobs are those of its clients.
+		DropInherited: daemon != nil,
+	})
+	return b, b.Start()
+}
 
+// connect opens the stream. After an error the boss is dead.
+func (b *ownBoss) connect(timeout time.Duration) (*grpc.ClientConn, pb.BossService_SessionClient, error) {
+	const advice = "the boss is this program started again, so its init functions and package variables " +
+		"must work a second time, and client.Main must be the first line of main"
 	// The boss times its workers' starts. This is for its own.
-	limit := time.AfterFunc(config.StartTimeout, b.Kill)
+	limit := time.AfterFunc(timeout, b.Kill)
 	conn, err := b.Connect()
 	inTime := limit.Stop()
-	var stream pb.BossService_SessionClient
 	if err == nil {
-		if stream, err = pb.NewBossServiceClient(conn).Session(context.Background()); err != nil {
-			_ = conn.Close()
+		var stream pb.BossService_SessionClient
+		stream, err = pb.NewBossServiceClient(conn).Session(context.Background())
+		if err == nil {
+			return conn, stream, nil
 		}
+		_ = conn.Close()
 	}
-	if err != nil {
-		status := b.bury(false)
-		switch {
-		case !inTime:
-			return nil, fmt.Errorf("the boss was not ready within the StartTimeout of %v; is client.Main the first line of main?", config.StartTimeout)
-		case conn == nil && !errors.Is(err, process.ErrDied):
-			return nil, err
-		default:
-			return nil, fmt.Errorf("the boss ended with %v; if stderr does not say why, is client.Main the first line of main?", status)
-		}
+	status := b.reap(false)
+	switch {
+	case !inTime:
+		err = fmt.Errorf("the boss was not ready within the StartTimeout of %v; %s", timeout, advice)
+	case conn != nil || errors.Is(err, process.ErrDied):
+		err = fmt.Errorf("the boss ended with %v, and stderr may say why; %s", status, advice)
 	}
-	p := newPool(config, b)
-	if daemon != nil {
-		p.connect(conn)
-	}
-	go p.converse(conn, stream)
-	if err := <-p.ready; err != nil {
-		return nil, errors.Join(err, p.Close())
-	}
-	return p, nil
+	return nil, nil, err
 }
 
 // A bossEnd is a pool's hold on its boss: its own, or a daemon.
@@ -96,7 +129,7 @@ type ownBoss struct {
 	socket  string           // a daemon's
 }
 
-func (b *ownBoss) release(*wire.Sender[pb.SessionRequest]) { b.LetGo() }
+func (b *ownBoss) release(*wire.Sender[pb.SessionRequest]) { b.ClosePipe() }
 
 func (b *ownBoss) cut() { b.Kill() }
 
@@ -109,19 +142,19 @@ func (b *ownBoss) track(born, dead []int32) {
 	}
 }
 
-func (b *ownBoss) lost(clean bool) string { return fmt.Sprintf("the boss died with %v", b.bury(clean)) }
+func (b *ownBoss) lost(clean bool) string { return fmt.Sprintf("the boss died with %v", b.reap(clean)) }
 
-// bury ends the boss. Unless that has cleaned up, so does all that was below it.
-func (b *ownBoss) bury(clean bool) process.Status {
+// reap ends the boss. Unless that has cleaned up, so does all that was below it.
+func (b *ownBoss) reap(clean bool) process.Status {
 	b.Kill()
 	status := b.Wait()
 	if !clean {
-		family := process.Family{Mark: b.mark}
+		tree := process.Tree{Mark: b.mark}
 		for pid := range b.workers {
 			process.KillGroup(pid)
-			family.Sessions = append(family.Sessions, pid)
+			tree.Sessions = append(tree.Sessions, pid)
 		}
-		family.Sweep()
+		tree.Kill()
 		process.RemoveSockets(b.mark)
 		if b.socket != "" {
 			_ = process.RemoveStale(b.socket) // unless the next daemon has it already

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/internal/attrs"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/internal/span"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
@@ -116,6 +117,7 @@ func contextError(ctx context.Context) error {
 func (g *group) submit(jobs *prepared, skip error) {
 	switch {
 	case skip != nil:
+		jobs.discard()
 		g.reject(jobs.count, StatusSkipped, skip)
 	case jobs.err != nil:
 		g.reject(jobs.count, StatusFailed, jobs.err)
@@ -133,11 +135,14 @@ func (g *group) send(jobs *prepared) {
 	if g.key == 0 {
 		g.open()
 	}
+	p.loans.Add(inputs.Data)
 	p.out.Add(len(inputs.Data)+len(jobs.attributes.GetKeys())+4*jobs.count, func(m *pb.SessionRequest) {
 		small := len(inputs.Data) < largeInput
 		if n := len(m.Jobs); small && n > 0 {
 			last := m.Jobs[n-1]
-			if data := &m.Payloads[last.Payload]; last.Group == g.key && int(last.Index)+len(last.Sizes) == index && len(*data) < fullBatch {
+			data := &m.Payloads[last.Payload]
+			follows := last.Group == g.key && int(last.Index)+len(last.Sizes) == index
+			if follows && len(*data) < fullBatch && !shm.IsReference(*data) && !shm.IsReference(inputs.Data) {
 				last.Attributes = attrs.Append(last.Attributes, len(last.Sizes), jobs.attributes, jobs.count)
 				last.Sizes, *data = append(last.Sizes, inputs.Sizes...), append(*data, inputs.Data...)
 				return

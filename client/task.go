@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/bossworker/bossworker/internal/codec"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/worker"
 )
 
@@ -63,6 +64,8 @@ func (h *handler[In, Out]) run(ctx context.Context, input, dst []byte) (output [
 	// A job whose middleware panicked may have left these filled.
 	take(&h.in)
 	take(&h.out)
+	h.enc.Arena = worker.Arena(ctx)
+	defer h.closeBlobs(shm.LastSerial())
 	if err := h.task.in.Decode(&h.dec, input, &h.in); err != nil {
 		take(&h.in)
 		return nil, Permanent(fmt.Errorf("decoding the input: %w", err))
@@ -80,6 +83,12 @@ func (h *handler[In, Out]) run(ctx context.Context, input, dst []byte) (output [
 		err = Permanent(fmt.Errorf("encoding the output: %w", encodeErr))
 	}
 	return output, err
+}
+
+// closeBlobs closes the blobs of the job's input, and those that it made and returned.
+func (h *handler[In, Out]) closeBlobs(jobStart shm.Serial) {
+	h.dec.CloseBlobs()
+	h.enc.CloseBlobs(jobStart)
 }
 
 func (h *handler[In, Out]) call(ctx context.Context) (err error) {

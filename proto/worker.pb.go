@@ -740,6 +740,202 @@ func (x *Report) GetPayload() uint32 {
 	return 0
 }
 
+// Reference stands for a value in the shared memory of processes on one machine.
+// It takes the place of the value's msgpack, after the byte 0xc1, and is alone in
+// its payload. It is sent only to those who have said `shared_memory`.
+type Reference struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Arena uint64                 `protobuf:"fixed64,1,opt,name=arena,proto3" json:"arena,omitempty"`
+	// Random; names the reference in `retained`.
+	Id uint64 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
+	// The msgpack, with a placeholder of 6 bytes for each blob, is in one of these two.
+	Body          *Segment         `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`
+	InlineBody    []byte           `protobuf:"bytes,4,opt,name=inline_body,json=inlineBody,proto3" json:"inline_body,omitempty"`
+	Blobs         []*BlobReference `protobuf:"bytes,5,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reference) Reset() {
+	*x = Reference{}
+	mi := &file_bossworker_v1_worker_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reference) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reference) ProtoMessage() {}
+
+func (x *Reference) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_worker_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reference.ProtoReflect.Descriptor instead.
+func (*Reference) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_worker_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Reference) GetArena() uint64 {
+	if x != nil {
+		return x.Arena
+	}
+	return 0
+}
+
+func (x *Reference) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Reference) GetBody() *Segment {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *Reference) GetInlineBody() []byte {
+	if x != nil {
+		return x.InlineBody
+	}
+	return nil
+}
+
+func (x *Reference) GetBlobs() []*BlobReference {
+	if x != nil {
+		return x.Blobs
+	}
+	return nil
+}
+
+// BlobReference is a byte string that the reader maps instead of copying.
+type BlobReference struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of its placeholder in the body.
+	Position      int64    `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
+	Content       *Segment `protobuf:"bytes,2,opt,name=content,proto3" json:"content,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlobReference) Reset() {
+	*x = BlobReference{}
+	mi := &file_bossworker_v1_worker_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlobReference) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlobReference) ProtoMessage() {}
+
+func (x *BlobReference) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_worker_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlobReference.ProtoReflect.Descriptor instead.
+func (*BlobReference) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_worker_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *BlobReference) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *BlobReference) GetContent() *Segment {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+// Segment is one use of a slot of the arena.
+type Segment struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Offset        int64                  `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	Size          int64                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	Generation    uint64                 `protobuf:"fixed64,3,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Segment) Reset() {
+	*x = Segment{}
+	mi := &file_bossworker_v1_worker_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Segment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Segment) ProtoMessage() {}
+
+func (x *Segment) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_worker_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Segment.ProtoReflect.Descriptor instead.
+func (*Segment) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_worker_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Segment) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Segment) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Segment) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 var File_bossworker_v1_worker_proto protoreflect.FileDescriptor
 
 const file_bossworker_v1_worker_proto_rawDesc = "" +
@@ -814,7 +1010,23 @@ const file_bossworker_v1_worker_proto_rawDesc = "" +
 	"\bstart_ns\x18\x03 \x01(\x03R\astartNs\x12\x1f\n" +
 	"\vduration_ns\x18\x04 \x01(\x03R\n" +
 	"durationNs\x12\x18\n" +
-	"\apayload\x18\x05 \x01(\rR\apayload2T\n" +
+	"\apayload\x18\x05 \x01(\rR\apayload\"\xb2\x01\n" +
+	"\tReference\x12\x14\n" +
+	"\x05arena\x18\x01 \x01(\x06R\x05arena\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x06R\x02id\x12*\n" +
+	"\x04body\x18\x03 \x01(\v2\x16.bossworker.v1.SegmentR\x04body\x12\x1f\n" +
+	"\vinline_body\x18\x04 \x01(\fR\n" +
+	"inlineBody\x122\n" +
+	"\x05blobs\x18\x05 \x03(\v2\x1c.bossworker.v1.BlobReferenceR\x05blobs\"]\n" +
+	"\rBlobReference\x12\x1a\n" +
+	"\bposition\x18\x01 \x01(\x03R\bposition\x120\n" +
+	"\acontent\x18\x02 \x01(\v2\x16.bossworker.v1.SegmentR\acontent\"U\n" +
+	"\aSegment\x12\x16\n" +
+	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x03 \x01(\x06R\n" +
+	"generation2T\n" +
 	"\rWorkerService\x12C\n" +
 	"\x04Work\x12\x1a.bossworker.v1.WorkRequest\x1a\x1b.bossworker.v1.WorkResponse(\x010\x01B(Z&github.com/bossworker/bossworker/protob\x06proto3"
 
@@ -830,32 +1042,38 @@ func file_bossworker_v1_worker_proto_rawDescGZIP() []byte {
 	return file_bossworker_v1_worker_proto_rawDescData
 }
 
-var file_bossworker_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_bossworker_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_bossworker_v1_worker_proto_goTypes = []any{
-	(*WorkRequest)(nil),  // 0: bossworker.v1.WorkRequest
-	(*Setup)(nil),        // 1: bossworker.v1.Setup
-	(*Assignment)(nil),   // 2: bossworker.v1.Assignment
-	(*WorkResponse)(nil), // 3: bossworker.v1.WorkResponse
-	(*Hello)(nil),        // 4: bossworker.v1.Hello
-	(*Outbox)(nil),       // 5: bossworker.v1.Outbox
-	(*Report)(nil),       // 6: bossworker.v1.Report
-	(*Failure)(nil),      // 7: bossworker.v1.Failure
+	(*WorkRequest)(nil),   // 0: bossworker.v1.WorkRequest
+	(*Setup)(nil),         // 1: bossworker.v1.Setup
+	(*Assignment)(nil),    // 2: bossworker.v1.Assignment
+	(*WorkResponse)(nil),  // 3: bossworker.v1.WorkResponse
+	(*Hello)(nil),         // 4: bossworker.v1.Hello
+	(*Outbox)(nil),        // 5: bossworker.v1.Outbox
+	(*Report)(nil),        // 6: bossworker.v1.Report
+	(*Reference)(nil),     // 7: bossworker.v1.Reference
+	(*BlobReference)(nil), // 8: bossworker.v1.BlobReference
+	(*Segment)(nil),       // 9: bossworker.v1.Segment
+	(*Failure)(nil),       // 10: bossworker.v1.Failure
 }
 var file_bossworker_v1_worker_proto_depIdxs = []int32{
-	1, // 0: bossworker.v1.WorkRequest.setup:type_name -> bossworker.v1.Setup
-	2, // 1: bossworker.v1.WorkRequest.assignments:type_name -> bossworker.v1.Assignment
-	4, // 2: bossworker.v1.WorkResponse.hello:type_name -> bossworker.v1.Hello
-	5, // 3: bossworker.v1.WorkResponse.outbox:type_name -> bossworker.v1.Outbox
-	6, // 4: bossworker.v1.WorkResponse.reports:type_name -> bossworker.v1.Report
-	7, // 5: bossworker.v1.Hello.failure:type_name -> bossworker.v1.Failure
-	7, // 6: bossworker.v1.Report.failure:type_name -> bossworker.v1.Failure
-	0, // 7: bossworker.v1.WorkerService.Work:input_type -> bossworker.v1.WorkRequest
-	3, // 8: bossworker.v1.WorkerService.Work:output_type -> bossworker.v1.WorkResponse
-	8, // [8:9] is the sub-list for method output_type
-	7, // [7:8] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	1,  // 0: bossworker.v1.WorkRequest.setup:type_name -> bossworker.v1.Setup
+	2,  // 1: bossworker.v1.WorkRequest.assignments:type_name -> bossworker.v1.Assignment
+	4,  // 2: bossworker.v1.WorkResponse.hello:type_name -> bossworker.v1.Hello
+	5,  // 3: bossworker.v1.WorkResponse.outbox:type_name -> bossworker.v1.Outbox
+	6,  // 4: bossworker.v1.WorkResponse.reports:type_name -> bossworker.v1.Report
+	10, // 5: bossworker.v1.Hello.failure:type_name -> bossworker.v1.Failure
+	10, // 6: bossworker.v1.Report.failure:type_name -> bossworker.v1.Failure
+	9,  // 7: bossworker.v1.Reference.body:type_name -> bossworker.v1.Segment
+	8,  // 8: bossworker.v1.Reference.blobs:type_name -> bossworker.v1.BlobReference
+	9,  // 9: bossworker.v1.BlobReference.content:type_name -> bossworker.v1.Segment
+	0,  // 10: bossworker.v1.WorkerService.Work:input_type -> bossworker.v1.WorkRequest
+	3,  // 11: bossworker.v1.WorkerService.Work:output_type -> bossworker.v1.WorkResponse
+	11, // [11:12] is the sub-list for method output_type
+	10, // [10:11] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_bossworker_v1_worker_proto_init() }
@@ -870,7 +1088,7 @@ func file_bossworker_v1_worker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bossworker_v1_worker_proto_rawDesc), len(file_bossworker_v1_worker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bossworker/bossworker/internal/ledger"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -15,20 +16,25 @@ import (
 // of its own would cost a quick command a fifth of its time.
 const outputHold = longestHold
 
+// A worker waits for the boss while this many bytes of its results are not yet retained.
+const maxLent = 32 << 20
+
 // A reporter gets records to the boss so that a crash loses none. Send only
 // queues, so each is first written to the ledger, or else waited for.
 type reporter struct {
 	mu        sync.Mutex
 	stream    pb.WorkerService_WorkServer
 	outbox    *ledger.Writer
+	arena     *shm.Arena
+	loans     shm.Loans // results that the boss has not yet retained
 	confirmed chan struct{}
 	wanted    chan struct{} // a flush
 	later     *time.Timer   // a flush, if armed
 	armed     bool
 }
 
-func newReporter(stream pb.WorkerService_WorkServer, outbox *ledger.Writer) *reporter {
-	r := &reporter{stream: stream, outbox: outbox, confirmed: make(chan struct{}, 1), wanted: make(chan struct{}, 1)}
+func newReporter(stream pb.WorkerService_WorkServer, outbox *ledger.Writer, arena *shm.Arena) *reporter {
+	r := &reporter{stream: stream, outbox: outbox, arena: arena, confirmed: make(chan struct{}, 1), wanted: make(chan struct{}, 1)}
 	r.later = time.AfterFunc(outputHold, r.flush)
 	r.later.Stop()
 	go func() {
@@ -44,8 +50,11 @@ func newReporter(stream pb.WorkerService_WorkServer, outbox *ledger.Writer) *rep
 func (r *reporter) result(record *ledger.Record, failure *pb.Failure, failFast bool) (waited bool, backlog int) {
 	if failure != nil {
 		record.Failure, _ = proto.Marshal(failure) // it has no field that can be invalid
+		record.Failure = r.shorten(record.Failure)
 	}
+	r.loans.Add(record.Body)
 	if len(record.Failure)+len(record.Body) > ledger.MaxRecord {
+		shm.Release(record.Failure)
 		response := &pb.WorkResponse{Confirm: true}
 		response.Reports = []*pb.Report{{
 			Number: record.Number, Failure: failure, StartNs: int64(record.Start), DurationNs: int64(record.Duration),
@@ -55,11 +64,30 @@ func (r *reporter) result(record *ledger.Record, failure *pb.Failure, failFast b
 		return true, 0
 	}
 	waited, backlog = r.record(record)
-	if failure != nil && failFast {
+	switch {
+	case failure != nil && failFast:
 		r.send(&pb.WorkResponse{Confirm: true})
-		return true, 0
+	case shm.IsReference(record.Body) || shm.IsReference(record.Failure):
+		// The boss must hear of large results at once, to stop a flood of them in time.
+		r.send(&pb.WorkResponse{Confirm: r.loans.Bytes() > maxLent})
+	default:
+		return waited, backlog
 	}
-	return waited, backlog
+	return true, 0
+}
+
+// shorten moves an encoded failure to shared memory if, beside an output, it might not
+// fit in a record.
+func (r *reporter) shorten(failure []byte) []byte {
+	if len(failure) <= ledger.MaxRecord-shm.Threshold || r.arena == nil {
+		return failure
+	}
+	reference, err := r.arena.Pack(nil, shm.Value{Pieces: [][]byte{failure}})
+	if err != nil {
+		return failure
+	}
+	r.loans.Add(reference)
+	return reference
 }
 
 // log sends a log record to the pool's owner.

@@ -1,7 +1,7 @@
 package worker
 
 import (
-	"os"
+	"context"
 	"sync"
 	"time"
 
@@ -10,6 +10,7 @@ import (
 	"github.com/bossworker/bossworker/internal/clock"
 	"github.com/bossworker/bossworker/internal/ledger"
 	"github.com/bossworker/bossworker/internal/process"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -18,6 +19,7 @@ type worker struct {
 	pb.UnimplementedWorkerServiceServer
 	Program
 	ledger    *ledger.Ledger
+	arena     *shm.Arena // nil if large values travel in messages
 	reporter  *reporter
 	runner    *runner
 	maxMemory int64
@@ -29,27 +31,35 @@ func Main(program Program) { process.Exit(serve(program)) }
 
 func serve(program Program) error {
 	process.KeepHeadroom(16 << 20)
-	_, orphaned, err := process.Lifeline()
-	if err != nil {
+	if _, _, err := process.Parent(); err != nil {
 		return err
 	}
 	file := process.LedgerFile()
-	w := &worker{Program: program}
-	if w.ledger, err = ledger.Open(file); err != nil {
+	shared, err := ledger.Open(file)
+	if err != nil {
 		return err
 	}
 	_ = file.Close()
+	process.OnOrphaned(shared.RefuseClaims)
+	w := &worker{Program: program, ledger: shared, arena: shm.Inherit(process.ArenaFile())}
 	if err := process.Serve(func(s *grpc.Server) { pb.RegisterWorkerServiceServer(s, w) }); err != nil {
 		return err
 	}
-	<-orphaned
-	process.Family{Mark: process.OwnMark(), Sessions: []int{os.Getpid()}}.Sweep()
+	select {} // package process ends a worker whose boss has gone
+}
+
+// Arena returns the shared memory for the output of a job, given the very context that
+// its Handler got. It is nil outside a worker.
+func Arena(ctx context.Context) *shm.Arena {
+	if j, ok := ctx.(*job); ok {
+		return j.worker.arena
+	}
 	return nil
 }
 
 // Work is the worker's one stream.
 func (w *worker) Work(stream pb.WorkerService_WorkServer) error {
-	w.reporter = newReporter(stream, w.ledger.Writer())
+	w.reporter = newReporter(stream, w.ledger.Writer(), w.arena)
 	w.runner = newRunner(w)
 	for {
 		request, err := stream.Recv()
@@ -88,6 +98,13 @@ func (w *worker) handle(request *pb.WorkRequest) error {
 		if j := w.find(number); j != nil {
 			nudge(j.state().credit)
 		}
+	}
+	w.reporter.loans.Settle(request.Retained)
+	if request.Stop {
+		go func() {
+			w.stop()
+			process.Exit(nil)
+		}()
 	}
 	if request.Confirmed {
 		nudge(w.reporter.confirmed)
@@ -139,13 +156,12 @@ func nudge(c chan<- struct{}) {
 // finish ends a job and records its result. It returns whether it may have had
 // to wait, and how many bytes of the outbox are unsent.
 func (w *worker) finish(j *job, now time.Duration, output []byte, failure *pb.Failure) (waited bool, backlog int) {
-	duration := now - j.start
-	// Whether the boss or the handler notices a timeout first makes no difference.
-	if timeout := j.timeout(); timeout > 0 && duration >= timeout {
-		output, failure = nil, timedOut
+	start, kept, failure := w.conclude(j, now, output, failure)
+	if kept == nil {
+		shm.Release(output)
 	}
 	cleaned := j.end(failure == nil)
-	record := ledger.Record{Kind: ledger.Result, Number: j.number, Start: j.start, Duration: duration, Body: output}
+	record := ledger.Record{Kind: ledger.Result, Number: j.number, Start: start, Duration: now - start, Body: kept}
 	waited, backlog = w.reporter.result(&record, failure, j.assignment.FailFast)
 	return waited || cleaned, backlog
 }

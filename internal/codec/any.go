@@ -84,7 +84,7 @@ func (d *Decoder) naturalType() reflect.Type {
 		return reflect.TypeFor[float64]()
 	case msgpcode.IsString(code):
 		return reflect.TypeFor[string]()
-	case msgpcode.IsBin(code):
+	case msgpcode.IsBin(code) || d.nextExtension() == blobExt:
 		return reflect.TypeFor[[]byte]()
 	case msgpcode.IsExt(code):
 		return reflect.TypeFor[time.Time]()

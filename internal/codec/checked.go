@@ -39,11 +39,16 @@ func (c *checked) encodeFields(e *Encoder, v reflect.Value) error {
 	if !errors.Is(err, errHidden) {
 		return err
 	}
-	e.buf, e.nesting = e.buf[:from], depth
+	e.truncate(from)
+	e.nesting = depth
 	return c.encode(e, v)
 }
 
 func (c *checked) encode(e *Encoder, v reflect.Value) error {
+	// What is written here is read again, so it must be whole.
+	arena := e.Arena
+	e.Arena = nil
+	defer func() { e.Arena = arena }()
 	from := len(e.buf)
 	if err := c.marshaler.plan.encode(e, v); err != nil {
 		return err

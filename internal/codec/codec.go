@@ -12,12 +12,14 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/bossworker/bossworker/internal/shm"
 )
 
 const (
 	// MaxSize is the largest encoded value. It leaves room for 256 MiB of data
 	// and the framing around it.
-	MaxSize = 256<<20 + 4<<10
+	MaxSize = shm.MaxSize
 	// MaxDepth is how deep containers and pointers may nest.
 	MaxDepth = 10_000
 )
@@ -34,6 +36,7 @@ const (
 	zonedExt     = 1 // a time with its zone; see time.go
 	plainExt     = 2 // a value that its own marshaler would have changed, encoded without it
 	pointerExt   = 3 // a pointer to nil, which would otherwise read as a nil pointer
+	blobExt      = 4 // the number of a blob in shared memory; see shared.go
 )
 
 // A Codec encodes and decodes values of one type. It is safe for concurrent use.
@@ -61,14 +64,18 @@ func (c Codec[T]) Append(e *Encoder, dst []byte, v *T) (out []byte, err error) {
 	out = dst
 	defer catch(&err)
 	e.buf, e.limit, e.nesting, e.portable = dst, len(dst)+MaxSize, 0, c.portable
+	e.Blobs, e.gaps, e.placed = nil, nil, nil
 	err = c.plan.encode(e, reflect.ValueOf(v).Elem())
 	if err == nil {
 		err = e.checkSize()
 	}
+	if err == nil && e.needsReference(len(dst)) {
+		err = e.pack(len(dst))
+	}
 	if err == nil {
 		out = e.buf
 	}
-	e.buf = nil
+	e.buf, e.gaps = nil, nil
 	return out, err
 }
 
@@ -76,8 +83,16 @@ func (c Codec[T]) Append(e *Encoder, dst []byte, v *T) (out []byte, err error) {
 // memory with src, unless d.Copy is set.
 func (c Codec[T]) Decode(d *Decoder, src []byte, v *T) (err error) {
 	defer catch(&err)
-	d.nesting = 0
-	return d.decodeAll(src, c.plan, reflect.ValueOf(v).Elem())
+	d.nesting, d.Blobs = 0, nil
+	if shm.IsReference(src) {
+		err = d.decodeReference(src, c.plan, reflect.ValueOf(v).Elem())
+	} else {
+		err = d.decodeAll(src, c.plan, reflect.ValueOf(v).Elem())
+	}
+	if err != nil {
+		d.CloseBlobs()
+	}
+	return err
 }
 
 // Marshal returns the encoding of v, for callers that are in no hurry.

@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"github.com/tinylib/msgp/msgp"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
 // A container's claimed length buys at most this many bytes or entries before
@@ -23,7 +24,13 @@ func (pl planner) list(t reflect.Type) (plan, error) {
 	}, isSlice), err
 }
 
-func encodeBytes(e *Encoder, v reflect.Value) error { return e.writeBytes(v.Bytes()) }
+func encodeBytes(e *Encoder, v reflect.Value) error {
+	// An array may be a map's scratch value, which the next entry overwrites.
+	if e.leavesOut(v.Len()) && v.Kind() == reflect.Slice {
+		return e.leaveOut(msgpcode.Bin32, v.Bytes())
+	}
+	return e.writeBytes(v.Bytes())
+}
 
 func decodeBytes(d *Decoder, v reflect.Value) error {
 	b, err := d.bytes()

@@ -38,6 +38,9 @@ func customPlan(t reflect.Type) (plan, bool) {
 	if p, ok := registered.Load(t); ok {
 		return p.(plan), true
 	}
+	if isBlob(t) {
+		return plan{encodeBlob, decodeBlob}, true
+	}
 	switch t {
 	case reflect.TypeFor[time.Time]():
 		return plan{encodeTime, decodeTime}, true

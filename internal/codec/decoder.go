@@ -8,6 +8,8 @@ import (
 
 	"github.com/tinylib/msgp/msgp"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/bossworker/bossworker/internal/shm"
 )
 
 // A byte string of at least this size may share the memory of its encoding. A
@@ -18,8 +20,11 @@ const sharedSize = 64 << 10
 type Decoder struct {
 	// Copy says that the source's memory will be reused, so no value may share it.
 	Copy bool
+	// Blobs are those in the value last decoded.
+	Blobs []shm.Blob
 
-	rest    []byte // what has not been read
+	placed  []shm.Blob // of the reference being decoded
+	rest    []byte     // what has not been read
 	nesting nesting
 }
 
@@ -87,6 +92,9 @@ func (d *Decoder) view(want string) ([]byte, error) {
 		return nil, nil
 	default:
 		b, rest, err = msgp.ReadStringZC(d.rest)
+	}
+	if err != nil && d.nextExtension() == blobExt {
+		return d.copyOfBlob()
 	}
 	if err != nil {
 		return nil, d.unexpected(want)

@@ -4,10 +4,20 @@ import (
 	"bytes"
 
 	"github.com/tinylib/msgp/msgp"
+
+	"github.com/bossworker/bossworker/internal/shm"
 )
 
 // An Encoder is scratch space for one goroutine. The zero value is ready.
 type Encoder struct {
+	// Arena, if set, takes large values and blobs. The caller must shm.Release the
+	// reference that Append then returns.
+	Arena *shm.Arena
+	// Blobs are those in the value last encoded.
+	Blobs []shm.Blob
+
+	gaps     []gap
+	placed   []shm.PlacedBlob
 	buf      []byte
 	limit    int // of len(buf)
 	portable bool

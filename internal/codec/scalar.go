@@ -28,7 +28,12 @@ func decodeBool(d *Decoder, v reflect.Value) error {
 	return nil
 }
 
-func encodeString(e *Encoder, v reflect.Value) error { return e.writeString(v.String()) }
+func encodeString(e *Encoder, v reflect.Value) error {
+	if e.leavesOut(v.Len()) {
+		return e.leaveOutString(v.String())
+	}
+	return e.writeString(v.String())
+}
 
 func decodeString(d *Decoder, v reflect.Value) error {
 	b, err := d.view("text")

@@ -31,11 +31,12 @@ const (
 var ErrCorrupt = errors.New("the worker overwrote its ledger")
 
 type header struct {
-	next    atomic.Uint64 // the number of the next job to claim, plus salt
-	started atomic.Int64  // when the worker last set out to claim one
-	head    atomic.Uint64 // bytes ever written to the outbox
-	_       [104]byte     // keeps the boss's word off the worker's cache line
-	tail    atomic.Uint64 // bytes of them that the boss has accepted
+	next      atomic.Uint64 // the number of the next job to claim, plus salt
+	started   atomic.Int64  // when the worker last set out to claim one
+	head      atomic.Uint64 // bytes ever written to the outbox
+	_         [104]byte     // keeps the boss's word off the worker's cache line
+	tail      atomic.Uint64 // bytes of them that the boss has accepted
+	suspended atomic.Int64  // when the boss last suspended the worker
 }
 
 // A Ledger is one process's mapping of the region.
@@ -79,6 +80,15 @@ func (l *Ledger) Claim(number uint64, now time.Duration) bool {
 	l.started.Store(int64(now))
 	return l.next.CompareAndSwap(number+salt, number+1+salt)
 }
+
+// RefuseClaims makes every later claim fail. It is for a worker whose boss has gone.
+func (l *Ledger) RefuseClaims() { l.next.Store(salt - 1) }
+
+// NoteSuspension records that the boss is suspending the worker.
+func (l *Ledger) NoteSuspension(now time.Duration) { l.suspended.Store(int64(now)) }
+
+// SuspendedSince reports whether the worker has been suspended since a time.
+func (l *Ledger) SuspendedSince(start time.Duration) bool { return l.suspended.Load() >= int64(start) }
 
 // SetStarted moves the start of the running job, so that its timeout counts from then.
 func (l *Ledger) SetStarted(t time.Duration) { l.started.Store(int64(t)) }

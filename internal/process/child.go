@@ -23,6 +23,8 @@ type Spec struct {
 	Program    string   // for the child's Program
 	Env        []string // added to ours
 	Dir        string   // empty for ours
+	// DropInherited keeps from the child the descriptors that we have inherited.
+	DropInherited bool
 	// Wrap, if set, is a command that is given this binary and its arguments to run.
 	Wrap []string
 	// Command, if set, is a shell command to run instead of this binary. It may
@@ -35,6 +37,12 @@ type Child struct {
 	spec Spec
 	done chan struct{} // closed once it has been reaped, or has failed to start
 
+	// These belong to the caller of Start and Connect.
+	handshakePipe *os.File
+	socketDir     string // where the child listens until it has been reached
+	pluginDir     string // go-plugin makes this inside it, and nothing uses it
+	server        int
+
 	mu     sync.Mutex
 	pid    int
 	killed bool
@@ -43,12 +51,12 @@ type Child struct {
 	pipe   *os.File // the child cleans up and exits when this is closed
 }
 
-// New returns a child that is started by Connect.
+// New returns a child that is yet to be started.
 func New(spec Spec) *Child { return &Child{spec: spec, done: make(chan struct{})} }
 
-// start runs the child with the given additions to its environment, and returns
+// fork runs the child with the given additions to its environment, and returns
 // the pipe on which it will write its handshake.
-func (c *Child) start(variables []string) (*os.File, error) {
+func (c *Child) fork(variables []string) (*os.File, error) {
 	path, argv, role, err := c.spec.commandLine()
 	if err != nil {
 		return nil, err
@@ -80,6 +88,11 @@ func (c *Child) start(variables []string) (*os.File, error) {
 		defer stdout.Close()
 		// The worker protocol fixes the numbers from 3 on for another program.
 		files = fileTable{null.Fd(), stdout.Fd(), c.spec.Stderr.Fd()}
+	}
+	if c.spec.DropInherited {
+		for fd := range files[3:] {
+			files[3+fd] = closedFD
+		}
 	}
 	var private privateFDs
 	private.parent = files.add(theirPipe)

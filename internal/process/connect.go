@@ -1,12 +1,13 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
-	"os"
+	"net"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -20,23 +21,61 @@ import (
 	"github.com/bossworker/bossworker/internal/wire"
 )
 
-// Connect starts the child and connects to it. It has no time limit of its own:
-// Kill makes it return. After an error the child is dead, and if that came of its
-// own doing, the error is ErrDied and Wait tells how.
+// Start starts the child's process. The files of its Spec are not needed afterwards.
+// After an error the child is dead.
+func (c *Child) Start() error {
+	err := c.start()
+	if err == nil {
+		return nil
+	}
+	if c.PID() == 0 {
+		c.exited(0, Status{})
+	}
+	c.killGroup()
+	c.Wait()
+	c.endHandshake("")
+	return err
+}
+
+func (c *Child) start() (err error) {
+	// A boss starts before its directory is made. If we were killed between the two,
+	// nobody else could remove that.
+	if c.spec.Role == Boss {
+		c.handshakePipe, err = c.fork(nil)
+		if err != nil {
+			return err
+		}
+	}
+	c.socketDir, err = makeSocketDir(c.spec.Pool)
+	if err != nil {
+		return err
+	}
+	if c.spec.Role == Worker {
+		c.handshakePipe, err = c.fork(pluginEnvironment(c.socketDir))
+		if err != nil {
+			return err
+		}
+	}
+	c.sendSettings(c.socketDir)
+	return nil
+}
+
+// Connect connects to a child that has been started. It has no time limit of its
+// own: Kill makes it return. After an error the child is dead, and if that came of
+// its own doing, the error is ErrDied and Wait tells how.
 func (c *Child) Connect() (*grpc.ClientConn, error) {
 	run := &childRunner{child: c}
-	defer run.cleanUp()
 	conn, err := c.connect(run)
-	switch {
-	case err == nil:
+	defer c.endHandshake(run.socket)
+	if err == nil {
+		if len(c.spec.Wrap) > 0 {
+			c.server = listenerPID(run.socket)
+		}
 		return conn, nil
-	case c.PID() == 0:
-		c.exited(0, Status{})
-		return nil, err
 	}
 	c.killGroup()
 	switch status := c.Wait(); {
-	case run.dir == "":
+	case c.pluginDir == "":
 		return nil, err
 	case status.Signal == syscall.SIGKILL && run.socket != "":
 		return nil, fmt.Errorf("connecting to the %s: %w", c.spec.Role, err)
@@ -48,30 +87,42 @@ func (c *Child) Connect() (*grpc.ClientConn, error) {
 // ErrDied means that a child was started, but ended before it could be reached.
 var ErrDied = errors.New("the process ended before it could be reached")
 
-func (c *Child) connect(run *childRunner) (_ *grpc.ClientConn, err error) {
-	// A boss starts before its directory is made. If we were killed between the two,
-	// nobody else could remove that.
-	if c.spec.Role == Boss {
-		run.handshakePipe, err = c.start(nil)
-		if err != nil {
-			return nil, err
-		}
-	}
-	run.outer, err = makeSocketDir(c.spec.Pool)
+// ServerPID returns the id of the process that Connect has reached. Under a wrapper
+// that forks, it is a descendant of the child.
+func (c *Child) ServerPID() int { return cmp.Or(c.server, c.PID()) }
+
+// listenerPID returns the process that listens on a socket, or 0.
+func listenerPID(socket string) (pid int) {
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
 	if err != nil {
-		return nil, err
+		return 0
 	}
+	defer func() { _ = conn.Close() }()
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { pid = peerPID(int(fd)) })
+	}
+	return pid
+}
+
+func (c *Child) endHandshake(socket string) {
+	if c.handshakePipe != nil {
+		_ = c.handshakePipe.Close()
+	}
+	removeSocketDir(socket, c.pluginDir, c.socketDir)
+}
+
+func (c *Child) connect(run *childRunner) (*grpc.ClientConn, error) {
 	client := plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig:  handshake,
 		Plugins:          plugin.PluginSet{string(c.spec.Role): new(service)},
 		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
 		GRPCDialOptions:  wire.DialOptions(),
-		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: run.outer},
+		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: c.socketDir},
 		SkipHostEnv:      true,
 		StartTimeout:     math.MaxInt64,
 		Logger:           hclog.NewNullLogger(),
-		RunnerFunc: func(_ hclog.Logger, cmd *exec.Cmd, dir string) (runner.Runner, error) {
-			run.variables, run.dir = cmd.Env, dir
+		RunnerFunc: func(_ hclog.Logger, _ *exec.Cmd, dir string) (runner.Runner, error) {
+			c.pluginDir = dir
 			return run, nil
 		},
 	})
@@ -88,29 +139,11 @@ func (c *Child) connect(run *childRunner) (_ *grpc.ClientConn, err error) {
 // a frozen process. Closing the connection and the child's death free all that
 // go-plugin holds.
 type childRunner struct {
-	child         *Child
-	variables     []string
-	handshakePipe *os.File
-	// go-plugin makes a directory inside ours, and the handshake names a socket there.
-	outer, dir, socket string
+	child  *Child
+	socket string // from the handshake
 }
 
-func (r *childRunner) Start(context.Context) (err error) {
-	if r.handshakePipe == nil {
-		r.handshakePipe, err = r.child.start(r.variables)
-	}
-	if err == nil {
-		r.child.sendSettings(r.dir)
-	}
-	return err
-}
-
-func (r *childRunner) cleanUp() {
-	if r.handshakePipe != nil {
-		_ = r.handshakePipe.Close()
-	}
-	removeSocketDir(r.socket, r.dir, r.outer)
-}
+func (*childRunner) Start(context.Context) error { return nil }
 
 func (r *childRunner) Wait(context.Context) error {
 	<-r.child.Done()
@@ -122,7 +155,7 @@ func (r *childRunner) Kill(context.Context) error {
 	return nil
 }
 
-func (r *childRunner) Stdout() io.ReadCloser           { return r.handshakePipe }
+func (r *childRunner) Stdout() io.ReadCloser           { return r.child.handshakePipe }
 func (r *childRunner) Stderr() io.ReadCloser           { return io.NopCloser(strings.NewReader("")) }
 func (r *childRunner) Name() string                    { return string(r.child.spec.Role) }
 func (r *childRunner) ID() string                      { return strconv.Itoa(r.child.PID()) }

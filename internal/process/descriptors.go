@@ -53,11 +53,16 @@ func (t *fileTable) add(file *os.File) int {
 // the others into place.
 func inheritable() fileTable {
 	var table fileTable
+	// ForkExec needs free numbers above all that it is given. Those that leave it none
+	// are not named, and stay open all the same.
+	const room = 16
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
 	entries, _ := os.ReadDir("/dev/fd")
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-		if fd < 3 || err != nil || flags&unix.FD_CLOEXEC != 0 {
+		if fd < 3 || uint64(fd+room) > limit.Cur || err != nil || flags&unix.FD_CLOEXEC != 0 {
 			continue
 		}
 		for len(table) <= fd-3 {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
@@ -26,6 +25,17 @@ var handshake = plugin.HandshakeConfig{
 var pluginVariables = []string{
 	handshake.MagicCookieKey, plugin.EnvUnixSocketDir, plugin.EnvUnixSocketGroup,
 	"PLUGIN_MIN_PORT", "PLUGIN_MAX_PORT", "PLUGIN_PROTOCOL_VERSIONS", "PLUGIN_CLIENT_CERT", "PLUGIN_MULTIPLEX_GRPC",
+}
+
+// pluginEnvironment returns what a server of go-plugin expects from its host.
+func pluginEnvironment(socketDir string) []string {
+	return []string{
+		handshake.MagicCookieKey + "=" + handshake.MagicCookieValue,
+		fmt.Sprint("PLUGIN_PROTOCOL_VERSIONS=", wire.Version),
+		// A worker of the first release also removes the parent of this path when it
+		// exits. With the slash, that is the directory itself.
+		plugin.EnvUnixSocketDir + "=" + socketDir + "/",
+	}
 }
 
 // A boss has none: it is told of its directory later, or never.
@@ -84,7 +94,6 @@ func Exit(err error) {
 				break
 			}
 		}
-		_ = os.Remove(filepath.Dir(ownSocketDir))
 	}
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "bossworker %s: %v\n", cmp.Or(role, Worker), err)

@@ -7,9 +7,10 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
-// A socket's path must fit in 104 bytes, and the names below the base take 72.
+// A socket's path must fit in 104 bytes, and the names below the base take at most 72.
 const longestBase = 31
 
 func socketBases() []string {
@@ -40,11 +41,13 @@ func makeSocketDir(pool Mark) (string, error) {
 // removeSocketDir removes what it can by name, since walking a directory takes
 // descriptors, and there may be none to spare.
 func removeSocketDir(socket, inner, dir string) {
-	if filepath.Dir(socket) == inner { // a foreign worker may listen where it likes
+	if filepath.Dir(socket) == dir { // a foreign worker may listen where it likes
 		_ = os.Remove(socket)
 	}
-	_ = os.RemoveAll(inner)
-	_ = os.RemoveAll(dir)
+	_ = syscall.Rmdir(inner)
+	if syscall.Rmdir(dir) != nil {
+		_ = os.RemoveAll(dir)
+	}
 }
 
 // RemoveSockets removes the directories of a pool whose boss, or application, was

@@ -25,6 +25,15 @@ func statusOf(s syscall.WaitStatus) Status {
 	return Status{ExitCode: s.ExitStatus()}
 }
 
+// BehindWrapper returns how a process ended whose wrapper ended with s. Like a
+// shell, a wrapper that forks reports a signal as 128 plus its number.
+func (s Status) BehindWrapper() Status {
+	if signal := syscall.Signal(s.ExitCode - 128); signal > 0 && unix.SignalName(signal) != "" {
+		return Status{Signal: signal}
+	}
+	return s
+}
+
 func (s Status) String() string {
 	if s.Signal != 0 {
 		return fmt.Sprintf("signal %s (%v)", unix.SignalName(s.Signal), s.Signal)

@@ -29,6 +29,11 @@ func rename(string) {}
 
 func attributes(Role) *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
+func peerPID(socket int) int {
+	pid, _ := unix.GetsockoptInt(socket, unix.SOL_LOCAL, unix.LOCAL_PEERPID)
+	return pid
+}
+
 func becomeSubreaper() error { return nil }
 
 func adopted(int) (pids []int, known bool) { return nil, false }

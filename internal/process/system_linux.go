@@ -52,6 +52,14 @@ func attributes(child Role) *syscall.SysProcAttr {
 // now that it watches its pipe and can clean up first. It must run on the main thread.
 func surviveParent() { _ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(syscall.SIGCONT), 0, 0, 0) }
 
+func peerPID(socket int) int {
+	peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return 0
+	}
+	return int(peer.Pid)
+}
+
 func becomeSubreaper() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
 // adopted returns the children of a subreaper's main thread, where its orphans

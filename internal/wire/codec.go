@@ -3,8 +3,6 @@ package wire
 import (
 	"bytes"
 	"fmt"
-	"slices"
-	"sync"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -56,7 +54,7 @@ func (passThrough) Marshal(v any) (mem.BufferSlice, error) {
 			continue
 		}
 		head = protowire.AppendVarint(head, uint64(len(p)))
-		out = append(out, mem.SliceBuffer(head), lend(m, p))
+		out = append(out, mem.SliceBuffer(head), mem.SliceBuffer(p))
 		head = head[len(head):]
 	}
 	return append(out, mem.SliceBuffer(head)), err
@@ -115,34 +113,4 @@ func join(data mem.BufferSlice) []byte {
 		pieces[i] = buffer.ReadOnlyData()
 	}
 	return bytes.Join(pieces, nil)
-}
-
-// lend wraps a payload for gRPC. A client's own payloads belong to their message,
-// so large ones can be used again once they have been written.
-func lend(m proto.Message, payload []byte) mem.Buffer {
-	if _, owned := m.(*pb.SessionRequest); owned && cap(payload) <= maxSpare {
-		return mem.NewBuffer(&payload, spareBuffers{})
-	}
-	return mem.SliceBuffer(payload)
-}
-
-const maxSpare = 8 << 20
-
-var spares sync.Pool
-
-type spareBuffers struct{}
-
-func (spareBuffers) Put(buffer *[]byte) { spares.Put(buffer) }
-
-func (spareBuffers) Get(length int) *[]byte {
-	buffer := slices.Grow(Spare(), length)[:length]
-	return &buffer
-}
-
-// Spare returns an empty buffer that an earlier payload has finished with, or nil.
-func Spare() []byte {
-	if buffer, ok := spares.Get().(*[]byte); ok {
-		return (*buffer)[:0]
-	}
-	return nil
 }

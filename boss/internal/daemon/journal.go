@@ -9,7 +9,9 @@ import (
 
 	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/boss/internal/sched"
+	"github.com/bossworker/bossworker/boss/internal/session"
 	"github.com/bossworker/bossworker/internal/clock"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -65,6 +67,9 @@ func (c *consumer) GiveBack(jobs sched.Unfinished) {
 		if p.Step > 0 {
 			deferred.Input = input
 		}
+		if p.Step > 0 && shm.IsReference(input) {
+			deferred.Input, _ = shm.Inline(input) // without its input, the next attempt fails
+		}
 		c.daemon.committer.deferred(deferred)
 	}
 }
@@ -83,6 +88,7 @@ func (c *consumer) Output(o *pb.Output, data []byte) {
 
 // Deliver stores results.
 func (c *consumer) Deliver(r *pb.Results, outputs []byte) {
+	outputs = session.Inline(r, outputs)
 	l, leased := c.stillLeased(r.Group, r.Index, int(r.Count))
 	for _, ids := range leased {
 		c.release(l, ids)

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io"
 	"sync/atomic"
+	"time"
 
 	"github.com/bossworker/bossworker/boss/internal/loop"
 	"github.com/bossworker/bossworker/boss/internal/sched"
 	"github.com/bossworker/bossworker/internal/attrs"
 	"github.com/bossworker/bossworker/internal/clock"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -19,6 +21,9 @@ import (
 const (
 	// A client's jobs stop starting while it is this many bytes behind.
 	maxBacklog = 32 << 20
+	// A client that has closed its side cannot say that it has retained its last
+	// results. It waits for them for much less than this.
+	lastResultsKept = 5 * time.Second
 	// ItemSize is roughly what an item of a message costs in memory, besides its payload.
 	ItemSize = 128
 )
@@ -45,10 +50,12 @@ type Session struct {
 	host   Host
 	out    *wire.Sender[pb.SessionResponse]
 	behind atomic.Bool
+	loans  shm.Loans // results in shared memory that the client has not yet retained
 
-	groups     map[uint64]*sched.Group
-	unfinished int
-	closed     bool
+	groups       map[uint64]*sched.Group
+	unfinished   int
+	closed       bool
+	sharesMemory bool // the client can read references
 }
 
 // New returns a session that has no stream yet.
@@ -70,6 +77,10 @@ func (s *Session) Transmit(stream pb.BossService_SessionServer) error {
 		if s.behind.Load() {
 			s.loop.Post(backlogShrank{s})
 		}
+		// A forwarded job may run on another machine.
+		if m.Ready != nil && !m.Ready.Cluster {
+			m.Ready.SharedMemory = shm.Address()
+		}
 		m.EpochNs = clock.Epoch()
 		return stream.Send(m)
 	})
@@ -81,16 +92,24 @@ func (s *Session) Receive(stream pb.BossService_SessionServer) {
 		request, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
 			s.loop.Post(clientFinished{s})
-		}
-		if err != nil {
+			time.AfterFunc(lastResultsKept, s.loans.Close)
 			return
 		}
+		if err != nil {
+			s.loans.Close()
+			return
+		}
+		s.loans.Settle(request.Retained)
 		s.loop.Post(requestReceived{s, request})
 	}
 }
 
 func (s *Session) handle(request *pb.SessionRequest) error {
 	scheduler := s.loop.Scheduler
+	s.sharesMemory = s.sharesMemory || request.SharedMemory
+	if len(request.Retained) > 0 {
+		s.checkBacklog()
+	}
 	for _, open := range request.Opens {
 		if len(open.Steps) == 0 || s.groups[open.Group] != nil {
 			return fmt.Errorf("group %d has no steps, or is open already", open.Group)
@@ -134,6 +153,9 @@ func (s *Session) add(jobs *pb.Jobs, payloads [][]byte) error {
 	if !attrs.Valid(jobs.Attributes, inputs.Len()) {
 		return errors.New("some jobs' attributes do not match their number")
 	}
+	if err := s.retain(inputs); err != nil {
+		return err
+	}
 	added := sched.Jobs{Index: jobs.Index, Inputs: inputs, Attributes: jobs.Attributes}
 	if len(jobs.Attributes.GetNotBeforeNs()) > 0 {
 		added.Epoch = clock.Epoch()
@@ -164,6 +186,10 @@ func (s *Session) control(control *pb.Control) {
 // Deliver queues results for the client.
 func (s *Session) Deliver(r *pb.Results, outputs []byte) {
 	s.unfinished -= int(r.Count)
+	if !s.sharesMemory {
+		outputs = Inline(r, outputs)
+	}
+	s.loans.Add(outputs)
 	size := ItemSize + len(outputs) + 20*len(r.Sizes) + len(r.Failure.GetMessage()) + len(r.Failure.GetReport())
 	s.sendCounted(size, func(m *pb.SessionResponse) {
 		r.Payload = wire.Attach(&m.Payloads, outputs)
@@ -188,7 +214,7 @@ func (s *Session) Send(size int, fill func(*pb.SessionResponse)) (backlog int) {
 // sendCounted is Send for what the client's own jobs cause, so that starting no
 // more of them bounds the backlog.
 func (s *Session) sendCounted(size int, fill func(*pb.SessionResponse)) {
-	if s.Send(size, fill) > maxBacklog {
+	if s.Send(size, fill)+s.loans.Bytes() > maxBacklog {
 		// Set first, so that Transmit cannot empty the backlog without telling the loop.
 		s.behind.Store(true)
 		s.checkBacklog()
@@ -196,7 +222,7 @@ func (s *Session) sendCounted(size int, fill func(*pb.SessionResponse)) {
 }
 
 func (s *Session) checkBacklog() {
-	s.Client.Behind = s.out.Backlog() > maxBacklog
+	s.Client.Behind = s.out.Backlog()+s.loans.Bytes() > maxBacklog
 	s.behind.Store(s.Client.Behind)
 }
 

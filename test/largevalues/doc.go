@@ -1,0 +1,3 @@
+// Package largevalues tests values and blobs that travel through shared memory, with
+// real pools and daemons.
+package largevalues
