@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/spool"
 )
 
 // SlotMark stands in an argument for the job's slot, which is known only when
@@ -28,6 +30,8 @@ type Job struct {
 	// null device.
 	Stdin     []byte
 	StdinFile *FilePart
+	// Spool, if not nil, takes stdout when that comes in bulk. Only a local run sets it.
+	Spool *spool.Link `msgpack:",omitempty"`
 	// Origin is set in a job that a daemon keeps.
 	Origin *Origin
 	// Grace is the time from SIGTERM to SIGKILL when the job is stopped. The

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/spool"
 	"github.com/bossworker/bossworker/worker"
 )
 
@@ -50,6 +51,7 @@ type process struct {
 	pid    int
 	pipes  [2]unix.PollFd // stdout and stderr; Fd is -1 once closed
 	stdin  *os.File       // nil for the null device
+	spool  *spool.Link    // may be nil
 	status syscall.WaitStatus
 
 	stopping, killed atomic.Bool
@@ -162,7 +164,9 @@ func (p *process) copy(i int, to io.Writer) {
 	buffer := buffers.Get().(*[readSize]byte)
 	defer buffers.Put(buffer)
 	n, err := unix.Read(int(pipe.Fd), buffer[:])
-	if n > 0 {
+	if n > 0 && i == 0 {
+		p.spool.Send(to, buffer[:n], int(pipe.Fd))
+	} else if n > 0 {
 		_, _ = to.Write(buffer[:n]) // fails only after the job has been stopped
 	} else if !errors.Is(err, unix.EINTR) {
 		_ = unix.Close(int(pipe.Fd))

@@ -41,6 +41,7 @@ func run(ctx context.Context, job Job) (Exit, error) {
 	if err != nil {
 		return job.explain(argv, err)
 	}
+	p.spool = job.Spool
 	finishFeeding := p.feed(&job)
 
 	finished := make(chan struct{})
