@@ -4,16 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/bossworker/bossworker/boss/store"
 	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/test/graphsoak"
 )
 
 // daemon soaks a pool from Dial, with enqueued jobs among the rest. Then it kills
-// and restarts the daemon while it has a queue.
+// and restarts the daemon while it has a queue, and while a graph is steered.
 func (s *soak) daemon(q quota) error {
 	owner, p, err := s.serve()
 	if err != nil {
@@ -27,6 +30,10 @@ func (s *soak) daemon(q quota) error {
 	for i := 0; i <= q.faults/50 && s.verdict() == nil && err == nil; i++ {
 		err = s.outlive(s.dice())
 		s.requireClean("a daemon's restart")
+		if err == nil {
+			err = s.steerGraph(s.dice(), s.dice())
+			s.requireClean("a graph")
+		}
 	}
 	return err
 }
@@ -62,21 +69,9 @@ func (s *soak) outlive(d dice) error {
 			err = calls[len(calls)-1].enqueue()
 		}
 	}
-	for lives := 1 + d.IntN(3); err == nil && lives > 0; lives-- {
+	for restarts := 1 + d.IntN(3); err == nil && restarts > 0; restarts-- {
 		time.Sleep(d.duration(100 * time.Millisecond))
-		switch d.IntN(4) {
-		case 0:
-			s.faults.add("daemon closed")
-			_ = owner.Close()
-		case 1:
-			s.faults.add("daemon shut down")
-			_ = owner.Shutdown(context.Background())
-		default:
-			s.faults.add("daemon killed")
-			signalChild(owner.parent, owner.boss, syscall.SIGKILL)
-		}
-		<-owner.Done()
-		<-p.Done()
+		s.endDaemon(d, owner, p)
 		owner, p, err = s.serve()
 	}
 	if err != nil {
@@ -87,6 +82,62 @@ func (s *soak) outlive(d dice) error {
 		sub.collect()
 	}
 	return errors.Join(p.Close(), owner.Shutdown(context.Background()))
+}
+
+// endDaemon ends a daemon in a random way, and waits until its client has noticed.
+func (s *soak) endDaemon(d dice, owner, dialed *subject) {
+	switch d.IntN(4) {
+	case 0:
+		s.faults.add("daemon closed")
+		_ = owner.Close()
+	case 1:
+		s.faults.add("daemon shut down")
+		_ = owner.Shutdown(context.Background())
+	default:
+		s.faults.add("daemon killed")
+		signalChild(owner.parent, owner.boss, syscall.SIGKILL)
+	}
+	<-owner.Done()
+	<-dialed.Done()
+}
+
+// steerGraph runs a random graph under random controls, and keeps ending the daemon.
+func (s *soak) steerGraph(forGraph, forFaults dice) error {
+	dir, err := os.MkdirTemp(s.dir, "graph")
+	if err != nil {
+		return err
+	}
+	owner, dialed, err := s.serve()
+	if err != nil {
+		return err
+	}
+	var pool atomic.Pointer[client.Pool]
+	pool.Store(dialed.Pool)
+	ctx, cancel := context.WithTimeout(context.Background(), 8*s.slack)
+	defer cancel()
+	finished := make(chan struct{})
+	go func() {
+		defer close(finished)
+		round := graphsoak.Round{Dir: dir, Random: forGraph.Rand, Jobs: 400, Controls: 40, Pool: pool.Load}
+		outcomes, err := round.Run(ctx)
+		if err != nil {
+			s.broken(1, "in a graph: %v", err)
+		}
+		for status, n := range outcomes {
+			s.results[status].Add(int64(n))
+		}
+	}()
+	for range 6 {
+		time.Sleep(forFaults.duration(150 * time.Millisecond))
+		s.endDaemon(forFaults, owner, dialed)
+		owner, dialed, err = s.serve()
+		if err != nil {
+			return err
+		}
+		pool.Store(dialed.Pool)
+	}
+	<-finished
+	return errors.Join(dialed.Close(), owner.Shutdown(context.Background()))
 }
 
 // makeDurable takes out of a call what enqueued jobs do not have.
