@@ -5,6 +5,10 @@
 // enqueues tiny jobs, reads back and checks every stored result, and prints jobs a
 // second. With "leave", the jobs stay queued behind others that never end,
 // and each call is a submission of its own, as if from a separate program.
+//
+//	queue SOCKET SHAPE JOBS
+//
+// does the work of one of the shapes in shapes.go, and prints the seconds that it took.
 package main
 
 import (
@@ -40,6 +44,9 @@ func main() {
 }
 
 func run(ctx context.Context, args []string) error {
+	if shape := shapes[args[1]]; shape != nil {
+		return runShape(ctx, args[0], shape, args[2])
+	}
 	number := func(i int) int {
 		n, _ := strconv.Atoi(args[i])
 		return n
@@ -57,7 +64,8 @@ func run(ctx context.Context, args []string) error {
 			return err
 		}
 	}
-	if err = enqueue(ctx, pool, jobs, perCall, callers, leave); err == nil && !leave {
+	err = enqueue(ctx, pool, jobs, perCall, callers, leave)
+	if err == nil && !leave {
 		err = check(ctx, pool, jobs)
 	}
 	fmt.Println(float64(jobs) / time.Since(start).Seconds())

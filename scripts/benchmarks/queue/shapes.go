@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/bossworker/bossworker/client"
+)
+
+// A shape does some work with so many jobs on an empty queue, and returns when its timed part began.
+type shape func(ctx context.Context, pool *client.Pool, jobs int) (began time.Time, err error)
+
+var shapes = map[string]shape{
+	// Layers of 100, each job after two of the layer before.
+	"layers": graph(func(n int) []client.Node {
+		const width = 100
+		if n < width {
+			return nil
+		}
+		before := n - n%width - width
+		return []client.Node{client.Node(before + n%width), client.Node(before + (n+1)%width)}
+	}),
+	"chain":     graph(func(n int) []client.Node { return []client.Node{client.Node(n - 1)}[:min(n, 1)] }),
+	"fan":       graph(func(n int) []client.Node { return []client.Node{0}[:min(n, 1)] }),
+	"scheduled": schedule,
+	"cancel":    cancelScattered,
+	"retry":     retryScattered,
+}
+
+func runShape(ctx context.Context, socket string, work shape, count string) error {
+	jobs, err := strconv.Atoi(count)
+	if err != nil {
+		return err
+	}
+	pool, err := client.Dial(socket)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	began, err := work(ctx, pool, jobs)
+	fmt.Println(time.Since(began).Seconds())
+	return err
+}
+
+// graph times a graph from its making to its last result.
+func graph(after func(n int) []client.Node) shape {
+	return func(ctx context.Context, pool *client.Pool, jobs int) (time.Time, error) {
+		began := time.Now()
+		var g client.Graph
+		for n := range jobs {
+			if _, err := square.AddTo(&g, n, client.Placement{After: after(n)}); err != nil {
+				return began, err
+			}
+		}
+		if _, err := pool.EnqueueGraph(ctx, client.Filing{}, &g); err != nil {
+			return began, err
+		}
+		return began, check(ctx, pool, jobs)
+	}
+}
+
+// schedule leaves jobs that each have their own time, a day or more from now.
+func schedule(ctx context.Context, pool *client.Pool, jobs int) (time.Time, error) {
+	const perCall = 10_000
+	began := time.Now()
+	for from := 0; from < jobs; from += perCall {
+		var g client.Graph
+		for n := from; n < min(from+perCall, jobs); n++ {
+			due := began.Add(24*time.Hour + time.Duration(n)*time.Millisecond)
+			if _, err := square.AddTo(&g, n, client.Placement{NotBefore: due}); err != nil {
+				return began, err
+			}
+		}
+		if _, err := pool.EnqueueGraph(ctx, client.Filing{}, &g); err != nil {
+			return began, err
+		}
+	}
+	return began, nil
+}
+
+// scattered enqueues ten times as many jobs, and selects every tenth.
+func scattered(ctx context.Context, pool *client.Pool, jobs int) (selected client.Selection, err error) {
+	inputs := make([]int, 10*jobs)
+	for n := range inputs {
+		inputs[n] = n
+	}
+	ids, err := square.Enqueue(ctx, pool, client.Filing{}, inputs...)
+	for i := 0; i < len(ids); i += 10 {
+		selected.IDs = append(selected.IDs, ids[i])
+	}
+	return selected, err
+}
+
+func cancelScattered(ctx context.Context, pool *client.Pool, jobs int) (began time.Time, err error) {
+	if err := pool.PauseQueue(ctx); err != nil {
+		return began, err
+	}
+	selected, err := scattered(ctx, pool, jobs)
+	if err != nil {
+		return began, err
+	}
+	began = time.Now()
+	change, err := pool.CancelJobs(ctx, selected)
+	return began, requireChanged(change, err, jobs)
+}
+
+func retryScattered(ctx context.Context, pool *client.Pool, jobs int) (began time.Time, err error) {
+	selected, err := scattered(ctx, pool, jobs)
+	if err == nil {
+		err = check(ctx, pool, 10*jobs)
+	}
+	if err != nil {
+		return began, err
+	}
+	began = time.Now()
+	change, err := pool.RetryJobs(ctx, selected, nil)
+	return began, requireChanged(change, err, jobs)
+}
+
+func requireChanged(change client.Change, err error, jobs int) error {
+	if err == nil && len(change.Changed) != jobs {
+		return fmt.Errorf("%d jobs were changed, not %d", len(change.Changed), jobs)
+	}
+	return err
+}
