@@ -1,4 +1,4 @@
-//go:build !(cgo && (linux || darwin) && (amd64 || arm64) && !(netgo && osusergo))
+//go:build !(cgo && linux)
 
 package cstdio
 

@@ -1,5 +1,0 @@
-//go:build cgo && (linux || darwin) && (amd64 || arm64) && !(netgo && osusergo)
-
-package cstdio
-
-//go:cgo_import_dynamic libc_fflush fflush "/usr/lib/libSystem.B.dylib"
