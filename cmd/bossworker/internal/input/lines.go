@@ -4,6 +4,7 @@ package input
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +23,11 @@ import (
 
 // MaxLine is the longest line that is read, far above what a command can take.
 const MaxLine = 16 << 20
+
+// chunkSize is small, since one item that is kept keeps its whole chunk in memory.
+const chunkSize = 2 << 10
+
+var errLongLine = fmt.Errorf("is longer than %d MiB", MaxLine>>20)
 
 // ErrNUL marks a text line that holds a NUL byte.
 var ErrNUL = errors.New("holds a NUL byte")
@@ -64,10 +70,14 @@ type Lines struct {
 	source  source
 	scanner *bufio.Scanner
 	text    bool   // false for delimited items, whose every byte counts
-	end     []byte // what ends an item; in text, nil until the first line has ended
+	end     string // what ends an item; in text, empty until the first line has ended
 	scanned int    // how much of an unfinished item is known to hold no end
 	number  int
 	unread  []string // lines that Next is to return again
+	// The scanner returns several short items at once, so that they share one allocation.
+	chunk   string // those that Next has yet to return, with the ends between them
+	inChunk bool   // there is one at least, which may be empty
+	hasNUL  bool
 	err     error
 }
 
@@ -80,7 +90,7 @@ func NewLines(r io.Reader, name string) *Lines {
 
 // NewDelimited reads items that end in a delimiter, such as the NUL byte of find -print0.
 func NewDelimited(r io.Reader, name, delimiter string) *Lines {
-	l := &Lines{name: name, end: []byte(delimiter)}
+	l := &Lines{name: name, end: delimiter}
 	return l.start(r, l.split)
 }
 
@@ -103,20 +113,40 @@ func (l *Lines) Next() (string, bool) {
 	if l.err != nil {
 		return "", false
 	}
-	scanned := l.scanner.Scan()
-	if scanned && len(l.scanner.Bytes()) <= MaxLine {
-		l.number++
-		line := l.scanner.Text()
-		if !strings.Contains(line, "\x00") {
-			return line, true
-		}
+	if !l.inChunk && !l.scan() {
+		return "", false
+	}
+	var line string
+	line, l.chunk, l.inChunk = strings.Cut(l.chunk, cmp.Or(l.end, "\n")) // a first line with a NUL byte has no known end
+	l.number++
+	for l.text && strings.HasSuffix(line, "\r") {
+		line = line[:len(line)-1]
+	}
+	switch {
+	case len(line) > MaxLine:
+		l.err = l.errorAt(l.number, errLongLine)
+	case l.hasNUL && strings.Contains(line, "\x00"):
 		l.err = l.errorAt(l.number, ErrNUL)
-	} else if err := l.scanner.Err(); scanned || errors.Is(err, bufio.ErrTooLong) {
-		l.err = l.errorAt(l.number+1, fmt.Errorf("is longer than %d MiB", MaxLine>>20))
+	default:
+		return line, true
+	}
+	return "", false
+}
+
+// scan reads the next chunk, and reports whether there is one.
+func (l *Lines) scan() bool {
+	if l.scanner.Scan() {
+		l.chunk = l.scanner.Text()
+		l.hasNUL = strings.Contains(l.chunk, "\x00")
+		return true
+	}
+	err := l.scanner.Err()
+	if errors.Is(err, bufio.ErrTooLong) {
+		l.err = l.errorAt(l.number+1, errLongLine)
 	} else if err != nil {
 		l.err = fmt.Errorf("cannot read %s: %w", l.name, text.WithoutPath(err))
 	}
-	return "", false
+	return false
 }
 
 // Unread has Next return the lines that it returned last again.
@@ -157,11 +187,16 @@ func (l *Lines) errorAt(number int, err error) error {
 	return fmt.Errorf("%s: line %d %w", l.name, number, err)
 }
 
+// split returns a chunk: the first item, and those after it that end within chunkSize.
 func (l *Lines) split(data []byte, atEOF bool) (int, []byte, error) {
 	from := max(0, l.scanned-len(l.end)+1)
-	if i := bytes.Index(data[from:], l.end); i >= 0 {
+	if i := bytes.Index(data[from:], []byte(l.end)); i >= 0 {
+		end := from + i
+		if len(l.end) == 1 { // a longer one may overlap itself, and must be found from the left
+			end = max(end, bytes.LastIndexByte(data[:min(len(data), chunkSize)], l.end[0]))
+		}
 		l.scanned = 0
-		return from + i + len(l.end), data[:from+i], nil
+		return end + len(l.end), data[:end], nil
 	}
 	if atEOF && len(data) > 0 && !l.source.failed { // half a name is not a name
 		l.scanned = 0
@@ -182,22 +217,18 @@ func (l *Lines) await(data []byte) (int, []byte, error) {
 }
 
 func (l *Lines) splitText(data []byte, atEOF bool) (int, []byte, error) {
-	if l.end == nil {
+	if l.end == "" {
 		fresh := data[max(0, l.scanned-1):]
 		switch {
 		case bytes.IndexByte(fresh, '\n') >= 0: // so an earlier CR is part of a name
-			l.end = []byte("\n")
+			l.end = "\n"
 		case atEOF, bytes.IndexByte(bytes.TrimRight(fresh, "\r"), '\r') >= 0:
-			l.end, l.scanned = []byte("\r"), 0
+			l.end, l.scanned = "\r", 0
 		default:
 			return l.await(data)
 		}
 	}
-	n, line, err := l.split(data, atEOF)
-	if len(line) > 0 && line[len(line)-1] == '\r' {
-		line = line[:len(bytes.TrimRight(line, "\r"))]
-	}
-	return n, line, err
+	return l.split(data, atEOF)
 }
 
 // source notes a failed read, which a Scanner reports to its split function

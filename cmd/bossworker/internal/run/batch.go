@@ -13,8 +13,8 @@ import (
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/template"
 )
 
-// valueOverhead is the header of a string, and its share of a slice's.
-const valueOverhead = 32
+// valueOverhead is what a value costs besides its bytes, in its row and in its command.
+const valueOverhead = 128
 
 // A Batch is the input of one job.
 type Batch struct {
@@ -76,6 +76,7 @@ type batcher struct {
 	most     int  // rows in a batch
 	yield    func(Batch, error) bool
 
+	lastLen  int // the rows in the previous batch
 	position int // of the latest row, from 1
 	next     Batch
 	size     int // what the rows of next add to the command
@@ -99,6 +100,7 @@ func (b *batcher) add(row input.Row) bool {
 	next := &b.next
 	if next.Rows == nil {
 		next.Seq = max(next.Seq, (b.position-1)/b.most) + 1
+		next.Rows = make([][]string, 0, b.lastLen)
 	}
 	if identity != nil {
 		next.identity = [][]string{identity}
@@ -134,7 +136,7 @@ func (b *batcher) isDone(row, identity []string) bool {
 
 func (b *batcher) flush() bool {
 	full := b.next
-	b.next, b.size = Batch{Seq: full.Seq}, 0
+	b.next, b.size, b.lastLen = Batch{Seq: full.Seq}, 0, len(full.Rows)
 	if full.Rows == nil || b.numbered && b.log.SkipJob(full.Seq, full.Rows) {
 		return true
 	}

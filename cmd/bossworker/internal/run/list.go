@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/input"
 )
@@ -25,6 +26,7 @@ func (in *Inputs) openList(s source, separator *regexp.Regexp) (list, error) {
 	if separator == nil && f.Header != "" && s.path != "" {
 		separator = regexp.MustCompile("\t") // as in GNU parallel
 	}
+	var spare []string // rows of one value share an allocation
 	split := func(item string) []string {
 		if separator != nil {
 			return f.splitColumns(item, separator)
@@ -32,7 +34,12 @@ func (in *Inputs) openList(s source, separator *regexp.Regexp) (list, error) {
 		if f.Trim && s.path != "" {
 			item = strings.TrimSpace(item)
 		}
-		return []string{item}
+		if len(spare) == 0 {
+			spare = make([]string, 32)
+		}
+		row := spare[:1:1]
+		row[0], spare = item, spare[1:]
+		return row
 	}
 
 	opened := list{width: 1}
@@ -168,16 +175,16 @@ func (in *Inputs) checkSpaces(rows input.Rows) input.Rows {
 			return true
 		}
 		for row, err := range rows {
-			spaced := err == nil && endsInStraySpace(row.Values[0])
-			everyLine = everyLine && spaced
-			if spaced {
-				held = append(held, row)
-				heldBytes += len(row.Values[0])
-			}
-			if spaced && !decided && len(held) < spacedLines && heldBytes < spacedBytes {
+			if err != nil || !endsInStraySpace(row.Values[0]) {
+				everyLine, decided = false, true
+				if held != nil && !release() || !yield(row, err) {
+					return
+				}
 				continue
 			}
-			if !release() || !spaced && !yield(row, err) {
+			held = append(held, row)
+			heldBytes += len(row.Values[0])
+			if (decided || len(held) == spacedLines || heldBytes >= spacedBytes) && !release() {
 				return
 			}
 		}
@@ -199,7 +206,8 @@ func (in *Inputs) resolveSpace(row input.Row, trim bool) input.Row {
 // endsInStraySpace is false of the name of a file, which without its space would
 // be that of another.
 func endsInStraySpace(item string) bool {
-	if len(strings.TrimRightFunc(item, unicode.IsSpace)) == len(item) {
+	last, _ := utf8.DecodeLastRuneInString(item)
+	if !unicode.IsSpace(last) {
 		return false
 	}
 	_, err := os.Lstat(item)

@@ -233,10 +233,14 @@ func (e *engine) isSilent(r result) bool {
 func (e *engine) describe(r result, job *driver.Job) {
 	e.result, e.output = r, e.outputs.Finished(r.Index, r.Attempts)
 	b := e.pending.get(r.Index)
-	job.Seq, job.Input, job.Rows = b.Seq, b.String(), b.logRows()
+	job.Seq, job.Rows = b.Seq, b.logRows()
 	job.ExitCode, job.Signal = r.Out.Status()
 	if e.output.Lost != nil {
 		job.Status, job.Error = driver.Failed, "its output was lost"
+	}
+	// The text of thousands of inputs is costly, and most runs show only that of a failure.
+	if o := e.options; job.Status != driver.OK || o.Shared.JSON || o.Shared.Report != "" || o.Log.Path != "" {
+		job.Input = b.String()
 	}
 	stdout, stderr := &e.output.Stdout, &e.output.Stderr
 	if e.options.Shared.JSON {
