@@ -39,6 +39,7 @@ Exit status: 0 all jobs ok; 1 some were not; 2 bad usage or input, or bossworker
 itself failed; 124 the deadline passed; 128+N after signal N.`,
 		Example: `  bossworker run gzip -k {} ::: *.log
   find . -name '*.png' -print0 | bossworker run -0 -j 8 --timeout 30 optipng
+  bossworker map --timeout 5 --call check.py:check < hosts
   bossworker urls links.txt --report links.html`,
 		Version:       version(),
 		SilenceErrors: true,
@@ -52,7 +53,7 @@ itself failed; 124 the deadline passed; 128+N after signal N.`,
 	cobra.AddTemplateFunc("flagHelp", driver.FlagHelp)
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(),
 		"Flags:\n{{.LocalFlags.FlagUsages | trimTrailingWhitespaces}}", "{{flagHelp .LocalFlags}}", 1))
-	root.AddCommand(newRunCommand(), newURLsCommand(), newAuditCommand())
+	root.AddCommand(newRunCommand(), newMapCommand(), newURLsCommand(), newAuditCommand())
 	root.AddCommand(daemonCommands()...)
 	return root
 }
