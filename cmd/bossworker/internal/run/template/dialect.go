@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -33,29 +32,29 @@ var (
 		SECONDS SHELLOPTS SRANDOM UID`)
 
 	// bashArguments match the arguments, joined by spaces, that only bash's form of a builtin takes.
-	bashArguments = map[string]*regexp.Regexp{
-		"echo":     regexp.MustCompile(`^(-n )*-[neE]*[eE][neE]*( |$)`),
-		"printf":   regexp.MustCompile(`^-v|%[-\d.]*[qQ(]|\\[xuUE"?]`),
-		"read":     regexp.MustCompile(`(^| )-r?[adeinNstu]|^(-r)?$`),
+	bashArguments = map[string]pattern{
+		"echo":     newPattern(`^(-n )*-[neE]*[eE][neE]*( |$)`),
+		"printf":   newPattern(`^-v|%[-\d.]*[qQ(]|\\[xuUE"?]`),
+		"read":     newPattern(`(^| )-r?[adeinNstu]|^(-r)?$`),
 		"test":     testArguments,
 		"[":        testArguments,
-		"set":      regexp.MustCompile(`(^| )[-+]\w*(o (pipefail|errtrace|functrace|posix|braceexpand)|[BEHPT])`),
-		"trap":     regexp.MustCompile(`^-[lp]| (ERR|DEBUG|RETURN|SIG[A-Z\d]+)( |$)`),
-		"kill":     regexp.MustCompile(`^(-s |-)SIG|^-n `),
-		"ulimit":   regexp.MustCompile(`(^| )-[HS]?[beikquxPRT]`),
-		"exec":     regexp.MustCompile(`^-`),
-		"type":     regexp.MustCompile(`^-`),
-		"wait":     regexp.MustCompile(`^-[nfp]`),
-		"unset":    regexp.MustCompile(`^-n|\[`),
-		"jobs":     regexp.MustCompile(`^-\w*[nrs]`),
-		"export":   regexp.MustCompile(`(^| )-[fn]`),
-		"readonly": regexp.MustCompile(`(^| )-[aAf]`),
-		"local":    regexp.MustCompile(`^-`),
-		".":        regexp.MustCompile(`^\S+ `), // dash ignores arguments after the file
+		"set":      newPattern(`(^| )[-+]\w*(o (pipefail|errtrace|functrace|posix|braceexpand)|[BEHPT])`),
+		"trap":     newPattern(`^-[lp]| (ERR|DEBUG|RETURN|SIG[A-Z\d]+)( |$)`),
+		"kill":     newPattern(`^(-s |-)SIG|^-n `),
+		"ulimit":   newPattern(`(^| )-[HS]?[beikquxPRT]`),
+		"exec":     newPattern(`^-`),
+		"type":     newPattern(`^-`),
+		"wait":     newPattern(`^-[nfp]`),
+		"unset":    newPattern(`^-n|\[`),
+		"jobs":     newPattern(`^-\w*[nrs]`),
+		"export":   newPattern(`(^| )-[fn]`),
+		"readonly": newPattern(`(^| )-[aAf]`),
+		"local":    newPattern(`^-`),
+		".":        newPattern(`^\S+ `), // dash ignores arguments after the file
 	}
-	testArguments    = regexp.MustCompile(`(^| )(==|-v|-N)( |$)`)
-	descriptorNumber = regexp.MustCompile(`^(\d|-)$`)
-	commandName      = regexp.MustCompile(`[\w.:+-]+`)
+	testArguments    = newPattern(`(^| )(==|-v|-N)( |$)`)
+	descriptorNumber = newPattern(`^(\d|-)$`)
+	commandName      = newPattern(`[\w.:+-]+`)
 )
 
 func isBuiltin(name string) bool {
@@ -123,7 +122,7 @@ func bashFor(feature string) (string, error) {
 // bash reads as it was meant. It is empty if there is nothing.
 func bashFeature(source string, file *syntax.File) string {
 	// Any mention counts, since dash also hides functions from the programs that it starts.
-	for _, name := range commandName.FindAllString(source, -1) {
+	for _, name := range commandName().FindAllString(source, -1) {
 		if isFunction(name) {
 			return "the exported function " + name
 		}
@@ -188,8 +187,8 @@ func builtinFeature(words []string) string {
 	if len(words) == 0 {
 		return ""
 	}
-	name, pattern := words[0], bashArguments[words[0]]
-	own := slices.Contains(bashBuiltins, name) || pattern != nil && pattern.MatchString(strings.Join(words[1:], " "))
+	name, arguments := words[0], bashArguments[words[0]]
+	own := slices.Contains(bashBuiltins, name) || arguments != nil && arguments.MatchString(strings.Join(words[1:], " "))
 	return when(own, "its builtin "+name)
 }
 

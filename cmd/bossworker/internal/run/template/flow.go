@@ -3,7 +3,6 @@ package template
 import (
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -23,9 +22,9 @@ type flow struct {
 type inputSet map[*placeholder]bool
 
 var (
-	identifier = regexp.MustCompile(`[A-Za-z_]\w*`)
+	identifier = newPattern(`[A-Za-z_]\w*`)
 	// The shell fills these from arguments, stdin or the directory.
-	filledByShell = regexp.MustCompile(`^([@*_]|\d+|REPLY|MAPFILE|OPTARG|PWD|OLDPWD|BASH_REMATCH|BASH_ARGV|BASH_COMMAND|MATCH|match|argv)$`)
+	filledByShell = newPattern(`^([@*_]|\d+|REPLY|MAPFILE|OPTARG|PWD|OLDPWD|BASH_REMATCH|BASH_ARGV|BASH_COMMAND|MATCH|match|argv)$`)
 )
 
 func newFlow(t *Template, scripts []*syntax.File, wide bool) *flow {
@@ -73,7 +72,7 @@ func (f *flow) noteAssignments(node syntax.Node) {
 	case *syntax.CallExpr:
 		c := newCall(node)
 		for i, word := range c.words {
-			if match := assignment.FindStringSubmatch(word); match != nil { // as after env
+			if match := assignment().FindStringSubmatch(word); match != nil { // as after env
 				f.assign(match[1], f.inputsOf(c.args[i]))
 			}
 		}
@@ -149,7 +148,7 @@ func (f *flow) addText(inputs inputSet, text string) {
 		inputs[p] = true
 	}
 	if f.wide {
-		for _, name := range identifier.FindAllString(text, -1) {
+		for _, name := range identifier().FindAllString(text, -1) {
 			maps.Copy(inputs, f.variable(name))
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,15 +14,15 @@ import (
 // GNU parallel has more replacement strings than we have placeholders. Left as
 // text, one would give every job the same argument, and "mv" would lose files.
 var (
-	perlExpression = regexp.MustCompile(`(?s)\{-?\d*\s*=.*?=\}`)
+	perlExpression = newPattern(`(?s)\{-?\d*\s*=.*?=\}`)
 	// These are the fixed strings of --plus, less {host}, which jq has too.
-	plusString = regexp.MustCompile(`\{-?\d*(\+/|\+\.{1,3}|/?\.{2,3}|##|0[#%]|choose_k|uniq|slot|sshlogin|hgrp|agrp)\}`)
+	plusString = newPattern(`\{-?\d*(\+/|\+\.{1,3}|/?\.{2,3}|##|0[#%]|choose_k|uniq|slot|sshlogin|hgrp|agrp)\}`)
 	// The strings of --plus that edit an input look like a Python format or a block
 	// of sed. So they count only where they stand in something like a file's name.
-	plusEdit = regexp.MustCompile(nameStart + `(\{(?:0[./]*|-?\d+[#%]|-?\d*(?::-[^{}\s]+|:\d+(?::\d+)?|[#%^][^{}\s]+|//?[^{}/\s]+/[^{}\s;!]*))\})`)
-	sedBlock = regexp.MustCompile(`/[dpqDP]\}$`)
+	plusEdit = newPattern(nameStart + `(\{(?:0[./]*|-?\d+[#%]|-?\d*(?::-[^{}\s]+|:\d+(?::\d+)?|[#%^][^{}\s]+|//?[^{}/\s]+/[^{}\s;!]*))\})`)
+	sedBlock = newPattern(`/[dpqDP]\}$`)
 	// GNU parallel's -I renames only {}, and these keep their meaning.
-	besideReplace = regexp.MustCompile(nameStart + `(\{(?:\d*(?:\.|/|//|/\.)|#|%)\})`)
+	besideReplace = newPattern(nameStart + `(\{(?:\d*(?:\.|/|//|/\.)|#|%)\})`)
 )
 
 const (
@@ -39,16 +38,16 @@ func (t *Template) refuseForeignSyntax(words []string) error {
 	if t.Replace != "" {
 		return refuseBesideReplace(line, t.Replace)
 	}
-	if found := perlExpression.FindString(line); found != "" {
+	if found := perlExpression().FindString(line); found != "" {
 		return fmt.Errorf("%s is a Perl expression for GNU parallel; %s; %s", text.Clip(found, 80), editInShell, bracesAdvice)
 	}
 	var found []string
-	for _, at := range plusString.FindAllStringIndex(line, -1) {
+	for _, at := range plusString().FindAllStringIndex(line, -1) {
 		if !strings.HasSuffix(line[:at[0]], "$") {
 			found = append(found, line[at[0]:at[1]])
 		}
 	}
-	for _, match := range plusEdit.FindAllStringSubmatch(line, -1) {
+	for _, match := range plusEdit().FindAllStringSubmatch(line, -1) {
 		if !sedBlock.MatchString(match[1]) && !strings.Contains(line, ".format(") {
 			found = append(found, match[1])
 		}
@@ -64,7 +63,7 @@ func (t *Template) refuseForeignSyntax(words []string) error {
 // refuseBesideReplace refuses {.} and its like under -I, unless the command has a
 // program that may want them as text.
 func refuseBesideReplace(line, replace string) error {
-	match := besideReplace.FindStringSubmatch(line)
+	match := besideReplace().FindStringSubmatch(line)
 	if match == nil || strings.Contains(replace, match[1]) {
 		return nil
 	}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,13 +23,13 @@ const (
 
 var (
 	// operatorWord finds an operator that begins a word, or follows a name in it.
-	operatorWord = regexp.MustCompile(`(?s)^(` + namePattern + `*?) *(&&|\|\||\|&|&>>?|\d?>[>&|]?|<<<|\d?<|[|;&]) *(.*)$`)
-	fileName     = regexp.MustCompile(`^` + namePattern + `+$`)
-	assignment   = regexp.MustCompile(`^([A-Za-z_]\w*)=`)
+	operatorWord = newPattern(`(?s)^(` + namePattern + `*?) *(&&|\|\||\|&|&>>?|\d?>[>&|]?|<<<|\d?<|[|;&]) *(.*)$`)
+	fileName     = newPattern(`^` + namePattern + `+$`)
+	assignment   = newPattern(`^([A-Za-z_]\w*)=`)
 	// These three have an expansion, or quotes, that a shell would have removed.
-	substitutionWord = regexp.MustCompile(`^"?` + namePattern + `*(\$\(|` + "`" + `).*[)` + "`" + `]` + namePattern + `*"?$`)
-	variableWord     = regexp.MustCompile(`^"?` + namePattern + `*?\$\{?([A-Z_a-z]\w+)\}?` + namePattern + `*"?$`)
-	quotedWord       = regexp.MustCompile(`^["']` + namePattern + `*` + tokenPattern + namePattern + `*["']$`)
+	substitutionWord = newPattern(`^"?` + namePattern + `*(\$\(|` + "`" + `).*[)` + "`" + `]` + namePattern + `*"?$`)
+	variableWord     = newPattern(`^"?` + namePattern + `*?\$\{?([A-Z_a-z]\w+)\}?` + namePattern + `*"?$`)
+	quotedWord       = newPattern(`^["']` + namePattern + `*` + tokenPattern + namePattern + `*["']$`)
 )
 
 // separatorOptions are the options whose value is often an operator's character.
@@ -71,7 +70,7 @@ func meantForShell(words []string, i int) bool {
 	}
 	// After these, a word may well be a script.
 	script := slices.ContainsFunc(earlier, startsShell) || slices.Contains([]string{"-c", "-e"}, earlier[i-1])
-	match := operatorWord.FindStringSubmatch(word)
+	match := operatorWord().FindStringSubmatch(word)
 	switch {
 	case match != nil && match[1]+match[3] == "":
 		return actsAsOperator(earlier, word, words[i+1:])
@@ -160,7 +159,7 @@ func holdsOperator(before, operator, after string, later []string) bool {
 }
 
 func needsExpansion(word, previous string) bool {
-	if match := variableWord.FindStringSubmatch(word); match != nil {
+	if match := variableWord().FindStringSubmatch(word); match != nil {
 		_, set := os.LookupEnv(match[1])
 		return set || parallelVariables[match[1]] != ""
 	}

@@ -2,7 +2,6 @@ package template
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -21,7 +20,7 @@ type place struct {
 // The shell expands {1..9} and ~name before parameters, so these would stay text.
 var (
 	rangeEnd = `(-?\w+|` + tokenPattern + `)`
-	tooEarly = regexp.MustCompile(`\{` + rangeEnd + `(\.\.` + rangeEnd + `){1,2}\}|^~` + tokenPattern)
+	tooEarly = newPattern(`\{` + rangeEnd + `(\.\.` + rangeEnd + `){1,2}\}|^~` + tokenPattern)
 )
 
 // locate finds the place of every token.
@@ -49,7 +48,7 @@ func (l *line) locateIn(text string, ancestors []syntax.Node) error {
 			continue
 		}
 		bare := at.quoting.leave == "" && !at.quoting.unsplit
-		if early := tooEarly.FindString(text); bare && strings.Contains(early, tokenOpen) {
+		if early := tooEarly().FindString(text); bare && strings.Contains(early, tokenOpen) {
 			return fmt.Errorf("the shell expands %s before it has the input; use $(seq 1 {}) for a range, and getent passwd for a home directory", t.withPlaceholders(early))
 		}
 		if at.quoting.leave == "" || at.quoting.resume == "$'" {

@@ -2,7 +2,6 @@ package template
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -208,7 +207,7 @@ func (t *Template) positionAt(before, source string) (*placeholder, error) {
 	return nil, nil
 }
 
-var position = regexp.MustCompile(`^-?0*[1-9]\d{0,8}$`)
+var position = newPattern(`^-?0*[1-9]\d{0,8}$`)
 
 const bracesAdvice = "to keep braces as text, choose another placeholder with -I"
 

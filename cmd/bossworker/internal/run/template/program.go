@@ -2,7 +2,6 @@ package template
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -100,7 +99,7 @@ func evaluatedWords(stmt *syntax.Stmt, shell string) []use {
 	return uses
 }
 
-var numericFormat = regexp.MustCompile(`%[-+ #\d.]*[*diouxXeEfgG]`)
+var numericFormat = newPattern(`%[-+ #\d.]*[*diouxXeEfgG]`)
 
 func builtinUses(c call, shell string) []use {
 	args := c.from(1)
@@ -271,7 +270,7 @@ func sshUses(args call) []use {
 	return append(uses, command.usedAs(remoteShell)...)
 }
 
-var onlyToken = regexp.MustCompile(`^` + tokenPattern + `$`)
+var onlyToken = newPattern(`^` + tokenPattern + `$`)
 
 // stdinEvaluation returns how a command evaluates its stdin, or nil.
 func stdinEvaluation(c call) *evaluation {

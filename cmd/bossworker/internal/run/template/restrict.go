@@ -2,7 +2,6 @@ package template
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,7 +22,7 @@ var (
 		n, err := strconv.ParseInt(value, 10, 64)
 		return err == nil && strconv.FormatInt(n, 10) == value // a shell reads 010 as 8
 	}}
-	digitsInBase = &rule{flaw: "is not a number", allows: regexp.MustCompile(`^[0-9A-Za-z]+$`).MatchString}
+	digitsInBase = &rule{flaw: "is not a number", allows: newPattern(`^[0-9A-Za-z]+$`).MatchString}
 	plainText    = &rule{flaw: "is special to a shell", allows: func(value string) bool { return inert(strings.ReplaceAll(value, "=", "_")) }}
 	notOption    = &rule{flaw: "begins with a hyphen", allows: func(value string) bool { return !strings.HasPrefix(value, "-") }}
 	// The two halves of "$(" count even if they are apart, since the line may
@@ -187,7 +186,7 @@ func (s *search) reaches(node syntax.Node, e *evaluation) {
 // reachesByName is reaches for the variables that literal text names.
 func (s *search) reachesByName(node syntax.Node, e *evaluation) {
 	literal, _ := unquote([]syntax.WordPart{node.(syntax.WordPart)}, true)
-	for _, name := range identifier.FindAllString(literal, -1) {
+	for _, name := range identifier().FindAllString(literal, -1) {
 		if len(s.wide.variable(name)) > 0 {
 			s.template.evaluated = e
 		}

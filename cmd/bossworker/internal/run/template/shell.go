@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os/exec"
 	"path"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -131,8 +130,8 @@ func (l *line) plain() (words []string, ok bool) {
 
 // The backslashes that a shell removes, outside quotes and in double quotes.
 var (
-	bareEscape   = regexp.MustCompile(`(?s)\\(.)`)
-	quotedEscape = regexp.MustCompile("\\\\([$`\"\\\\])")
+	bareEscape   = newPattern(`(?s)\\(.)`)
+	quotedEscape = newPattern("\\\\([$`\"\\\\])")
 )
 
 // unquote returns a word's literal text, and whether a shell would do no more
@@ -144,9 +143,9 @@ func unquote(parts []syntax.WordPart, quoted bool) (text string, fixed bool) {
 		switch part := part.(type) {
 		case *syntax.Lit:
 			if quoted {
-				more = quotedEscape.ReplaceAllString(part.Value, "$1")
+				more = quotedEscape().ReplaceAllString(part.Value, "$1")
 			} else {
-				more = bareEscape.ReplaceAllString(part.Value, "$1")
+				more = bareEscape().ReplaceAllString(part.Value, "$1")
 			}
 			ok = !strings.Contains(part.Value, `\`) && (quoted || !strings.ContainsAny(more, "*?[{~"))
 		case *syntax.SglQuoted:
