@@ -45,8 +45,7 @@ func mapSuite(b *bench) ([]row, error) {
 	pebble := []peer{{name: "pebble", measure: some.rate([]string{b.python, pythonPool, "pebble"})}}
 	pool := []peer{{name: "`imap_unordered`", measure: doubling{jobs: 60_000}.rate([]string{b.python, pythonPool, "pool"})}}
 	perl := []peer{{name: "xargs", measure: few.rate([]string{"xargs", "-P2", "-n1", "perl", "-le", "print 2 * $ARGV[0]"})}}
-	// The shell keeps xargs going, which would stop at the first command that a signal kills.
-	python := []peer{{name: "xargs", measure: fewCrashing.rate([]string{"xargs", "-P2", "-n1", "sh", "-c", `"$@" || :`, "sh", b.python, pythonJobs, "die"})}}
+	python := []peer{{name: "xargs", measure: fewCrashing.rate([]string{"xargs", "-P2", "-n1", b.python, pythonJobs, "die"})}}
 	return []row{
 		{work: "tiny Python jobs by lines, against pebble", unit: "/s", ours: byLines, peers: pebble, must: 3, aim: 5},
 		{work: "tiny Python jobs by `--call`, against pebble", unit: "/s", ours: byCall, peers: pebble, must: 3, aim: 5},
@@ -79,7 +78,7 @@ func (d doubling) rate(argv []string) measure {
 		out, err := cmd.Output()
 		elapsed := time.Since(start)
 		exit, failed := errors.AsType[*exec.ExitError](err)
-		if failed && !(d.tenthDies && exit.ExitCode() == 1) {
+		if failed && !d.tenthDies {
 			return 0, fmt.Errorf("%s: %w\n%s", cmd, err, exit.Stderr)
 		}
 		if !failed && err != nil {

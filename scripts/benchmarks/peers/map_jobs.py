@@ -20,6 +20,8 @@ def double_value(number: int) -> int:
 
 def double_or_die(line: str) -> str:
     if int(line) % 10 == 9:
+        if sys.argv[-1] == line:  # xargs would stop at the first command that a signal kills
+            os._exit(1)
         os.kill(os.getpid(), SIGSEGV)
     return double(line)
 
