@@ -37,6 +37,16 @@ const MaxSize = 512 << 10
 // Size estimates what a row adds to a command, so that -n can stop short of the
 // system's limit. It is 0 if the command counts on its inputs' positions.
 func (t *Template) Size(row []string) (size int) {
+	for _, cell := range row {
+		size += t.cellCost.fixed + t.cellCost.copies*len(cell)
+	}
+	return size
+}
+
+// A cellCost is what one value adds to a command.
+type cellCost struct{ fixed, copies int }
+
+func (t *Template) measureCell() (cost cellCost) {
 	for _, part := range t.parts {
 		text := 9 // a pointer and a NUL
 		for _, piece := range part {
@@ -51,14 +61,13 @@ func (t *Template) Size(row []string) (size int) {
 				continue
 			}
 			if p.kind == nthValue {
-				return 0
+				return cellCost{}
 			}
-			for _, cell := range row {
-				size += text + len(cell)
-			}
+			cost.fixed += text
+			cost.copies++
 		}
 	}
-	return size
+	return cost
 }
 
 // Argv returns a job's argument vector, in which command.SlotMark stands for
@@ -192,6 +201,9 @@ func (t *Template) expand(words []string, p part, seq int, rows [][]string, writ
 			values[i][j] = write(piece.quoting, piece.quoting.protect(value))
 		}
 		copies = max(copies, len(values[i]))
+	}
+	if len(p) == 1 && p[0].text == "" && p[0].placeholder != nil { // the usual bare {}
+		return append(words, values[0]...)
 	}
 	if t.NoContext {
 		return p.once(words, values)

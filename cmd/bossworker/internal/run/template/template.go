@@ -42,6 +42,7 @@ type Template struct {
 	Config
 	placeholders []*placeholder
 	parts        []part
+	cellCost     cellCost
 
 	shell   string // what runs the line, if there is one
 	script  bool   // parts make a line for the shell, not an argument each
@@ -86,6 +87,7 @@ func Parse(config Config) (*Template, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.cellCost = t.measureCell()
 	return t, t.refuseForeignVariables()
 }
 
