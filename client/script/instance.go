@@ -21,6 +21,8 @@ const (
 	pollLimit = 20 * time.Millisecond
 	// tailSize is how much of a program's stderr goes into the report of its crash.
 	tailSize = 4 << 10
+	// maxQuoted is how much of a line a message shows.
+	maxQuoted = 80
 )
 
 var (
@@ -36,6 +38,7 @@ type instance struct {
 	process *resident.Process // nil if none runs
 	pid     int               // of the latest process
 	answers int               // that it has given
+	latest  string            // the start of the last answer, for messages
 
 	// These belong to the call under way.
 	job     context.Context
@@ -115,6 +118,10 @@ func (i *instance) answer(ctx context.Context) (Value, error) {
 		return Value{}, surplus("before it had read its input", reply.Data)
 	}
 	i.answers++
+	i.latest = reply.Data
+	if len(i.latest) > maxQuoted {
+		i.latest = strings.Clone(i.latest[:maxQuoted])
+	}
 	switch {
 	case len(i.process.Replies) > 0:
 		return Value{}, i.leftOver()
@@ -199,7 +206,8 @@ func (i *instance) explain(cause error) error {
 	case i.byLines() && whole && rest != "":
 		return surplus("as a second line for one input", rest)
 	case errors.Is(cause, errStalled) && i.byLines():
-		return client.Permanent(fmt.Errorf("%w: it printed a line, and then never read the next, so that line may have been no answer; %s", ErrSurplus, surplusAdvice))
+		return client.Permanent(fmt.Errorf("%w: it printed %q, and then never read the next line, so that may have been no answer; %s",
+			ErrSurplus, i.latest, surplusAdvice))
 	case errors.Is(cause, errStalled):
 		return errNotRead
 	case !errors.Is(cause, errDied):
@@ -229,15 +237,15 @@ func (i *instance) leftOver() error {
 	if !i.byLines() {
 		return errChannelMisused
 	}
-	return surplus("after its answer", replies)
+	return surplus(fmt.Sprintf("after its answer %q", i.latest), replies)
 }
 
 const surplusAdvice = "print one line for each input, and all else on stderr"
 
 func surplus(when, printed string) error {
 	line, _, _ := strings.Cut(printed, "\n")
-	return client.Permanent(fmt.Errorf("%w: it printed the surplus line %.80q %s, so earlier answers may belong to other inputs; %s",
-		ErrSurplus, line, when, surplusAdvice))
+	return client.Permanent(fmt.Errorf("%w: it printed the surplus line %.*q %s, so earlier answers may belong to other inputs; %s",
+		ErrSurplus, maxQuoted, line, when, surplusAdvice))
 }
 
 // warn is for what concerns no job.

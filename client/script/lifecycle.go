@@ -148,7 +148,7 @@ func (i *instance) stop(ctx context.Context) error {
 	exit, replies := i.killInto(toStderr)
 	switch {
 	case replies != "" && i.byLines():
-		return surplus("after its last answer", replies)
+		return surplus(fmt.Sprintf("after its last answer %q", i.latest), replies)
 	case !finished:
 		warn("the program had not finished %v after the end of its input, and was killed", limit)
 	case exit.Status.Signal != 0:

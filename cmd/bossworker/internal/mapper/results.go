@@ -87,7 +87,7 @@ func (e *engine) describeFailure(r result, j *driver.Job) {
 		// The cause is shown once, as the error of the run.
 		e.session.Fail(&fault{j.Error, kind})
 		j.Status, j.Error = driver.Cancelled, kind.Error()
-		if errors.Is(kind, script.ErrStart) {
+		if errors.Is(kind, script.ErrStart) || r.Out.PID == 0 { // no program got it
 			j.Status, j.Attempts = driver.Skipped, 0
 		}
 	}
