@@ -2171,7 +2171,10 @@ type Summary struct {
 	// Up to 20 labels, the one with the latest submission first.
 	Labels []*Progress `protobuf:"bytes,9,rep,name=labels,proto3" json:"labels,omitempty"`
 	// Why the queue holds back jobs that are ready, if so.
-	Trouble       []byte `protobuf:"bytes,10,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	Trouble []byte `protobuf:"bytes,10,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// Unless 0, labels covers only the jobs from this id on. In a cluster, to count
+	// them all can take too long.
+	LabelsFrom    uint64 `protobuf:"varint,11,opt,name=labels_from,json=labelsFrom,proto3" json:"labels_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2274,6 +2277,13 @@ func (x *Summary) GetTrouble() []byte {
 		return x.Trouble
 	}
 	return nil
+}
+
+func (x *Summary) GetLabelsFrom() uint64 {
+	if x != nil {
+		return x.LabelsFrom
+	}
+	return 0
 }
 
 // Progress counts the jobs that have a label.
@@ -2672,7 +2682,7 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\x03pid\x18\t \x01(\x05R\x03pid\x12\x18\n" +
 	"\atrouble\x18\n" +
 	" \x01(\fR\atrouble\x12\x12\n" +
-	"\x04held\x18\v \x03(\x04R\x04held\"\xbe\x02\n" +
+	"\x04held\x18\v \x03(\x04R\x04held\"\xdf\x02\n" +
 	"\aSummary\x12\x16\n" +
 	"\x06queued\x18\x01 \x01(\x04R\x06queued\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\x04R\arunning\x12\x14\n" +
@@ -2684,7 +2694,9 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\fqueue_paused\x18\b \x01(\bR\vqueuePaused\x12/\n" +
 	"\x06labels\x18\t \x03(\v2\x17.bossworker.v1.ProgressR\x06labels\x12\x18\n" +
 	"\atrouble\x18\n" +
-	" \x01(\fR\atrouble\"}\n" +
+	" \x01(\fR\atrouble\x12\x1f\n" +
+	"\vlabels_from\x18\v \x01(\x04R\n" +
+	"labelsFrom\"}\n" +
 	"\bProgress\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\fR\x05label\x12\x1e\n" +
 	"\n" +
