@@ -89,7 +89,9 @@ func (l inputList) seconds(program string, args ...string) measure {
 			if result := (struct{ Input string }{}); strings.HasPrefix(line, "{") && json.Unmarshal([]byte(line), &result) == nil {
 				line = result.Input
 			}
-			seen[strings.TrimPrefix(line, "exists\t")]++
+			for item := range strings.FieldsSeq(line) {
+				seen[item]++
+			}
 		}
 		for _, item := range l.items {
 			if seen[item] != 1 {

@@ -32,7 +32,7 @@ func streamRows(b *bench, program string) []row {
 	theirs := func(args []string) []string { return slices.Concat([]string{"parallel"}, args) }
 	million := sync.OnceValue(func() inputList { return b.listOf(inputs, "") })
 	batched := func(program string, args ...string) measure {
-		args = append(args, "-P2", "-n", strconv.Itoa(perCommand), "printf", `%s\n`)
+		args = append(args, "-P2", "-n", strconv.Itoa(perCommand), "/bin/echo")
 		return func() (float64, error) { return million().perSecond(million().seconds(program, args...))() }
 	}
 	return []row{
@@ -69,24 +69,22 @@ func (f *textFile) write() error {
 	return os.WriteFile(f.path, f.content, 0o600)
 }
 
-// throughput times a command that has the file as its stdin, and must print the first
-// length bytes of it several times. Its figure is in MiB a second.
+// throughput times a command that must print the first length bytes of the file
+// several times. Its figure is in MiB a second.
 func (f *textFile) throughput(length, times int, args []string) measure {
 	return func() (float64, error) {
 		err := f.write()
 		if err != nil {
 			return 0, err
 		}
-		stdin, err := os.Open(f.path)
-		if err != nil {
-			return 0, err
-		}
-		defer stdin.Close()
 		var stderr bytes.Buffer
 		table := crc32.MakeTable(crc32.Castagnoli)
 		got, want := crc32.New(table), crc32.New(table)
 		cmd := exec.Command(args[0], args[1:]...)
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, got, &stderr
+		cmd.Stdout, cmd.Stderr = got, &stderr
+		if slices.Contains(args, "--pipe") {
+			cmd.Stdin = bytes.NewReader(f.content) // through a pipe
+		}
 		start := time.Now()
 		err = cmd.Run()
 		elapsed := time.Since(start)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -26,7 +27,7 @@ func (s *soak) commands(q quota) error {
 			break
 		}
 		r := &commandRun{soak: s, call: c, dice: d, answered: map[int]bool{}}
-		err = r.run(self, q.faults > 0)
+		err = r.run(r.arguments(self), q.faults > 0)
 		s.requireClean("run")
 	}
 	return err
@@ -62,6 +63,8 @@ type commandRun struct {
 	*call
 	dice
 	ordered  bool
+	piped    bool
+	lineEnds []int        // where each job ends in the input
 	answered map[int]bool // by number
 	seen, ok int
 }
@@ -79,18 +82,23 @@ func (r *commandRun) arguments(self string) []string {
 		args = append(args, "--deadline", r.after.String())
 		r.stoppedAt.Store(uint32(now()) + uint32(r.after.Milliseconds()))
 	}
+	r.piped = r.oneIn(3)
+	if r.piped { // each job is a block on its command's stdin
+		return append(args, "--pipe", "-N1", `IFS= read -r job; exec '`+self+`' job "$job"`)
+	}
 	return append(args, self, "job", "{}")
 }
 
-func (r *commandRun) run(self string, faults bool) error {
+func (r *commandRun) run(args []string, faults bool) error {
 	var input, stderr bytes.Buffer
 	for i := range r.jobs {
 		if err := json.NewEncoder(&input).Encode(&r.jobs[i]); err != nil {
 			return err
 		}
+		r.lineEnds = append(r.lineEnds, input.Len())
 	}
 	r.began = now()
-	cmd := exec.Command(r.bossworker, r.arguments(self)...)
+	cmd := exec.Command(r.bossworker, args...)
 	cmd.Stdin, cmd.Stderr = &input, &stderr
 	stdout, err := cmd.StdoutPipe()
 	if err == nil {
@@ -148,6 +156,8 @@ func (r *commandRun) read(stdout io.Reader, underWay func()) {
 			Seq, Attempts                        int
 			Input, Status, Error, Stdout, Stderr string
 			Exact                                []byte `json:"stdout_base64"`
+			ExactStderr                          []byte `json:"stderr_base64"`
+			Output                               string
 		}
 		if err := lines.Decode(&line); err != nil {
 			if err != io.EOF && r.ending != desertion {
@@ -156,11 +166,9 @@ func (r *commandRun) read(stdout io.Reader, underWay func()) {
 			return
 		}
 		underWay()
-		var in Job
 		status, known := statuses[line.Status]
-		if json.Unmarshal([]byte(line.Input), &in) != nil || !known || line.Seq < 1 || line.Seq > len(r.jobs) ||
-			r.jobs[line.Seq-1].ID != in.ID || (r.ordered && line.Seq != r.seen+1) {
-			r.broken(1, "line %d has number %d and status %q for job %d, in %v", r.seen+1, line.Seq, line.Status, in.ID, r.call)
+		if !known || !r.isInput(line.Seq, line.Input) || (r.ordered && line.Seq != r.seen+1) {
+			r.broken(1, "line %d has number %d and status %q for the input %.40q, in %v", r.seen+1, line.Seq, line.Status, line.Input, r.call)
 			continue
 		}
 		j := &r.jobs[line.Seq-1]
@@ -171,6 +179,14 @@ func (r *commandRun) read(stdout io.Reader, underWay func()) {
 			r.answered[line.Seq] = true
 			r.submitted(r.call, j)
 		}
+		var answer *Answer
+		if r.way == "map" { // where stdout holds the answers, and jobs chatter on stderr
+			line.Stdout, line.Exact = line.Stderr, line.ExactStderr
+			if status == client.StatusOK {
+				answer = new(Answer)
+				_ = json.Unmarshal([]byte(line.Output), answer) // a bad one is a wrong answer
+			}
+		}
 		if line.Exact == nil {
 			line.Exact = []byte(line.Stdout)
 		}
@@ -180,8 +196,21 @@ func (r *commandRun) read(stdout io.Reader, underWay func()) {
 		if status == client.StatusCrashed {
 			excused = stopped && r.ending == desertion
 		}
-		r.result(r.call, j, outcome{status: status, message: line.Error + line.Stderr, attempts: line.Attempts, prompt: !r.ordered, excused: excused})
+		r.result(r.call, j, outcome{status: status, answer: answer, message: line.Error + line.Stderr, attempts: line.Attempts, prompt: !r.ordered, excused: excused})
 	}
+}
+
+// isInput reports whether a result names the input of the job with its number.
+func (r *commandRun) isInput(seq int, input string) bool {
+	if seq < 1 || seq > len(r.jobs) {
+		return false
+	}
+	if r.piped {
+		return strings.HasSuffix(input, " to "+strconv.Itoa(r.lineEnds[seq-1]))
+	}
+	var job Job
+	err := json.Unmarshal([]byte(input), &job)
+	return err == nil && job.ID == r.jobs[seq-1].ID
 }
 
 // judge checks that the exit status tells the truth.

@@ -118,6 +118,9 @@ func (e *engine) run(log *joblog.Log) error {
 	}
 	e.outputs = output.New(session.Stdout(), session.Stderr(), mode)
 	defer e.outputs.Close()
+	if o.Dial == nil {
+		e.base.Spool = e.outputs.Share()
+	}
 
 	s := spec{
 		Title:    strings.TrimSpace("bossworker run " + text.Clip(template.Join(e.plan.Command.Words), 500)),
