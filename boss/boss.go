@@ -21,6 +21,7 @@ import (
 
 	"github.com/bossworker/bossworker/boss/internal/daemon"
 	"github.com/bossworker/bossworker/boss/internal/loop"
+	"github.com/bossworker/bossworker/boss/internal/monitor"
 	"github.com/bossworker/bossworker/boss/internal/sched"
 	"github.com/bossworker/bossworker/boss/internal/session"
 	"github.com/bossworker/bossworker/internal/clock"
@@ -98,6 +99,7 @@ func newBoss(config *pb.Config) *boss {
 	b := &boss{ownerGone: make(chan struct{}), arena: shm.Inherit(process.ArenaFile())}
 	b.sched = sched.New(b, config, clock.Now())
 	b.loop = loop.New(b.sched)
+	monitor.Attach(b.loop)
 	b.owner = session.New(b.loop, b)
 	if config.Daemon == nil {
 		return b

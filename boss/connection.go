@@ -142,6 +142,9 @@ func (c *connection) greet(hello *pb.Hello) {
 	} else {
 		c.timing = stopwatch{}
 	}
+	if hello.Batches {
+		c.worker.AllowBatches()
+	}
 	c.boss.sched.Ready(c.worker, c.pid, shared, hello.Tasks)
 }
 

@@ -80,6 +80,8 @@ func (c *connection) parse(records []byte) (reports []sched.Report, err error) {
 			c.forwardLog(bytes.Clone(record.Body))
 			records = rest
 			continue
+		case record.Kind == ledger.Usage:
+			report = usageReport(&record)
 		case record.Kind != ledger.Result:
 			report = single(&record, int64(record.Start), 0, nil)
 			report.Output = &pb.Output{Stderr: record.Kind == ledger.Stderr}

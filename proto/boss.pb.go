@@ -92,7 +92,7 @@ type Config struct {
 	Env  [][]byte `protobuf:"bytes,10,rep,name=env,proto3" json:"env,omitempty"`
 	Dir  []byte   `protobuf:"bytes,11,opt,name=dir,proto3" json:"dir,omitempty"`
 	Wrap [][]byte `protobuf:"bytes,12,rep,name=wrap,proto3" json:"wrap,omitempty"`
-	// The bytes of memory that all jobs may hold together; 0 for the machine's.
+	// The bytes of memory that the boss and all below it may hold together; 0 for no budget.
 	MemoryBudget int64 `protobuf:"varint,13,opt,name=memory_budget,json=memoryBudget,proto3" json:"memory_budget,omitempty"`
 	// Absent for a boss that serves only the application that started it.
 	Daemon *Daemon `protobuf:"bytes,14,opt,name=daemon,proto3" json:"daemon,omitempty"`
@@ -102,6 +102,8 @@ type Config struct {
 	Program []byte `protobuf:"bytes,17,opt,name=program,proto3" json:"program,omitempty"`
 	// How long a worker's stop hooks may take.
 	StopTimeoutNs int64 `protobuf:"varint,18,opt,name=stop_timeout_ns,json=stopTimeoutNs,proto3" json:"stop_timeout_ns,omitempty"`
+	// Without a budget: delay jobs that the machine's free memory would not hold.
+	FitMemory     bool `protobuf:"varint,19,opt,name=fit_memory,json=fitMemory,proto3" json:"fit_memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -253,6 +255,13 @@ func (x *Config) GetStopTimeoutNs() int64 {
 		return x.StopTimeoutNs
 	}
 	return 0
+}
+
+func (x *Config) GetFitMemory() bool {
+	if x != nil {
+		return x.FitMemory
+	}
+	return false
 }
 
 // Daemon makes a boss listen for clients, and plugs a queue into it.
@@ -1643,7 +1652,13 @@ type Results struct {
 	// When the jobs reached the boss, on the clock of starts_ns.
 	QueuedNs int64 `protobuf:"fixed64,13,opt,name=queued_ns,json=queuedNs,proto3" json:"queued_ns,omitempty"`
 	// The attempts at this step before the last, oldest first; at most the latest 100.
-	Earlier       []*Attempt `protobuf:"bytes,14,rep,name=earlier,proto3" json:"earlier,omitempty"`
+	Earlier []*Attempt `protobuf:"bytes,14,rep,name=earlier,proto3" json:"earlier,omitempty"`
+	// Replaces `slot` for shared jobs, each of which has its own.
+	Slots []uint32 `protobuf:"varint,16,rep,packed,name=slots,proto3" json:"slots,omitempty"`
+	// What the last attempt of a single job used, with its descendants; 0 if that
+	// was not measured. Memory is in bytes.
+	CpuNs         int64 `protobuf:"varint,17,opt,name=cpu_ns,json=cpuNs,proto3" json:"cpu_ns,omitempty"`
+	PeakMemory    int64 `protobuf:"varint,18,opt,name=peak_memory,json=peakMemory,proto3" json:"peak_memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1776,6 +1791,27 @@ func (x *Results) GetEarlier() []*Attempt {
 	return nil
 }
 
+func (x *Results) GetSlots() []uint32 {
+	if x != nil {
+		return x.Slots
+	}
+	return nil
+}
+
+func (x *Results) GetCpuNs() int64 {
+	if x != nil {
+		return x.CpuNs
+	}
+	return 0
+}
+
+func (x *Results) GetPeakMemory() int64 {
+	if x != nil {
+		return x.PeakMemory
+	}
+	return 0
+}
+
 // Attempt describes a try that failed and was followed by another.
 type Attempt struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1851,7 +1887,8 @@ type Stats struct {
 	Queued  uint64                 `protobuf:"varint,1,opt,name=queued,proto3" json:"queued,omitempty"`
 	Workers []*WorkerStats         `protobuf:"bytes,2,rep,name=workers,proto3" json:"workers,omitempty"`
 	// The workers that have died or had to be killed since the boss started.
-	WorkerDeaths  uint64 `protobuf:"varint,4,opt,name=worker_deaths,json=workerDeaths,proto3" json:"worker_deaths,omitempty"`
+	WorkerDeaths  uint64       `protobuf:"varint,4,opt,name=worker_deaths,json=workerDeaths,proto3" json:"worker_deaths,omitempty"`
+	Memory        *MemoryStats `protobuf:"bytes,5,opt,name=memory,proto3" json:"memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1907,6 +1944,93 @@ func (x *Stats) GetWorkerDeaths() uint64 {
 	return 0
 }
 
+func (x *Stats) GetMemory() *MemoryStats {
+	if x != nil {
+		return x.Memory
+	}
+	return nil
+}
+
+// MemoryStats says how much memory is in use, and how it has held jobs back.
+type MemoryStats struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The bytes that the boss and all below it held when that was last sampled.
+	InUse int64 `protobuf:"varint,1,opt,name=in_use,json=inUse,proto3" json:"in_use,omitempty"`
+	// Whether some job waits for memory now, and for how long in all one has.
+	Short   bool  `protobuf:"varint,2,opt,name=short,proto3" json:"short,omitempty"`
+	ShortNs int64 `protobuf:"varint,3,opt,name=short_ns,json=shortNs,proto3" json:"short_ns,omitempty"`
+	// The jobs that are suspended for memory now, and that ever were.
+	Suspended     uint32 `protobuf:"varint,4,opt,name=suspended,proto3" json:"suspended,omitempty"`
+	EverSuspended uint64 `protobuf:"varint,5,opt,name=ever_suspended,json=everSuspended,proto3" json:"ever_suspended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemoryStats) Reset() {
+	*x = MemoryStats{}
+	mi := &file_bossworker_v1_boss_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemoryStats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemoryStats) ProtoMessage() {}
+
+func (x *MemoryStats) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_boss_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemoryStats.ProtoReflect.Descriptor instead.
+func (*MemoryStats) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *MemoryStats) GetInUse() int64 {
+	if x != nil {
+		return x.InUse
+	}
+	return 0
+}
+
+func (x *MemoryStats) GetShort() bool {
+	if x != nil {
+		return x.Short
+	}
+	return false
+}
+
+func (x *MemoryStats) GetShortNs() int64 {
+	if x != nil {
+		return x.ShortNs
+	}
+	return 0
+}
+
+func (x *MemoryStats) GetSuspended() uint32 {
+	if x != nil {
+		return x.Suspended
+	}
+	return 0
+}
+
+func (x *MemoryStats) GetEverSuspended() uint64 {
+	if x != nil {
+		return x.EverSuspended
+	}
+	return 0
+}
+
 // WorkerStats describes a worker that has started and is not yet being killed.
 type WorkerStats struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1919,7 +2043,7 @@ type WorkerStats struct {
 
 func (x *WorkerStats) Reset() {
 	*x = WorkerStats{}
-	mi := &file_bossworker_v1_boss_proto_msgTypes[18]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1931,7 +2055,7 @@ func (x *WorkerStats) String() string {
 func (*WorkerStats) ProtoMessage() {}
 
 func (x *WorkerStats) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_boss_proto_msgTypes[18]
+	mi := &file_bossworker_v1_boss_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1944,7 +2068,7 @@ func (x *WorkerStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStats.ProtoReflect.Descriptor instead.
 func (*WorkerStats) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{18}
+	return file_bossworker_v1_boss_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WorkerStats) GetPid() int32 {
@@ -1972,7 +2096,7 @@ var File_bossworker_v1_boss_proto protoreflect.FileDescriptor
 
 const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\n" +
-	"\x18bossworker/v1/boss.proto\x12\rbossworker.v1\x1a\x1bbossworker/v1/failure.proto\"\x9b\x04\n" +
+	"\x18bossworker/v1/boss.proto\x12\rbossworker.v1\x1a\x1bbossworker/v1/failure.proto\"\xba\x04\n" +
 	"\x06Config\x12\x18\n" +
 	"\aworkers\x18\x01 \x01(\rR\aworkers\x12-\n" +
 	"\x13max_jobs_per_worker\x18\x02 \x01(\x04R\x10maxJobsPerWorker\x12\x19\n" +
@@ -1993,7 +2117,9 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\x06daemon\x18\x0e \x01(\v2\x15.bossworker.v1.DaemonR\x06daemon\x12\x12\n" +
 	"\x04gpus\x18\x10 \x03(\tR\x04gpus\x12\x18\n" +
 	"\aprogram\x18\x11 \x01(\fR\aprogram\x12&\n" +
-	"\x0fstop_timeout_ns\x18\x12 \x01(\x03R\rstopTimeoutNs\"\xe1\x01\n" +
+	"\x0fstop_timeout_ns\x18\x12 \x01(\x03R\rstopTimeoutNs\x12\x1d\n" +
+	"\n" +
+	"fit_memory\x18\x13 \x01(\bR\tfitMemory\"\xe1\x01\n" +
 	"\x06Daemon\x12\x16\n" +
 	"\x06socket\x18\x01 \x01(\fR\x06socket\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1a\n" +
@@ -2124,7 +2250,7 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12\x16\n" +
 	"\x06stderr\x18\x04 \x01(\bR\x06stderr\x12\x18\n" +
 	"\apayload\x18\x05 \x01(\rR\apayload\x12-\n" +
-	"\x06credit\x18\x06 \x01(\v2\x15.bossworker.v1.CreditR\x06credit\"\x92\x03\n" +
+	"\x06credit\x18\x06 \x01(\v2\x15.bossworker.v1.CreditR\x06credit\"\xe0\x03\n" +
 	"\aResults\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x04R\x05group\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x14\n" +
@@ -2140,17 +2266,28 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\fdurations_ns\x18\v \x03(\x03R\vdurationsNs\x12\x10\n" +
 	"\x03pid\x18\f \x01(\x05R\x03pid\x12\x1b\n" +
 	"\tqueued_ns\x18\r \x01(\x10R\bqueuedNs\x120\n" +
-	"\aearlier\x18\x0e \x03(\v2\x16.bossworker.v1.AttemptR\aearlier\"\x88\x01\n" +
+	"\aearlier\x18\x0e \x03(\v2\x16.bossworker.v1.AttemptR\aearlier\x12\x14\n" +
+	"\x05slots\x18\x10 \x03(\rR\x05slots\x12\x15\n" +
+	"\x06cpu_ns\x18\x11 \x01(\x03R\x05cpuNs\x12\x1f\n" +
+	"\vpeak_memory\x18\x12 \x01(\x03R\n" +
+	"peakMemory\"\x88\x01\n" +
 	"\aAttempt\x12\x19\n" +
 	"\bstart_ns\x18\x01 \x01(\x10R\astartNs\x12\x1f\n" +
 	"\vduration_ns\x18\x02 \x01(\x03R\n" +
 	"durationNs\x12\x12\n" +
 	"\x04slot\x18\x03 \x01(\rR\x04slot\x12-\n" +
-	"\x06status\x18\x04 \x01(\x0e2\x15.bossworker.v1.StatusR\x06status\"z\n" +
+	"\x06status\x18\x04 \x01(\x0e2\x15.bossworker.v1.StatusR\x06status\"\xae\x01\n" +
 	"\x05Stats\x12\x16\n" +
 	"\x06queued\x18\x01 \x01(\x04R\x06queued\x124\n" +
 	"\aworkers\x18\x02 \x03(\v2\x1a.bossworker.v1.WorkerStatsR\aworkers\x12#\n" +
-	"\rworker_deaths\x18\x04 \x01(\x04R\fworkerDeaths\"M\n" +
+	"\rworker_deaths\x18\x04 \x01(\x04R\fworkerDeaths\x122\n" +
+	"\x06memory\x18\x05 \x01(\v2\x1a.bossworker.v1.MemoryStatsR\x06memory\"\x9a\x01\n" +
+	"\vMemoryStats\x12\x15\n" +
+	"\x06in_use\x18\x01 \x01(\x03R\x05inUse\x12\x14\n" +
+	"\x05short\x18\x02 \x01(\bR\x05short\x12\x19\n" +
+	"\bshort_ns\x18\x03 \x01(\x03R\ashortNs\x12\x1c\n" +
+	"\tsuspended\x18\x04 \x01(\rR\tsuspended\x12%\n" +
+	"\x0eever_suspended\x18\x05 \x01(\x04R\reverSuspended\"M\n" +
 	"\vWorkerStats\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x18\n" +
@@ -2176,7 +2313,7 @@ func file_bossworker_v1_boss_proto_rawDescGZIP() []byte {
 }
 
 var file_bossworker_v1_boss_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bossworker_v1_boss_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_bossworker_v1_boss_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_bossworker_v1_boss_proto_goTypes = []any{
 	(Suspension)(0),         // 0: bossworker.v1.Suspension
 	(*Config)(nil),          // 1: bossworker.v1.Config
@@ -2197,10 +2334,11 @@ var file_bossworker_v1_boss_proto_goTypes = []any{
 	(*Results)(nil),         // 16: bossworker.v1.Results
 	(*Attempt)(nil),         // 17: bossworker.v1.Attempt
 	(*Stats)(nil),           // 18: bossworker.v1.Stats
-	(*WorkerStats)(nil),     // 19: bossworker.v1.WorkerStats
-	(Cause)(0),              // 20: bossworker.v1.Cause
-	(*Failure)(nil),         // 21: bossworker.v1.Failure
-	(Status)(0),             // 22: bossworker.v1.Status
+	(*MemoryStats)(nil),     // 19: bossworker.v1.MemoryStats
+	(*WorkerStats)(nil),     // 20: bossworker.v1.WorkerStats
+	(Cause)(0),              // 21: bossworker.v1.Cause
+	(*Failure)(nil),         // 22: bossworker.v1.Failure
+	(Status)(0),             // 23: bossworker.v1.Status
 }
 var file_bossworker_v1_boss_proto_depIdxs = []int32{
 	2,  // 0: bossworker.v1.Config.daemon:type_name -> bossworker.v1.Daemon
@@ -2212,28 +2350,29 @@ var file_bossworker_v1_boss_proto_depIdxs = []int32{
 	1,  // 6: bossworker.v1.SessionRequest.reload:type_name -> bossworker.v1.Config
 	5,  // 7: bossworker.v1.Open.steps:type_name -> bossworker.v1.Step
 	6,  // 8: bossworker.v1.Jobs.attributes:type_name -> bossworker.v1.Attributes
-	20, // 9: bossworker.v1.Control.cancel:type_name -> bossworker.v1.Cause
+	21, // 9: bossworker.v1.Control.cancel:type_name -> bossworker.v1.Cause
 	11, // 10: bossworker.v1.SessionResponse.ready:type_name -> bossworker.v1.Ready
 	14, // 11: bossworker.v1.SessionResponse.logs:type_name -> bossworker.v1.Log
 	15, // 12: bossworker.v1.SessionResponse.outputs:type_name -> bossworker.v1.Output
 	16, // 13: bossworker.v1.SessionResponse.results:type_name -> bossworker.v1.Results
 	18, // 14: bossworker.v1.SessionResponse.stats:type_name -> bossworker.v1.Stats
 	13, // 15: bossworker.v1.SessionResponse.reloaded:type_name -> bossworker.v1.Reloaded
-	21, // 16: bossworker.v1.Ready.failure:type_name -> bossworker.v1.Failure
+	22, // 16: bossworker.v1.Ready.failure:type_name -> bossworker.v1.Failure
 	12, // 17: bossworker.v1.Ready.shared_memory:type_name -> bossworker.v1.SharedMemory
-	21, // 18: bossworker.v1.Reloaded.failure:type_name -> bossworker.v1.Failure
+	22, // 18: bossworker.v1.Reloaded.failure:type_name -> bossworker.v1.Failure
 	9,  // 19: bossworker.v1.Output.credit:type_name -> bossworker.v1.Credit
-	21, // 20: bossworker.v1.Results.failure:type_name -> bossworker.v1.Failure
+	22, // 20: bossworker.v1.Results.failure:type_name -> bossworker.v1.Failure
 	17, // 21: bossworker.v1.Results.earlier:type_name -> bossworker.v1.Attempt
-	22, // 22: bossworker.v1.Attempt.status:type_name -> bossworker.v1.Status
-	19, // 23: bossworker.v1.Stats.workers:type_name -> bossworker.v1.WorkerStats
-	3,  // 24: bossworker.v1.BossService.Session:input_type -> bossworker.v1.SessionRequest
-	10, // 25: bossworker.v1.BossService.Session:output_type -> bossworker.v1.SessionResponse
-	25, // [25:26] is the sub-list for method output_type
-	24, // [24:25] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	23, // 22: bossworker.v1.Attempt.status:type_name -> bossworker.v1.Status
+	20, // 23: bossworker.v1.Stats.workers:type_name -> bossworker.v1.WorkerStats
+	19, // 24: bossworker.v1.Stats.memory:type_name -> bossworker.v1.MemoryStats
+	3,  // 25: bossworker.v1.BossService.Session:input_type -> bossworker.v1.SessionRequest
+	10, // 26: bossworker.v1.BossService.Session:output_type -> bossworker.v1.SessionResponse
+	26, // [26:27] is the sub-list for method output_type
+	25, // [25:26] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_bossworker_v1_boss_proto_init() }
@@ -2254,7 +2393,7 @@ func file_bossworker_v1_boss_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bossworker_v1_boss_proto_rawDesc), len(file_bossworker_v1_boss_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

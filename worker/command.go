@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,6 +28,7 @@ type commands struct {
 	latest   []*exec.Cmd
 	cleanUps []func() // for the job's end
 	over     bool
+	usage    atomic.Pointer[usage] // see CountUsage
 }
 
 // Command returns a command that dies, descendants and all, when ctx or the job

@@ -41,6 +41,7 @@ type runner struct {
 	handlers map[string]Handler
 	spare    []job // allocated together, since a handler may keep its context
 	output   []byte
+	meter    meter
 	unsent   int64
 	sentAt   time.Duration
 	weighed  time.Duration // when memory was last checked

@@ -161,6 +161,7 @@ func (w *worker) finish(j *job, now time.Duration, output []byte, failure *pb.Fa
 		shm.Release(output)
 	}
 	cleaned := j.end(failure == nil)
+	w.reportUsage(j, now)
 	record := ledger.Record{Kind: ledger.Result, Number: j.number, Start: start, Duration: now - start, Body: kept}
 	waited, backlog = w.reporter.result(&record, failure, j.assignment.FailFast)
 	return waited || cleaned, backlog

@@ -7,6 +7,7 @@ import (
 
 	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/boss/internal/sched"
+	"github.com/bossworker/bossworker/internal/attrs"
 	"github.com/bossworker/bossworker/internal/clock"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
@@ -109,6 +110,9 @@ func (b *forwardedBatch) receive(found *pb.FindResponse, resume chan struct{}) {
 		o := r.Outcome
 		outcome := sched.Report{Number: b.position(r.Id), Failure: o.Failure, Starts: shift(o.StartsNs, -clock.Epoch()), Durations: o.DurationsNs}
 		outcome.Values.Sizes, outcome.Values.Data = o.Outputs.GetSizes(), o.Outputs.GetData()
+		if r.Count == 1 {
+			outcome.Usage = sched.Usage{CPU: time.Duration(attrs.At(o.CpuNs, 0)), PeakMemory: attrs.At(o.PeakMemory, 0)}
+		}
 		b.scheduler().Returned(b.jobs, int(r.Count), int(r.Starts), int(o.Slot), outcome)
 	}
 	b.resume = resume

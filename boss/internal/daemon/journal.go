@@ -117,6 +117,9 @@ func outcomeOf(r *pb.Results, outputs []byte) *pb.Outcome {
 	if len(r.Sizes) > 0 {
 		outcome.Outputs = &pb.Values{Sizes: r.Sizes, Data: outputs}
 	}
+	if r.CpuNs > 0 || r.PeakMemory > 0 {
+		outcome.CpuNs, outcome.PeakMemory = []int64{r.CpuNs}, []int64{r.PeakMemory}
+	}
 	for _, a := range r.Earlier {
 		outcome.Earlier = append(outcome.Earlier, &pb.Attempt{StartNs: a.StartNs + epoch, DurationNs: a.DurationNs, Slot: a.Slot, Status: a.Status})
 	}

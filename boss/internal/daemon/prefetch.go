@@ -103,11 +103,11 @@ func (c *consumer) demand() queue.Demand {
 func (c *consumer) abilities() *pb.Abilities {
 	config, old := c.sched.Config(), c.prefetch.abilities
 	tasks, cpus, gpus := c.sched.Tasks(), uint32(c.sched.Size()), uint32(len(config.Gpus))
-	same := old != nil && old.Cpus == cpus && old.Memory == config.MemoryBudget && old.Gpus == gpus && slices.Equal(old.Tasks, tasks)
+	same := old != nil && old.Cpus == cpus && old.Memory == c.sched.MemoryCapacity() && old.Gpus == gpus && slices.Equal(old.Tasks, tasks)
 	if same || c.daemon.stopping {
 		return old
 	}
-	abilities := &pb.Abilities{Tasks: tasks, Cpus: cpus, Memory: config.MemoryBudget, Gpus: gpus}
+	abilities := &pb.Abilities{Tasks: tasks, Cpus: cpus, Memory: c.sched.MemoryCapacity(), Gpus: gpus}
 	c.prefetch.abilities = abilities
 	c.daemon.abilities.Store(abilities)
 	if c.daemon.service != nil {

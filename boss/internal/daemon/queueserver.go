@@ -129,7 +129,7 @@ func (s queueServer) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.Statu
 	if err != nil {
 		return nil, err
 	}
-	response := &pb.StatusResponse{Queue: summary}
+	response := &pb.StatusResponse{Queue: summary, Trouble: summary.Trouble}
 	if trouble := s.daemon.committer.trouble.Load(); trouble != nil {
 		response.Trouble = []byte(*trouble)
 	}

@@ -9,7 +9,10 @@ import (
 // An assignment is a batch that has been given to a worker.
 type assignment struct {
 	jobs   *batch
-	slot   int
+	slot   int      // the worker's
+	slots  []uint32 // of shared jobs, which have one each
+	peak   int64    // the most memory that its job was seen to add
+	claim  int64    // the memory that is counted for it
 	gpus   []string
 	each   time.Duration // the estimate for one job
 	sentAt time.Duration
@@ -22,12 +25,16 @@ func (s *Scheduler) assign(w *Worker, jobs *batch) {
 	st, n := jobs.stage, jobs.len()
 	a := &assignment{jobs: jobs, slot: w.slot, each: costOf(jobs)}
 	if st.shared() {
-		a.slot = st.task.slots.take()
+		a.slots = make([]uint32, n)
+		for i := range a.slots {
+			a.slots[i] = uint32(st.task.slots.take())
+		}
 	}
 	w.ahead = append(w.ahead, a)
 	w.sent += uint64(n)
 	w.countLoad(a, 1)
 	s.acquireNeeds(w, a)
+	s.claimMemory(a)
 	s.countTowardRecycling(w, jobs)
 	st.group.sentAhead += n
 	s.countDispatch(st, n)
@@ -50,9 +57,10 @@ func (s *Scheduler) countDispatch(st *stage, jobs int) {
 // taken back.
 func (s *Scheduler) unassign(w *Worker, a *assignment, ran bool) {
 	w.countLoad(a, -1)
-	if st := a.jobs.stage; st.shared() {
-		st.task.slots.release(a.slot)
+	for _, slot := range a.slots {
+		a.jobs.stage.task.slots.release(int(slot))
 	}
+	s.releaseClaim(a, ran)
 	s.releaseNeeds(w, a)
 	s.releaseKeys(a.jobs, w, ran)
 }
@@ -83,7 +91,8 @@ func (w *Worker) popAhead(n int) *assignment {
 	a := w.ahead[0]
 	if n < a.jobs.len() {
 		front := *a
-		front.jobs = a.jobs.cut(n)
+		front.jobs, front.slots = a.jobs.cut(n), cutColumn(&a.slots, n)
+		a.claim = 0 // it goes with the first job
 		a = &front
 	} else {
 		w.ahead[0] = nil
@@ -118,11 +127,23 @@ func (s *Scheduler) send(w *Worker) {
 	}
 }
 
+// location says where the jobs run, given their worker's pid.
+func (a *assignment) location(pid int) location {
+	at := location{slot: a.slot, pid: pid}
+	if len(a.slots) > 0 {
+		at.slot = int(a.slots[0])
+	}
+	if len(a.slots) > 1 {
+		at.slots = a.slots
+	}
+	return at
+}
+
 func (a *assignment) message(number uint64) *pb.Assignment {
-	jobs, st := a.jobs, a.jobs.stage
+	jobs, st, at := a.jobs, a.jobs.stage, a.location(0)
 	return &pb.Assignment{
 		Number: number, Id: jobs.id, Task: st.options.Task, Sizes: jobs.inputs.Sizes,
-		Attempt: st.options.EarlierAttempts + uint32(jobs.starts+1), Slot: uint32(a.slot), Gpus: a.gpus,
+		Attempt: st.options.EarlierAttempts + uint32(jobs.starts+1), Slot: uint32(at.slot), Slots: at.slots, Gpus: a.gpus,
 		TimeoutNs: st.options.TimeoutNs, StallTimeoutNs: st.options.StallTimeoutNs, DeadlineNs: int64(st.group.deadline),
 		Shared: st.shared(), FailFast: st.group.failFast, Carrier: st.options.Carrier,
 	}

@@ -22,8 +22,9 @@ type batch struct {
 	charged int      // those of them that count against Attempts
 	history *history // nil before the first failure
 
-	maxCoTenants int // the most jobs that a worker with one of these may hold; 0 for any number
-	takeBacks    int // times taken back from a worker that had started none of them
+	maxCoTenants int  // the most jobs that a worker with one of these may hold; 0 for any number
+	alone        bool // it was killed for its memory, so no other job may run beside it
+	takeBacks    int  // times taken back from a worker that had started none of them
 
 	// These are set only in a batch of one job, which has been parked.
 	wokenFrom *waitList

@@ -31,6 +31,7 @@ func costOf(b *batch) time.Duration {
 // returns how many more workers the remaining jobs could use.
 func (s *Scheduler) dispatch() (shortfall int) {
 	s.round++
+	s.memory.delayed = false
 	for _, slot := range s.supervisor.slots {
 		s.wakeSoon(&slot.sticky)
 	}
@@ -38,6 +39,7 @@ func (s *Scheduler) dispatch() (shortfall int) {
 		s.wakeParked()
 		c := s.bestClass()
 		if c == nil {
+			s.timeShortage()
 			return shortfall
 		}
 		switch s.dispatchFront(c.stages[0]) {
@@ -137,7 +139,8 @@ func (s *Scheduler) parkForKey(st *stage) {
 // of them it may be given.
 func (s *Scheduler) place(st *stage, key uint64) (*Worker, int) {
 	if st.shared() {
-		return s.placeShared(st, key), 1
+		w := s.placeShared(st, key)
+		return w, s.sharedCount(st, w)
 	}
 	return s.placeExclusive(st, key)
 }
@@ -155,6 +158,8 @@ func (s *Scheduler) maySendAhead(st *stage) bool {
 		return false // it must not start after another has failed
 	case st.options.Sticky && st.options.Attempts > 1:
 		return false // it must not start before an earlier job's retry
+	case s.expectedMemory(front) > 0:
+		return false // it must start only when that memory is free
 	case len(s.resources.unfit.jobs) > 0:
 		return false // workers must drain, to free what they hold
 	}
@@ -235,6 +240,25 @@ func (s *Scheduler) placeShared(st *stage, key uint64) *Worker {
 		}
 	}
 	return best
+}
+
+// sharedCount returns how many of a shared stage's first jobs to start on w at once.
+func (s *Scheduler) sharedCount(st *stage, w *Worker) int {
+	t, front := st.task, st.queue.front()
+	if w == nil || !w.batches || !s.maySendAhead(st) || st.group.client.Journal != nil {
+		return 1
+	}
+	if front.needs() != nil || front.maxCoTenants > 0 || len(w.load.coTenantLimits) > 0 {
+		return 1
+	}
+	// Its fair part of all that runs or waits, so that the jobs spread.
+	part := (t.active+st.class.jobs-1)/s.target() + 1 - w.load.shared[t]
+	n := min(part, front.len(), st.class.perWorker-w.load.shared[t], w.quota())
+	if t.concurrency.limit > 0 {
+		n = min(n, int(t.concurrency.limit)-t.active)
+	}
+	n = int(min(uint64(max(n, 1)), st.group.pausedFrom-front.index))
+	return front.countUpTo(n, maxBytesAhead)
 }
 
 // admits reports whether the first job of a shared stage may join w's jobs.

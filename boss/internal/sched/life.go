@@ -75,6 +75,9 @@ func (s *Scheduler) Ready(w *Worker, pid int, ledger Ledger, tasks []string) {
 	}
 }
 
+// AllowBatches says that a worker takes several shared jobs in one assignment.
+func (w *Worker) AllowBatches() { w.batches = true }
+
 // noteProgress notes that a worker has started or finished a job. The first time,
 // that ends a row of failed starts.
 func (s *Scheduler) noteProgress(w *Worker) {

@@ -2,7 +2,6 @@ package sched
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/bossworker/bossworker/internal/attrs"
 	pb "github.com/bossworker/bossworker/proto"
@@ -66,13 +65,6 @@ func (s *Scheduler) cpuCapacity(st *stage) int {
 	return capacity
 }
 
-func (s *Scheduler) memoryBudget() int64 {
-	if s.config.MemoryBudget > 0 {
-		return s.config.MemoryBudget
-	}
-	return math.MaxInt64 / 2
-}
-
 // unsatisfiable explains why a need can never be met here, or returns nil.
 func (s *Scheduler) unsatisfiable(st *stage, n need) *pb.Failure {
 	const mib = 1 << 20
@@ -82,8 +74,8 @@ func (s *Scheduler) unsatisfiable(st *stage, n need) *pb.Failure {
 		return nil // another boss may meet it
 	case n.cpus > s.cpuCapacity(st):
 		why = fmt.Appendf(nil, "it needs %d CPUs, and only %d may be used at once", n.cpus, s.cpuCapacity(st))
-	case n.memory > s.memoryBudget():
-		why = fmt.Appendf(nil, "it needs %d MiB of memory, and only %d MiB may be used at once", (n.memory-1)/mib+1, s.memoryBudget()/mib)
+	case n.memory > 0 && n.memory > s.MemoryCapacity():
+		why = fmt.Appendf(nil, "it needs %d MiB of memory, and only %d MiB may be used at once", (n.memory-1)/mib+1, s.MemoryCapacity()/mib)
 	case n.gpus > len(s.config.Gpus):
 		why = fmt.Appendf(nil, "it needs %d GPUs, and there are %d", n.gpus, len(s.config.Gpus))
 	default:
@@ -96,6 +88,10 @@ func (s *Scheduler) unsatisfiable(st *stage, n need) *pb.Failure {
 // the one place that decides so.
 func (s *Scheduler) fits(b *batch) bool {
 	r, st, n := &s.resources, b.stage, b.firstNeed()
+	if !s.memoryAllows(b) {
+		s.memory.delayed = true
+		return false
+	}
 	if n == plainNeed && r.extraCPUs == 0 && len(r.unfit.jobs) == 0 {
 		return true // a worker is all that it needs
 	}
@@ -115,7 +111,8 @@ func (s *Scheduler) fits(b *batch) bool {
 		return false
 	case !st.shared() && poolCPUs+r.extraCPUs > 1 && s.busyWorkers()+r.extraCPUs+poolCPUs > s.target():
 		return false
-	case n.memory > 0 && r.memory+n.memory+kept.memory > s.memoryBudget():
+	case n.memory > 0 && r.memory+n.memory+kept.memory > s.MemoryCapacity():
+		s.memory.delayed = true
 		return false
 	default:
 		return n.gpus == 0 || len(r.gpusInUse)+n.gpus+kept.gpus <= len(s.config.Gpus)
@@ -145,11 +142,19 @@ func (s *Scheduler) busyWorkers() (busy int) {
 // much as the largest.
 func (s *Scheduler) fittingPrefix(b *batch, n int) int {
 	for i, need := range b.needs()[:min(n, len(b.needs()))] {
-		if i > 0 && (need.startsAtOnce() || s.resources.memory+need.memory > s.memoryBudget()) {
+		if i > 0 && (need.startsAtOnce() || !s.mayQueue(need.memory)) {
 			return i
 		}
 	}
 	return n
+}
+
+// mayQueue reports whether a job that declares some memory may wait on a worker.
+func (s *Scheduler) mayQueue(memory int64) bool {
+	if memory == 0 {
+		return true
+	}
+	return s.resources.memory+memory <= s.MemoryCapacity() && (!s.governed() || memory < negligibleMemory)
 }
 
 // acquireNeeds takes what an assignment's jobs need.

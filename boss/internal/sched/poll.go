@@ -3,7 +3,6 @@ package sched
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 )
 
@@ -155,16 +154,6 @@ func (s *Scheduler) takeBackUnwanted() {
 	}
 }
 
-// Suspend keeps a client's jobs from starting, or lets them start again.
-func (s *Scheduler) Suspend(c *Client, suspended bool) {
-	c.Suspended = suspended
-	for _, w := range s.workers {
-		if suspended && w.holds(func(b *batch) bool { return b.stage.group.client == c }) {
-			s.takeBack(w)
-		}
-	}
-}
-
 // OverMemory kills a worker that has grown to the given size, past its limit.
 func (s *Scheduler) OverMemory(w *Worker, size int64) {
 	const mib = 1 << 20
@@ -177,8 +166,5 @@ func (s *Scheduler) OverMemory(w *Worker, size int64) {
 	if len(w.running) == 0 && len(w.ahead) > 0 {
 		return
 	}
-	detail := fmt.Sprintf("%d MiB of memory, over the MaxMemory of %d MiB", size/mib, w.config.MaxMemory/mib)
-	s.log(slog.LevelWarn, "worker over its memory limit", w, detail)
-	w.life.outOfMemory = true
-	s.kill(w, "its worker was killed for using "+detail)
+	s.killOutOfMemory(w, fmt.Sprintf("%d MiB of memory, over the MaxMemory of %d MiB", size/mib, w.config.MaxMemory/mib))
 }

@@ -59,13 +59,13 @@ func (s *Scheduler) absorbOne(w *Worker, r *Report) error {
 		if r.Number >= w.sent {
 			return errImpossible
 		}
-		if r.Number == w.claimed && r.Failure == nil && r.Output == nil {
+		if r.Number == w.claimed && r.Failure == nil && r.Output == nil && r.Usage == (Usage{}) && !r.Returning {
 			// The usual case: the first news of some jobs is that they were ok.
 			done := w.popAhead(min(len(r.Starts), w.ahead[0].jobs.len()))
 			done.jobs.starts++
 			s.unassign(w, done, true)
 			s.noteProgress(w)
-			s.succeed(done.jobs, location{done.slot, w.pid}, r.cut(done.jobs.len()))
+			s.succeed(done.jobs, done.location(w.pid), r.cut(done.jobs.len()))
 			continue
 		}
 		s.noteClaims(w, r.Number+1, time.Duration(r.Starts[0]))
@@ -76,6 +76,12 @@ func (s *Scheduler) absorbOne(w *Worker, r *Report) error {
 		case r.Output != nil:
 			s.passOutput(a, r)
 			return nil
+		case r.Returning:
+			a.returning = true
+			return nil
+		case r.Usage != Usage{}:
+			a.usage = Usage{CPU: max(a.usage.CPU, r.Usage.CPU), PeakMemory: max(a.usage.PeakMemory, r.Usage.PeakMemory)}
+			return nil
 		default:
 			s.returned(a, r.cut(1))
 		}
@@ -85,7 +91,7 @@ func (s *Scheduler) absorbOne(w *Worker, r *Report) error {
 
 // cut removes the first n results and returns them.
 func (r *Report) cut(n int) Report {
-	front := Report{Number: r.Number, Failure: r.Failure}
+	front := Report{Number: r.Number, Failure: r.Failure, Usage: r.Usage}
 	r.Number += uint64(n)
 	if len(r.Starts) > 0 {
 		front.Starts, front.Durations = cutColumn(&r.Starts, n), cutColumn(&r.Durations, n)

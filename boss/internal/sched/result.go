@@ -15,15 +15,19 @@ const (
 )
 
 // A location says where jobs ran. It is zero for those that were not running.
-type location struct{ slot, pid int }
+type location struct {
+	slot, pid int
+	slots     []uint32 // replaces slot if several jobs have one each
+}
 
 // deliver gives jobs their one result.
 func (s *Scheduler) deliver(b *batch, at location, outcome Report) {
 	g := b.stage.group
 	results := &pb.Results{
 		Group: g.id, Index: b.index, Count: uint32(b.len()), Step: uint32(b.stage.step), Attempts: uint32(b.starts),
-		Slot: uint32(at.slot), Pid: int32(at.pid), QueuedNs: int64(b.queuedAt),
-		Failure: outcome.Failure, Sizes: outcome.Values.Sizes, StartsNs: outcome.Starts, DurationsNs: outcome.Durations,
+		Slot: uint32(at.slot), Slots: at.slots, Pid: int32(at.pid), CpuNs: int64(outcome.Usage.CPU), PeakMemory: outcome.Usage.PeakMemory,
+		QueuedNs: int64(b.queuedAt),
+		Failure:  outcome.Failure, Sizes: outcome.Values.Sizes, StartsNs: outcome.Starts, DurationsNs: outcome.Durations,
 	}
 	if b.history != nil {
 		results.Earlier = b.history.attempts
@@ -81,6 +85,7 @@ func (s *Scheduler) fail(job *batch, at location, outcome Report) {
 func (s *Scheduler) retry(job *batch, at location, outcome Report) {
 	failure, st := outcome.Failure, job.stage
 	job.remember(at, outcome)
+	job.alone = job.alone || failure.OutOfMemory
 	s.host.Release(outcome.Values.Data)
 	wait := time.Duration(failure.RetryAfterNs)
 	if !failure.FreeAttempt {

@@ -3,8 +3,8 @@
 //
 // It reads no clock, starts no goroutine and never blocks. Its owner sets the
 // time with Advance, reports what has happened by calling the other methods, and
-// then calls Schedule. Effects leave through the Host, Process, Sink, Journal and
-// Forwarder interfaces, whose methods only queue work and never call back. So
+// then calls Schedule. Effects leave through the Host, Process, Sink, Journal,
+// Forwarder and Monitor interfaces, whose methods only queue work and never call back. So
 // every race is a short script in a test.
 package sched
 
@@ -50,6 +50,9 @@ type Ledger interface {
 	Progress() (next uint64, started time.Duration)
 	TakeBack(sent uint64) (next uint64, started time.Duration)
 	Unread() ([]Report, error)
+	// NoteSuspension tells the worker that the clocks of its running jobs have been
+	// stopped, so that it leaves their timeouts to the boss.
+	NoteSuspension()
 }
 
 // A Report is news from a worker: a piece of one job's output, one job's
@@ -62,6 +65,17 @@ type Report struct {
 	// Output, if set, is to be completed and passed on with Values.Data. With no
 	// data and no credit, it is a heartbeat.
 	Output *pb.Output
+	// Usage, if set, is all that the report says. It comes before the job's result.
+	Usage Usage
+	// Returning, likewise, says that the job's handler has returned, and that its result
+	// is on the way.
+	Returning bool
+}
+
+// Usage is what one job has used, with its descendants.
+type Usage struct {
+	CPU        time.Duration
+	PeakMemory int64
 }
 
 // A Scheduler is for one goroutine.
@@ -85,11 +99,11 @@ type Scheduler struct {
 	workers    []*Worker
 	tasks      TaskList // of the latest worker to enter service
 	resources  resources
+	memory     memory
 	supervisor supervisor
 }
 
 // New returns a scheduler, which spawns its workers at the first Schedule.
-// The config's MemoryBudget must be set if jobs declare memory.
 func New(host Host, config *pb.Config, now time.Duration) *Scheduler {
 	s := &Scheduler{host: host, config: config, now: now, groups: map[*Group]struct{}{}, nextID: 1, keySeed: maphash.MakeSeed()}
 	s.resources.gpusInUse = map[string]bool{}
@@ -135,7 +149,7 @@ func (s *Scheduler) AtMostOneJob() bool {
 
 // Stats describes the pool as it is now.
 func (s *Scheduler) Stats() *pb.Stats {
-	stats := &pb.Stats{WorkerDeaths: s.supervisor.allDeaths}
+	stats := &pb.Stats{WorkerDeaths: s.supervisor.allDeaths, Memory: s.memoryStats()}
 	for _, w := range s.workers {
 		s.poll(w)
 		stats.Queued += w.sent - w.claimed

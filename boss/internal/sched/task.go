@@ -30,7 +30,8 @@ type task struct {
 	duration   time.Duration
 	outputSize int
 
-	slots slotSet // of its shared jobs
+	footprint footprint
+	slots     slotSet // of its shared jobs
 }
 
 func (t *task) countLimits(step *pb.Step, change int) {

@@ -43,6 +43,9 @@ type Worker struct {
 	overdue      int           // those of them whose grace is over
 	reservedIn   uint64        // the last round of dispatch that kept it for a waiting class
 
+	batches   bool  // it takes several shared jobs in one assignment
+	ownMemory int64 // as last sampled, without the processes of its jobs
+
 	inService bool // it is its slot's current worker
 	life      life
 }

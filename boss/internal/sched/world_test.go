@@ -223,6 +223,9 @@ func (f *fake) hello() {
 	if f.foreign {
 		ledger = nil
 	}
+	if !f.foreign {
+		f.worker.AllowBatches()
+	}
 	f.world.Ready(f.worker, 1, ledger, []string{"a", "b", "limited", "paced", "keyed", "sticky"})
 	f.world.Schedule()
 }
@@ -245,6 +248,7 @@ func (f *fake) Assign(a *pb.Assignment, inputs []byte) {
 
 func (f *fake) Interrupt(number uint64) { f.interrupted = append(f.interrupted, number) }
 func (f *fake) Credit(uint64)           {}
+func (f *fake) NoteSuspension()         {}
 func (f *fake) Ping()                   { f.pinged = true }
 func (f *fake) Kill(bool)               { f.killed = true }
 
