@@ -21,42 +21,60 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Part is some jobs of one submission that have no result. Every such job is in
-// exactly one part.
-type Part struct {
+// PendingBatch is some jobs that share a spec and have no result. Every such job
+// is in exactly one pending batch.
+type PendingBatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Spec  *Spec                  `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
 	// All the ids of the submission.
 	Submission *Span `protobuf:"bytes,2,opt,name=submission,proto3" json:"submission,omitempty"`
-	// The jobs with their marks, in order; and their inputs, unless there are chunks.
+	// The jobs in order, with their state and attributes. Those that are in no chunk
+	// have their inputs too.
 	Runs []*Run `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
-	// The jobs of each object that holds some of these inputs.
+	// The jobs of each blob that holds some of these inputs, in order.
 	Chunks []*Span `protobuf:"bytes,4,rep,name=chunks,proto3" json:"chunks,omitempty"`
-	// The boss that holds the jobs, and under which of its leases; 0 for none.
+	// The boss that has claimed the jobs, and under which of its leases; 0 for none.
 	Holder uint64 `protobuf:"fixed64,5,opt,name=holder,proto3" json:"holder,omitempty"`
 	Lease  uint64 `protobuf:"varint,6,opt,name=lease,proto3" json:"lease,omitempty"`
-	// Jobs that must end as soon as possible.
-	Stops []*Stop `protobuf:"bytes,7,rep,name=stops,proto3" json:"stops,omitempty"`
+	// Format 1 only: the cancels that the holder had yet to carry out.
+	Cancels []*PendingCancel `protobuf:"bytes,7,rep,name=cancels,proto3" json:"cancels,omitempty"`
 	// How many bytes each job has written, if any.
-	Written       map[uint64]uint64 `protobuf:"bytes,8,rep,name=written,proto3" json:"written,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Written map[uint64]uint64 `protobuf:"bytes,8,rep,name=written,proto3" json:"written,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// What the names of the chunks share. It is empty in format 1, whose chunks are
+	// in the object store.
+	ChunkName string       `protobuf:"bytes,9,opt,name=chunk_name,json=chunkName,proto3" json:"chunk_name,omitempty"`
+	Secret    *StoredValue `protobuf:"bytes,10,opt,name=secret,proto3" json:"secret,omitempty"`
+	// The input of the step at which a job goes on, unless that is its first.
+	StepInputs map[uint64]*StoredValue `protobuf:"bytes,11,rep,name=step_inputs,json=stepInputs,proto3" json:"step_inputs,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Who must be told when these jobs end.
+	Dependents []*Dependents `protobuf:"bytes,12,rep,name=dependents,proto3" json:"dependents,omitempty"`
+	// None of the jobs is ready, so the batch has no work item.
+	Waiting bool `protobuf:"varint,13,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// Otherwise, the work queue that has its item. It is empty in format 1, which
+	// goes by the task and priority of the first step.
+	WorkQueue string `protobuf:"bytes,14,opt,name=work_queue,json=workQueue,proto3" json:"work_queue,omitempty"`
+	// When the earliest timer for a waiting batch is due; 0 if it has none.
+	TimerNs int64 `protobuf:"fixed64,15,opt,name=timer_ns,json=timerNs,proto3" json:"timer_ns,omitempty"`
+	// A staged record may hold several batches, and then nothing else.
+	Bundled       []*PendingBatch `protobuf:"bytes,16,rep,name=bundled,proto3" json:"bundled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Part) Reset() {
-	*x = Part{}
+func (x *PendingBatch) Reset() {
+	*x = PendingBatch{}
 	mi := &file_bossworker_v1_cluster_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Part) String() string {
+func (x *PendingBatch) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Part) ProtoMessage() {}
+func (*PendingBatch) ProtoMessage() {}
 
-func (x *Part) ProtoReflect() protoreflect.Message {
+func (x *PendingBatch) ProtoReflect() protoreflect.Message {
 	mi := &file_bossworker_v1_cluster_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -68,69 +86,125 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Part.ProtoReflect.Descriptor instead.
-func (*Part) Descriptor() ([]byte, []int) {
+// Deprecated: Use PendingBatch.ProtoReflect.Descriptor instead.
+func (*PendingBatch) Descriptor() ([]byte, []int) {
 	return file_bossworker_v1_cluster_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *Part) GetSpec() *Spec {
+func (x *PendingBatch) GetSpec() *Spec {
 	if x != nil {
 		return x.Spec
 	}
 	return nil
 }
 
-func (x *Part) GetSubmission() *Span {
+func (x *PendingBatch) GetSubmission() *Span {
 	if x != nil {
 		return x.Submission
 	}
 	return nil
 }
 
-func (x *Part) GetRuns() []*Run {
+func (x *PendingBatch) GetRuns() []*Run {
 	if x != nil {
 		return x.Runs
 	}
 	return nil
 }
 
-func (x *Part) GetChunks() []*Span {
+func (x *PendingBatch) GetChunks() []*Span {
 	if x != nil {
 		return x.Chunks
 	}
 	return nil
 }
 
-func (x *Part) GetHolder() uint64 {
+func (x *PendingBatch) GetHolder() uint64 {
 	if x != nil {
 		return x.Holder
 	}
 	return 0
 }
 
-func (x *Part) GetLease() uint64 {
+func (x *PendingBatch) GetLease() uint64 {
 	if x != nil {
 		return x.Lease
 	}
 	return 0
 }
 
-func (x *Part) GetStops() []*Stop {
+func (x *PendingBatch) GetCancels() []*PendingCancel {
 	if x != nil {
-		return x.Stops
+		return x.Cancels
 	}
 	return nil
 }
 
-func (x *Part) GetWritten() map[uint64]uint64 {
+func (x *PendingBatch) GetWritten() map[uint64]uint64 {
 	if x != nil {
 		return x.Written
 	}
 	return nil
 }
 
-// Stop asks for jobs to be ended.
-type Stop struct {
+func (x *PendingBatch) GetChunkName() string {
+	if x != nil {
+		return x.ChunkName
+	}
+	return ""
+}
+
+func (x *PendingBatch) GetSecret() *StoredValue {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+func (x *PendingBatch) GetStepInputs() map[uint64]*StoredValue {
+	if x != nil {
+		return x.StepInputs
+	}
+	return nil
+}
+
+func (x *PendingBatch) GetDependents() []*Dependents {
+	if x != nil {
+		return x.Dependents
+	}
+	return nil
+}
+
+func (x *PendingBatch) GetWaiting() bool {
+	if x != nil {
+		return x.Waiting
+	}
+	return false
+}
+
+func (x *PendingBatch) GetWorkQueue() string {
+	if x != nil {
+		return x.WorkQueue
+	}
+	return ""
+}
+
+func (x *PendingBatch) GetTimerNs() int64 {
+	if x != nil {
+		return x.TimerNs
+	}
+	return 0
+}
+
+func (x *PendingBatch) GetBundled() []*PendingBatch {
+	if x != nil {
+		return x.Bundled
+	}
+	return nil
+}
+
+// PendingCancel asks for jobs to be ended.
+type PendingCancel struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ids           []*Span                `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
 	Cause         Cause                  `protobuf:"varint,2,opt,name=cause,proto3,enum=bossworker.v1.Cause" json:"cause,omitempty"`
@@ -138,20 +212,20 @@ type Stop struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Stop) Reset() {
-	*x = Stop{}
+func (x *PendingCancel) Reset() {
+	*x = PendingCancel{}
 	mi := &file_bossworker_v1_cluster_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Stop) String() string {
+func (x *PendingCancel) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Stop) ProtoMessage() {}
+func (*PendingCancel) ProtoMessage() {}
 
-func (x *Stop) ProtoReflect() protoreflect.Message {
+func (x *PendingCancel) ProtoReflect() protoreflect.Message {
 	mi := &file_bossworker_v1_cluster_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -163,27 +237,133 @@ func (x *Stop) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Stop.ProtoReflect.Descriptor instead.
-func (*Stop) Descriptor() ([]byte, []int) {
+// Deprecated: Use PendingCancel.ProtoReflect.Descriptor instead.
+func (*PendingCancel) Descriptor() ([]byte, []int) {
 	return file_bossworker_v1_cluster_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *Stop) GetIds() []*Span {
+func (x *PendingCancel) GetIds() []*Span {
 	if x != nil {
 		return x.Ids
 	}
 	return nil
 }
 
-func (x *Stop) GetCause() Cause {
+func (x *PendingCancel) GetCause() Cause {
 	if x != nil {
 		return x.Cause
 	}
 	return Cause_CAUSE_UNSPECIFIED
 }
 
-// Ending is results of one submission, in order.
-type Ending struct {
+// StoredValue is bytes, or the name of the blob that has them.
+type StoredValue struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	Blob          string                 `protobuf:"bytes,2,opt,name=blob,proto3" json:"blob,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredValue) Reset() {
+	*x = StoredValue{}
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredValue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredValue) ProtoMessage() {}
+
+func (x *StoredValue) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredValue.ProtoReflect.Descriptor instead.
+func (*StoredValue) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_cluster_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *StoredValue) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *StoredValue) GetBlob() string {
+	if x != nil {
+		return x.Blob
+	}
+	return ""
+}
+
+// Dependents names jobs that may be waiting for any of some others.
+type Dependents struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Of            *Span                  `protobuf:"bytes,1,opt,name=of,proto3" json:"of,omitempty"`
+	Ids           []*Span                `protobuf:"bytes,2,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Dependents) Reset() {
+	*x = Dependents{}
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Dependents) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Dependents) ProtoMessage() {}
+
+func (x *Dependents) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Dependents.ProtoReflect.Descriptor instead.
+func (*Dependents) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_cluster_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Dependents) GetOf() *Span {
+	if x != nil {
+		return x.Of
+	}
+	return nil
+}
+
+func (x *Dependents) GetIds() []*Span {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+// ResultBatch is results of jobs that share a spec, in order.
+type ResultBatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Spec  *Spec                  `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
 	Runs  []*Run                 `protobuf:"bytes,2,rep,name=runs,proto3" json:"runs,omitempty"`
@@ -191,28 +371,33 @@ type Ending struct {
 	Pieces []*Piece `protobuf:"bytes,3,rep,name=pieces,proto3" json:"pieces,omitempty"`
 	// The jobs that wrote more before that, and how many bytes.
 	Written map[uint64]uint64 `protobuf:"bytes,4,rep,name=written,proto3" json:"written,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	// The object that holds the whole message, if it was too large. This one then
-	// has no values and no pieces.
-	Object        string `protobuf:"bytes,5,opt,name=object,proto3" json:"object,omitempty"`
+	// If the message was too large, the whole of it is in an object (format 1) or a
+	// blob. This one then has no values and no pieces, and says which jobs count.
+	Object string `protobuf:"bytes,5,opt,name=object,proto3" json:"object,omitempty"`
+	Blob   string `protobuf:"bytes,6,opt,name=blob,proto3" json:"blob,omitempty"`
+	// The Period in which the results are counted; 0 in format 1.
+	PeriodNs int64 `protobuf:"fixed64,7,opt,name=period_ns,json=periodNs,proto3" json:"period_ns,omitempty"`
+	// Some of the jobs have been retried or removed since.
+	Rewritten     bool `protobuf:"varint,8,opt,name=rewritten,proto3" json:"rewritten,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Ending) Reset() {
-	*x = Ending{}
-	mi := &file_bossworker_v1_cluster_proto_msgTypes[2]
+func (x *ResultBatch) Reset() {
+	*x = ResultBatch{}
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Ending) String() string {
+func (x *ResultBatch) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Ending) ProtoMessage() {}
+func (*ResultBatch) ProtoMessage() {}
 
-func (x *Ending) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_cluster_proto_msgTypes[2]
+func (x *ResultBatch) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -223,49 +408,248 @@ func (x *Ending) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Ending.ProtoReflect.Descriptor instead.
-func (*Ending) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_cluster_proto_rawDescGZIP(), []int{2}
+// Deprecated: Use ResultBatch.ProtoReflect.Descriptor instead.
+func (*ResultBatch) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_cluster_proto_rawDescGZIP(), []int{4}
 }
 
-func (x *Ending) GetSpec() *Spec {
+func (x *ResultBatch) GetSpec() *Spec {
 	if x != nil {
 		return x.Spec
 	}
 	return nil
 }
 
-func (x *Ending) GetRuns() []*Run {
+func (x *ResultBatch) GetRuns() []*Run {
 	if x != nil {
 		return x.Runs
 	}
 	return nil
 }
 
-func (x *Ending) GetPieces() []*Piece {
+func (x *ResultBatch) GetPieces() []*Piece {
 	if x != nil {
 		return x.Pieces
 	}
 	return nil
 }
 
-func (x *Ending) GetWritten() map[uint64]uint64 {
+func (x *ResultBatch) GetWritten() map[uint64]uint64 {
 	if x != nil {
 		return x.Written
 	}
 	return nil
 }
 
-func (x *Ending) GetObject() string {
+func (x *ResultBatch) GetObject() string {
 	if x != nil {
 		return x.Object
 	}
 	return ""
 }
 
-// Tally is a boss's sign of life, and its share of the queue's counts. It is
-// rewritten with everything else that the boss writes.
-type Tally struct {
+func (x *ResultBatch) GetBlob() string {
+	if x != nil {
+		return x.Blob
+	}
+	return ""
+}
+
+func (x *ResultBatch) GetPeriodNs() int64 {
+	if x != nil {
+		return x.PeriodNs
+	}
+	return 0
+}
+
+func (x *ResultBatch) GetRewritten() bool {
+	if x != nil {
+		return x.Rewritten
+	}
+	return false
+}
+
+// Timer asks for a waiting batch to be looked at when its time has come.
+type Timer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Subject       string                 `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	DueNs         int64                  `protobuf:"fixed64,2,opt,name=due_ns,json=dueNs,proto3" json:"due_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Timer) Reset() {
+	*x = Timer{}
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Timer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Timer) ProtoMessage() {}
+
+func (x *Timer) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Timer.ProtoReflect.Descriptor instead.
+func (*Timer) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_cluster_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Timer) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Timer) GetDueNs() int64 {
+	if x != nil {
+		return x.DueNs
+	}
+	return 0
+}
+
+// DependencyCheck asks for the dependencies of some jobs to be looked at.
+type DependencyCheck struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ids   []*Span                `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	// The dependencies whose end is the reason, if any, in case their results expire first.
+	Ok            []*Span `protobuf:"bytes,2,rep,name=ok,proto3" json:"ok,omitempty"`
+	Failed        []*Span `protobuf:"bytes,3,rep,name=failed,proto3" json:"failed,omitempty"`
+	EndedNs       int64   `protobuf:"fixed64,4,opt,name=ended_ns,json=endedNs,proto3" json:"ended_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DependencyCheck) Reset() {
+	*x = DependencyCheck{}
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DependencyCheck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DependencyCheck) ProtoMessage() {}
+
+func (x *DependencyCheck) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DependencyCheck.ProtoReflect.Descriptor instead.
+func (*DependencyCheck) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_cluster_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *DependencyCheck) GetIds() []*Span {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *DependencyCheck) GetOk() []*Span {
+	if x != nil {
+		return x.Ok
+	}
+	return nil
+}
+
+func (x *DependencyCheck) GetFailed() []*Span {
+	if x != nil {
+		return x.Failed
+	}
+	return nil
+}
+
+func (x *DependencyCheck) GetEndedNs() int64 {
+	if x != nil {
+		return x.EndedNs
+	}
+	return 0
+}
+
+// Notice is a plain message to all bosses, which may be lost.
+type Notice struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ids   []*Span                `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	// Asks them to write nothing about the jobs for so long, because another boss is
+	// trying to. With 0, it says that the claimed ones have been changed.
+	YieldNs       int64 `protobuf:"varint,2,opt,name=yield_ns,json=yieldNs,proto3" json:"yield_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Notice) Reset() {
+	*x = Notice{}
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Notice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Notice) ProtoMessage() {}
+
+func (x *Notice) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Notice.ProtoReflect.Descriptor instead.
+func (*Notice) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_cluster_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Notice) GetIds() []*Span {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *Notice) GetYieldNs() int64 {
+	if x != nil {
+		return x.YieldNs
+	}
+	return 0
+}
+
+// BossHeartbeat renews a boss's lease, and holds its share of the queue's counts.
+// It is rewritten with everything else that the boss writes.
+type BossHeartbeat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Different in each write.
 	Nonce  uint64  `protobuf:"fixed64,1,opt,name=nonce,proto3" json:"nonce,omitempty"`
@@ -276,28 +660,34 @@ type Tally struct {
 	LeaseNs int64 `protobuf:"varint,4,opt,name=lease_ns,json=leaseNs,proto3" json:"lease_ns,omitempty"`
 	// The counts leave out jobs that have an owner. This one is the jobs that the
 	// boss has accepted, less those that it has ended.
-	Unfinished    int64     `protobuf:"zigzag64,5,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
-	Periods       []*Period `protobuf:"bytes,6,rep,name=periods,proto3" json:"periods,omitempty"`
-	Running       uint64    `protobuf:"varint,7,opt,name=running,proto3" json:"running,omitempty"`
+	Unfinished int64     `protobuf:"zigzag64,5,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
+	Periods    []*Period `protobuf:"bytes,6,rep,name=periods,proto3" json:"periods,omitempty"`
+	Running    uint64    `protobuf:"varint,7,opt,name=running,proto3" json:"running,omitempty"`
+	// The jobs that the boss has put into these states, less those that it has taken out.
+	Blocked   int64 `protobuf:"zigzag64,8,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	Scheduled int64 `protobuf:"zigzag64,9,opt,name=scheduled,proto3" json:"scheduled,omitempty"`
+	Paused    int64 `protobuf:"zigzag64,10,opt,name=paused,proto3" json:"paused,omitempty"`
+	// The sequence number of the latest pause of the queue that the boss has obeyed.
+	ObeyedPause   uint64 `protobuf:"varint,11,opt,name=obeyed_pause,json=obeyedPause,proto3" json:"obeyed_pause,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Tally) Reset() {
-	*x = Tally{}
-	mi := &file_bossworker_v1_cluster_proto_msgTypes[3]
+func (x *BossHeartbeat) Reset() {
+	*x = BossHeartbeat{}
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Tally) String() string {
+func (x *BossHeartbeat) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Tally) ProtoMessage() {}
+func (*BossHeartbeat) ProtoMessage() {}
 
-func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_cluster_proto_msgTypes[3]
+func (x *BossHeartbeat) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -308,56 +698,84 @@ func (x *Tally) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Tally.ProtoReflect.Descriptor instead.
-func (*Tally) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_cluster_proto_rawDescGZIP(), []int{3}
+// Deprecated: Use BossHeartbeat.ProtoReflect.Descriptor instead.
+func (*BossHeartbeat) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_cluster_proto_rawDescGZIP(), []int{8}
 }
 
-func (x *Tally) GetNonce() uint64 {
+func (x *BossHeartbeat) GetNonce() uint64 {
 	if x != nil {
 		return x.Nonce
 	}
 	return 0
 }
 
-func (x *Tally) GetMember() *Member {
+func (x *BossHeartbeat) GetMember() *Member {
 	if x != nil {
 		return x.Member
 	}
 	return nil
 }
 
-func (x *Tally) GetLease() uint64 {
+func (x *BossHeartbeat) GetLease() uint64 {
 	if x != nil {
 		return x.Lease
 	}
 	return 0
 }
 
-func (x *Tally) GetLeaseNs() int64 {
+func (x *BossHeartbeat) GetLeaseNs() int64 {
 	if x != nil {
 		return x.LeaseNs
 	}
 	return 0
 }
 
-func (x *Tally) GetUnfinished() int64 {
+func (x *BossHeartbeat) GetUnfinished() int64 {
 	if x != nil {
 		return x.Unfinished
 	}
 	return 0
 }
 
-func (x *Tally) GetPeriods() []*Period {
+func (x *BossHeartbeat) GetPeriods() []*Period {
 	if x != nil {
 		return x.Periods
 	}
 	return nil
 }
 
-func (x *Tally) GetRunning() uint64 {
+func (x *BossHeartbeat) GetRunning() uint64 {
 	if x != nil {
 		return x.Running
+	}
+	return 0
+}
+
+func (x *BossHeartbeat) GetBlocked() int64 {
+	if x != nil {
+		return x.Blocked
+	}
+	return 0
+}
+
+func (x *BossHeartbeat) GetScheduled() int64 {
+	if x != nil {
+		return x.Scheduled
+	}
+	return 0
+}
+
+func (x *BossHeartbeat) GetPaused() int64 {
+	if x != nil {
+		return x.Paused
+	}
+	return 0
+}
+
+func (x *BossHeartbeat) GetObeyedPause() uint64 {
+	if x != nil {
+		return x.ObeyedPause
 	}
 	return 0
 }
@@ -366,15 +784,16 @@ func (x *Tally) GetRunning() uint64 {
 type Period struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	ExpiresNs int64                  `protobuf:"fixed64,1,opt,name=expires_ns,json=expiresNs,proto3" json:"expires_ns,omitempty"`
-	// By the number of their Status (0 for ok).
-	Ended         []uint64 `protobuf:"varint,2,rep,packed,name=ended,proto3" json:"ended,omitempty"`
+	// By the number of their Status (0 for ok). A boss that has removed more of them
+	// than it stored has a negative count.
+	Ended         []int64 `protobuf:"varint,2,rep,packed,name=ended,proto3" json:"ended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Period) Reset() {
 	*x = Period{}
-	mi := &file_bossworker_v1_cluster_proto_msgTypes[4]
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -386,7 +805,7 @@ func (x *Period) String() string {
 func (*Period) ProtoMessage() {}
 
 func (x *Period) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_cluster_proto_msgTypes[4]
+	mi := &file_bossworker_v1_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -399,7 +818,7 @@ func (x *Period) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Period.ProtoReflect.Descriptor instead.
 func (*Period) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_cluster_proto_rawDescGZIP(), []int{4}
+	return file_bossworker_v1_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Period) GetExpiresNs() int64 {
@@ -409,7 +828,7 @@ func (x *Period) GetExpiresNs() int64 {
 	return 0
 }
 
-func (x *Period) GetEnded() []uint64 {
+func (x *Period) GetEnded() []int64 {
 	if x != nil {
 		return x.Ended
 	}
@@ -420,8 +839,8 @@ var File_bossworker_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_bossworker_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbossworker/v1/cluster.proto\x12\rbossworker.v1\x1a\x1bbossworker/v1/failure.proto\x1a\x19bossworker/v1/queue.proto\"\x8a\x03\n" +
-	"\x04Part\x12'\n" +
+	"\x1bbossworker/v1/cluster.proto\x12\rbossworker.v1\x1a\x1bbossworker/v1/failure.proto\x1a\x19bossworker/v1/queue.proto\"\xe9\x06\n" +
+	"\fPendingBatch\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.bossworker.v1.SpecR\x04spec\x123\n" +
 	"\n" +
 	"submission\x18\x02 \x01(\v2\x13.bossworker.v1.SpanR\n" +
@@ -429,25 +848,63 @@ const file_bossworker_v1_cluster_proto_rawDesc = "" +
 	"\x04runs\x18\x03 \x03(\v2\x12.bossworker.v1.RunR\x04runs\x12+\n" +
 	"\x06chunks\x18\x04 \x03(\v2\x13.bossworker.v1.SpanR\x06chunks\x12\x16\n" +
 	"\x06holder\x18\x05 \x01(\x06R\x06holder\x12\x14\n" +
-	"\x05lease\x18\x06 \x01(\x04R\x05lease\x12)\n" +
-	"\x05stops\x18\a \x03(\v2\x13.bossworker.v1.StopR\x05stops\x12:\n" +
-	"\awritten\x18\b \x03(\v2 .bossworker.v1.Part.WrittenEntryR\awritten\x1a:\n" +
+	"\x05lease\x18\x06 \x01(\x04R\x05lease\x126\n" +
+	"\acancels\x18\a \x03(\v2\x1c.bossworker.v1.PendingCancelR\acancels\x12B\n" +
+	"\awritten\x18\b \x03(\v2(.bossworker.v1.PendingBatch.WrittenEntryR\awritten\x12\x1d\n" +
+	"\n" +
+	"chunk_name\x18\t \x01(\tR\tchunkName\x122\n" +
+	"\x06secret\x18\n" +
+	" \x01(\v2\x1a.bossworker.v1.StoredValueR\x06secret\x12L\n" +
+	"\vstep_inputs\x18\v \x03(\v2+.bossworker.v1.PendingBatch.StepInputsEntryR\n" +
+	"stepInputs\x129\n" +
+	"\n" +
+	"dependents\x18\f \x03(\v2\x19.bossworker.v1.DependentsR\n" +
+	"dependents\x12\x18\n" +
+	"\awaiting\x18\r \x01(\bR\awaiting\x12\x1d\n" +
+	"\n" +
+	"work_queue\x18\x0e \x01(\tR\tworkQueue\x12\x19\n" +
+	"\btimer_ns\x18\x0f \x01(\x10R\atimerNs\x125\n" +
+	"\abundled\x18\x10 \x03(\v2\x1b.bossworker.v1.PendingBatchR\abundled\x1a:\n" +
 	"\fWrittenEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"Y\n" +
-	"\x04Stop\x12%\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1aY\n" +
+	"\x0fStepInputsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.bossworker.v1.StoredValueR\x05value:\x028\x01\"b\n" +
+	"\rPendingCancel\x12%\n" +
 	"\x03ids\x18\x01 \x03(\v2\x13.bossworker.v1.SpanR\x03ids\x12*\n" +
-	"\x05cause\x18\x02 \x01(\x0e2\x14.bossworker.v1.CauseR\x05cause\"\x99\x02\n" +
-	"\x06Ending\x12'\n" +
+	"\x05cause\x18\x02 \x01(\x0e2\x14.bossworker.v1.CauseR\x05cause\"5\n" +
+	"\vStoredValue\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
+	"\x04blob\x18\x02 \x01(\tR\x04blob\"X\n" +
+	"\n" +
+	"Dependents\x12#\n" +
+	"\x02of\x18\x01 \x01(\v2\x13.bossworker.v1.SpanR\x02of\x12%\n" +
+	"\x03ids\x18\x02 \x03(\v2\x13.bossworker.v1.SpanR\x03ids\"\xf2\x02\n" +
+	"\vResultBatch\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.bossworker.v1.SpecR\x04spec\x12&\n" +
 	"\x04runs\x18\x02 \x03(\v2\x12.bossworker.v1.RunR\x04runs\x12,\n" +
-	"\x06pieces\x18\x03 \x03(\v2\x14.bossworker.v1.PieceR\x06pieces\x12<\n" +
-	"\awritten\x18\x04 \x03(\v2\".bossworker.v1.Ending.WrittenEntryR\awritten\x12\x16\n" +
-	"\x06object\x18\x05 \x01(\tR\x06object\x1a:\n" +
+	"\x06pieces\x18\x03 \x03(\v2\x14.bossworker.v1.PieceR\x06pieces\x12A\n" +
+	"\awritten\x18\x04 \x03(\v2'.bossworker.v1.ResultBatch.WrittenEntryR\awritten\x12\x16\n" +
+	"\x06object\x18\x05 \x01(\tR\x06object\x12\x12\n" +
+	"\x04blob\x18\x06 \x01(\tR\x04blob\x12\x1b\n" +
+	"\tperiod_ns\x18\a \x01(\x10R\bperiodNs\x12\x1c\n" +
+	"\trewritten\x18\b \x01(\bR\trewritten\x1a:\n" +
 	"\fWrittenEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xe8\x01\n" +
-	"\x05Tally\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"8\n" +
+	"\x05Timer\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12\x15\n" +
+	"\x06due_ns\x18\x02 \x01(\x10R\x05dueNs\"\xa5\x01\n" +
+	"\x0fDependencyCheck\x12%\n" +
+	"\x03ids\x18\x01 \x03(\v2\x13.bossworker.v1.SpanR\x03ids\x12#\n" +
+	"\x02ok\x18\x02 \x03(\v2\x13.bossworker.v1.SpanR\x02ok\x12+\n" +
+	"\x06failed\x18\x03 \x03(\v2\x13.bossworker.v1.SpanR\x06failed\x12\x19\n" +
+	"\bended_ns\x18\x04 \x01(\x10R\aendedNs\"J\n" +
+	"\x06Notice\x12%\n" +
+	"\x03ids\x18\x01 \x03(\v2\x13.bossworker.v1.SpanR\x03ids\x12\x19\n" +
+	"\byield_ns\x18\x02 \x01(\x03R\ayieldNs\"\xe3\x02\n" +
+	"\rBossHeartbeat\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\x06R\x05nonce\x12-\n" +
 	"\x06member\x18\x02 \x01(\v2\x15.bossworker.v1.MemberR\x06member\x12\x14\n" +
 	"\x05lease\x18\x03 \x01(\x04R\x05lease\x12\x19\n" +
@@ -456,11 +913,16 @@ const file_bossworker_v1_cluster_proto_rawDesc = "" +
 	"unfinished\x18\x05 \x01(\x12R\n" +
 	"unfinished\x12/\n" +
 	"\aperiods\x18\x06 \x03(\v2\x15.bossworker.v1.PeriodR\aperiods\x12\x18\n" +
-	"\arunning\x18\a \x01(\x04R\arunning\"=\n" +
+	"\arunning\x18\a \x01(\x04R\arunning\x12\x18\n" +
+	"\ablocked\x18\b \x01(\x12R\ablocked\x12\x1c\n" +
+	"\tscheduled\x18\t \x01(\x12R\tscheduled\x12\x16\n" +
+	"\x06paused\x18\n" +
+	" \x01(\x12R\x06paused\x12!\n" +
+	"\fobeyed_pause\x18\v \x01(\x04R\vobeyedPause\"=\n" +
 	"\x06Period\x12\x1d\n" +
 	"\n" +
 	"expires_ns\x18\x01 \x01(\x10R\texpiresNs\x12\x14\n" +
-	"\x05ended\x18\x02 \x03(\x04R\x05endedB(Z&github.com/bossworker/bossworker/protob\x06proto3"
+	"\x05ended\x18\x02 \x03(\x03R\x05endedB(Z&github.com/bossworker/bossworker/protob\x06proto3"
 
 var (
 	file_bossworker_v1_cluster_proto_rawDescOnce sync.Once
@@ -474,42 +936,59 @@ func file_bossworker_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_bossworker_v1_cluster_proto_rawDescData
 }
 
-var file_bossworker_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_bossworker_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_bossworker_v1_cluster_proto_goTypes = []any{
-	(*Part)(nil),   // 0: bossworker.v1.Part
-	(*Stop)(nil),   // 1: bossworker.v1.Stop
-	(*Ending)(nil), // 2: bossworker.v1.Ending
-	(*Tally)(nil),  // 3: bossworker.v1.Tally
-	(*Period)(nil), // 4: bossworker.v1.Period
-	nil,            // 5: bossworker.v1.Part.WrittenEntry
-	nil,            // 6: bossworker.v1.Ending.WrittenEntry
-	(*Spec)(nil),   // 7: bossworker.v1.Spec
-	(*Span)(nil),   // 8: bossworker.v1.Span
-	(*Run)(nil),    // 9: bossworker.v1.Run
-	(Cause)(0),     // 10: bossworker.v1.Cause
-	(*Piece)(nil),  // 11: bossworker.v1.Piece
-	(*Member)(nil), // 12: bossworker.v1.Member
+	(*PendingBatch)(nil),    // 0: bossworker.v1.PendingBatch
+	(*PendingCancel)(nil),   // 1: bossworker.v1.PendingCancel
+	(*StoredValue)(nil),     // 2: bossworker.v1.StoredValue
+	(*Dependents)(nil),      // 3: bossworker.v1.Dependents
+	(*ResultBatch)(nil),     // 4: bossworker.v1.ResultBatch
+	(*Timer)(nil),           // 5: bossworker.v1.Timer
+	(*DependencyCheck)(nil), // 6: bossworker.v1.DependencyCheck
+	(*Notice)(nil),          // 7: bossworker.v1.Notice
+	(*BossHeartbeat)(nil),   // 8: bossworker.v1.BossHeartbeat
+	(*Period)(nil),          // 9: bossworker.v1.Period
+	nil,                     // 10: bossworker.v1.PendingBatch.WrittenEntry
+	nil,                     // 11: bossworker.v1.PendingBatch.StepInputsEntry
+	nil,                     // 12: bossworker.v1.ResultBatch.WrittenEntry
+	(*Spec)(nil),            // 13: bossworker.v1.Spec
+	(*Span)(nil),            // 14: bossworker.v1.Span
+	(*Run)(nil),             // 15: bossworker.v1.Run
+	(Cause)(0),              // 16: bossworker.v1.Cause
+	(*Piece)(nil),           // 17: bossworker.v1.Piece
+	(*Member)(nil),          // 18: bossworker.v1.Member
 }
 var file_bossworker_v1_cluster_proto_depIdxs = []int32{
-	7,  // 0: bossworker.v1.Part.spec:type_name -> bossworker.v1.Spec
-	8,  // 1: bossworker.v1.Part.submission:type_name -> bossworker.v1.Span
-	9,  // 2: bossworker.v1.Part.runs:type_name -> bossworker.v1.Run
-	8,  // 3: bossworker.v1.Part.chunks:type_name -> bossworker.v1.Span
-	1,  // 4: bossworker.v1.Part.stops:type_name -> bossworker.v1.Stop
-	5,  // 5: bossworker.v1.Part.written:type_name -> bossworker.v1.Part.WrittenEntry
-	8,  // 6: bossworker.v1.Stop.ids:type_name -> bossworker.v1.Span
-	10, // 7: bossworker.v1.Stop.cause:type_name -> bossworker.v1.Cause
-	7,  // 8: bossworker.v1.Ending.spec:type_name -> bossworker.v1.Spec
-	9,  // 9: bossworker.v1.Ending.runs:type_name -> bossworker.v1.Run
-	11, // 10: bossworker.v1.Ending.pieces:type_name -> bossworker.v1.Piece
-	6,  // 11: bossworker.v1.Ending.written:type_name -> bossworker.v1.Ending.WrittenEntry
-	12, // 12: bossworker.v1.Tally.member:type_name -> bossworker.v1.Member
-	4,  // 13: bossworker.v1.Tally.periods:type_name -> bossworker.v1.Period
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	13, // 0: bossworker.v1.PendingBatch.spec:type_name -> bossworker.v1.Spec
+	14, // 1: bossworker.v1.PendingBatch.submission:type_name -> bossworker.v1.Span
+	15, // 2: bossworker.v1.PendingBatch.runs:type_name -> bossworker.v1.Run
+	14, // 3: bossworker.v1.PendingBatch.chunks:type_name -> bossworker.v1.Span
+	1,  // 4: bossworker.v1.PendingBatch.cancels:type_name -> bossworker.v1.PendingCancel
+	10, // 5: bossworker.v1.PendingBatch.written:type_name -> bossworker.v1.PendingBatch.WrittenEntry
+	2,  // 6: bossworker.v1.PendingBatch.secret:type_name -> bossworker.v1.StoredValue
+	11, // 7: bossworker.v1.PendingBatch.step_inputs:type_name -> bossworker.v1.PendingBatch.StepInputsEntry
+	3,  // 8: bossworker.v1.PendingBatch.dependents:type_name -> bossworker.v1.Dependents
+	0,  // 9: bossworker.v1.PendingBatch.bundled:type_name -> bossworker.v1.PendingBatch
+	14, // 10: bossworker.v1.PendingCancel.ids:type_name -> bossworker.v1.Span
+	16, // 11: bossworker.v1.PendingCancel.cause:type_name -> bossworker.v1.Cause
+	14, // 12: bossworker.v1.Dependents.of:type_name -> bossworker.v1.Span
+	14, // 13: bossworker.v1.Dependents.ids:type_name -> bossworker.v1.Span
+	13, // 14: bossworker.v1.ResultBatch.spec:type_name -> bossworker.v1.Spec
+	15, // 15: bossworker.v1.ResultBatch.runs:type_name -> bossworker.v1.Run
+	17, // 16: bossworker.v1.ResultBatch.pieces:type_name -> bossworker.v1.Piece
+	12, // 17: bossworker.v1.ResultBatch.written:type_name -> bossworker.v1.ResultBatch.WrittenEntry
+	14, // 18: bossworker.v1.DependencyCheck.ids:type_name -> bossworker.v1.Span
+	14, // 19: bossworker.v1.DependencyCheck.ok:type_name -> bossworker.v1.Span
+	14, // 20: bossworker.v1.DependencyCheck.failed:type_name -> bossworker.v1.Span
+	14, // 21: bossworker.v1.Notice.ids:type_name -> bossworker.v1.Span
+	18, // 22: bossworker.v1.BossHeartbeat.member:type_name -> bossworker.v1.Member
+	9,  // 23: bossworker.v1.BossHeartbeat.periods:type_name -> bossworker.v1.Period
+	2,  // 24: bossworker.v1.PendingBatch.StepInputsEntry.value:type_name -> bossworker.v1.StoredValue
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_bossworker_v1_cluster_proto_init() }
@@ -525,7 +1004,7 @@ func file_bossworker_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bossworker_v1_cluster_proto_rawDesc), len(file_bossworker_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -39,7 +39,10 @@ func TestAddresses(t *testing.T) {
 		err := cluster.Options{URL: url, User: user, Password: password}.Check()
 		if refusal == "" {
 			Must(t, err)
-		} else if Refused(t, err, refusal); err != nil && strings.Contains(err.Error(), "hunter2") {
+			continue
+		}
+		Refused(t, err, refusal)
+		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the error shows the password: %v", err)
 		}
 	}
@@ -47,7 +50,7 @@ func TestAddresses(t *testing.T) {
 
 func TestRefusedOptions(t *testing.T) {
 	t.Parallel()
-	url, open := lone(t), embed(t, 1, "")
+	url, open := oneServer(t), startEmbedded(t, 1, "")
 	for refusal, change := range map[string]func(*cluster.Options){
 		"needs credentials":       func(o *cluster.Options) { o.User, o.Password = "", "" },
 		"must be set together":    func(o *cluster.Options) { o.Password = "" },
@@ -71,7 +74,7 @@ func TestRefusedOptions(t *testing.T) {
 	longest.Name = strings.Repeat("n", 64)
 	m := join(t, longest, workers(1))
 	for _, sign := range []int{-1, 1} {
-		Equal(t, "at the limit", Fates(t, m.Pool, Enqueue(t, m.Pool, Double.With(client.Options{Priority: sign * 100}), 1)...), "ok/1")
+		Equal(t, "at the limit", Outcomes(t, m.Pool, Enqueue(t, m.Pool, Double.With(client.Options{Priority: sign * 100}), 1)...), "ok/1")
 		_, err := Double.With(client.Options{Priority: sign * 101}).Enqueue(t.Context(), m.Pool, client.Filing{}, 1)
 		Refused(t, err, "a priority is from -100 to 100")
 	}
@@ -80,7 +83,7 @@ func TestRefusedOptions(t *testing.T) {
 func works(t *testing.T, options cluster.Options) {
 	options.User, options.Password = "", ""
 	m := join(t, options, workers(1))
-	Equal(t, "fate", Fates(t, m.Pool, Enqueue(t, m.Pool, Double, 1)...), "ok/1")
+	Equal(t, "outcome", Outcomes(t, m.Pool, Enqueue(t, m.Pool, Double, 1)...), "ok/1")
 }
 
 func TestClientCertificate(t *testing.T) {
@@ -99,7 +102,7 @@ func TestClientCertificate(t *testing.T) {
 	Must(t, os.WriteFile(file, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
 
-	options := newQueue("tls://" + embed(t, 1, fmt.Sprintf(`tls { cert_file: %q, key_file: %[1]q, ca_file: %[1]q, verify_and_map: true }
+	options := newQueue("tls://" + startEmbedded(t, 1, fmt.Sprintf(`tls { cert_file: %q, key_file: %[1]q, ca_file: %[1]q, verify_and_map: true }
 		authorization { users: [{user: "boss@test.invalid"}] }`, file)))
 	options.Cert, options.Key, options.CA = file, file, file
 	works(t, options)
@@ -130,7 +133,7 @@ func TestCredsFile(t *testing.T) {
 	creds, err := jwt.FormatUserConfig(sign(jwt.NewUserClaims(boss), accountKey), seed)
 	Must(t, err)
 
-	options := newQueue(embed(t, 1, fmt.Sprintf("operator: %s\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %s, %s: %s }",
+	options := newQueue(startEmbedded(t, 1, fmt.Sprintf("operator: %s\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %s, %s: %s }",
 		sign(jwt.NewOperatorClaims(operator), operatorKey), system, sign(jwt.NewAccountClaims(system), operatorKey), account, sign(claims, operatorKey))))
 	options.Creds = filepath.Join(t.TempDir(), "creds")
 	Must(t, os.WriteFile(options.Creds, creds, 0o600))

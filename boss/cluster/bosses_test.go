@@ -36,7 +36,7 @@ var alone = client.Define("alone", func(ctx context.Context, path string) (int, 
 
 func TestAnyBossAnswersForAnyJob(t *testing.T) {
 	t.Parallel()
-	s, options := NewStage(t), newQueue(lone(t))
+	s, options := NewTracker(t), newQueue(oneServer(t))
 	front, other := join(t, options, submitOnly), join(t, options, submitOnly)
 	loud := s.Gated("loud")
 	loud.Say = "hello"
@@ -63,10 +63,10 @@ func TestAnyBossAnswersForAnyJob(t *testing.T) {
 	}})
 	s.Open()
 	Equal(t, "output", said, "hello")
-	Equal(t, "fates", Fates(t, other.Pool, ids...), "cancelled/1 ok/1 ok/1 ok/1 skipped/0")
+	Equal(t, "outcomes", Outcomes(t, other.Pool, ids...), "cancelled/1 ok/1 ok/1 ok/1 skipped/0")
 }
 
-func statuses(results []client.Result[Part, string]) (all []string) {
+func statuses(results []client.Result[Script, string]) (all []string) {
 	for _, r := range results {
 		all = append(all, r.Status().String())
 	}
@@ -74,10 +74,10 @@ func statuses(results []client.Result[Part, string]) (all []string) {
 }
 
 // awaitIdle waits until no worker of the bosses has a job.
-func awaitIdle(t *testing.T, bosses ...member) {
+func awaitIdle(t *testing.T, bosses ...testBoss) {
 	t.Helper()
 	until(t, "idle workers", func() bool {
-		return !slices.ContainsFunc(bosses, func(m member) bool {
+		return !slices.ContainsFunc(bosses, func(m testBoss) bool {
 			return slices.ContainsFunc(Status(t, m.Pool).Workers, func(w client.WorkerStats) bool { return w.Running > 0 })
 		})
 	})
@@ -85,16 +85,16 @@ func awaitIdle(t *testing.T, bosses ...member) {
 
 func TestAConnectedClientsJobsOnOtherBosses(t *testing.T) {
 	t.Parallel()
-	options := newQueue(lone(t))
+	options := newQueue(oneServer(t))
 	options.Lease = shortLease
 	front, a, b := join(t, options, submitOnly), join(t, options, workers(1)), join(t, options, workers(1))
-	run := func(ctx context.Context, with client.Options, parts ...Part) []client.Result[Part, string] {
+	run := func(ctx context.Context, with client.Options, jobs ...Script) []client.Result[Script, string] {
 		defer awaitIdle(t, a, b)
-		return slices.Collect(Act.With(with).InOrder(ctx, front.Pool, slices.Values(parts)))
+		return slices.Collect(Act.With(with).InOrder(ctx, front.Pool, slices.Values(jobs)))
 	}
 
 	t.Run("Deadline", func(t *testing.T) {
-		s := NewStage(t)
+		s := NewTracker(t)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		results := run(ctx, client.Options{}, s.Gated("a"), s.Gated("b"), s.Gated("c"))
@@ -104,15 +104,15 @@ func TestAConnectedClientsJobsOnOtherBosses(t *testing.T) {
 		Equal(t, "the last job", []any{results[2].Status(), slices.Contains(s.Starts(), "c")}, "[skipped false]")
 	})
 	t.Run("FailFast", func(t *testing.T) {
-		stuck, s := NewStage(t), NewStage(t)
+		stuck, s := NewTracker(t), NewTracker(t)
 		bad := s.Gated("bad")
-		bad.Vice = "fail"
+		bad.Fault = "fail"
 		group := Act.With(client.Options{FailFast: true}).Group(t.Context(), front.Pool)
 		Must(t, group.Add(stuck.Gated("stuck"), bad, stuck.Gated("late"), stuck.Gated("later")))
 		stuck.AwaitStarts(1)
 		s.AwaitStarts(1)
 		s.Open()
-		results := make([]client.Result[Part, string], 4)
+		results := make([]client.Result[Script, string], 4)
 		for r, ok := group.Next(); ok; r, ok = group.Next() {
 			results[r.Index] = r
 		}
@@ -121,8 +121,8 @@ func TestAConnectedClientsJobsOnOtherBosses(t *testing.T) {
 		awaitIdle(t, a, b)
 	})
 	t.Run("ConcurrencyHoldsAcrossBosses", func(t *testing.T) {
-		s := NewStage(t)
-		results := run(t.Context(), client.Options{Concurrency: 1}, slices.Repeat([]Part{s.Part("a")}, 20)...)
+		s := NewTracker(t)
+		results := run(t.Context(), client.Options{Concurrency: 1}, slices.Repeat([]Script{s.Job("a")}, 20)...)
 		for i, r := range results[1:] {
 			if before := results[i]; r.Err != nil || r.Start.Add(time.Millisecond).Before(before.Start.Add(before.Duration)) {
 				t.Errorf("job %d did not follow the one before: %+v, %+v", i+1, before, r)
@@ -131,15 +131,15 @@ func TestAConnectedClientsJobsOnOtherBosses(t *testing.T) {
 	})
 	t.Run("RateHoldsAcrossBosses", func(t *testing.T) {
 		began := time.Now()
-		results := run(t.Context(), client.Options{Rate: 20}, make([]Part, 11)...)
+		results := run(t.Context(), client.Options{Rate: 20}, make([]Script, 11)...)
 		if took := time.Since(began); took < 450*time.Millisecond || slices.ContainsFunc(statuses(results), func(s string) bool { return s != "ok" }) {
 			t.Errorf("at 20 a second, %v took %v", statuses(results), took)
 		}
 	})
 	t.Run("LargeValuesLeaveNothing", func(t *testing.T) {
-		large := Part{Name: strings.Repeat("x", 3<<20), Say: strings.Repeat("y", 1<<20), Times: 3}
+		large := Script{Name: strings.Repeat("x", 3<<20), Say: strings.Repeat("y", 1<<20), Times: 3}
 		said := 0
-		out, err := Act.OnOutput(func(_ Part, o client.Output) { said += len(o.Data) }).Submit(t.Context(), front.Pool, large).Wait(t.Context())
+		out, err := Act.OnOutput(func(_ Script, o client.Output) { said += len(o.Data) }).Submit(t.Context(), front.Pool, large).Wait(t.Context())
 		Must(t, err)
 		Equal(t, "what came back", []any{out == large.Name, said >> 20}, "[true 3]")
 		awaitEmpty(t, options)
@@ -149,22 +149,22 @@ func TestAConnectedClientsJobsOnOtherBosses(t *testing.T) {
 
 func TestAConnectedClientsJobsEndWithItsBoss(t *testing.T) {
 	t.Parallel()
-	s, options := NewStage(t), newQueue(lone(t))
+	s, options := NewTracker(t), newQueue(oneServer(t))
 	options.Lease = shortLease
 	front, back := join(t, options, submitOnly), join(t, options, workers(1))
 	Must(t, Act.Group(t.Context(), front.Pool).Add(s.Gated("running"), s.Gated("queued")))
 	s.AwaitStarts(1)
 	front.setLease(t, admin(t, options.URL), shortLease)
 	Must(t, syscall.Kill(front.pid, syscall.SIGKILL))
-	Equal(t, "a later job", Fates(t, back.Pool, Enqueue(t, back.Pool, Act.With(client.Options{Priority: -1}), s.Part("later"))...), "ok/1")
+	Equal(t, "a later job", Outcomes(t, back.Pool, Enqueue(t, back.Pool, Act.With(client.Options{Priority: -1}), s.Job("later"))...), "ok/1")
 	Equal(t, "starts", s.Starts(), "[running later]")
 }
 
 func TestACutOffBossKillsItsJobsFirst(t *testing.T) {
 	t.Parallel()
-	s, options := NewStage(t), newQueue(lone(t))
+	s, options := NewTracker(t), newQueue(oneServer(t))
 	options.Lease = shortLease
-	behind, w := options, newWire(t, options.URL)
+	behind, w := options, newProxy(t, options.URL)
 	behind.URL = w.url
 	lost := join(t, behind, workers(2))
 	lock := filepath.Join(t.TempDir(), "lock")
@@ -172,19 +172,19 @@ func TestACutOffBossKillsItsJobsFirst(t *testing.T) {
 	until(t, "the first attempt", func() bool { text, _ := os.ReadFile(lock); return len(text) > 0 })
 	ids = append(ids, Enqueue(t, lost.Pool, Act, s.Gated("started"))...)
 	s.AwaitStarts(1)
-	ids = append(ids, Enqueue(t, lost.Pool, Act, s.Part("unstarted"))...)
+	ids = append(ids, Enqueue(t, lost.Pool, Act, s.Job("unstarted"))...)
 
 	js := admin(t, options.URL)
 	lost.setLease(t, js, 6*time.Second) // the job has the last third to die in
-	mend := cut(t, &w.up, &w.down)
-	heir := join(t, options, workers(1))
-	Equal(t, "fates", Fates(t, heir.Pool, ids...), "ok/2 crashed/1 ok/1")
+	restore := cut(t, &w.up, &w.down)
+	successor := join(t, options, workers(1))
+	Equal(t, "outcomes", Outcomes(t, successor.Pool, ids...), "ok/2 crashed/1 ok/1")
 	Equal(t, "starts", s.Starts(), "[started unstarted]")
 
-	mend()
+	restore()
 	lost.setLease(t, js, cluster.LongLease)
-	Must(t, heir.daemon.Shutdown(t.Context()))
-	Equal(t, "the boss is back", Fates(t, lost.Pool, Enqueue(t, lost.Pool, Double, 1)...), "ok/1")
+	Must(t, successor.daemon.Shutdown(t.Context()))
+	Equal(t, "the boss is back", Outcomes(t, lost.Pool, Enqueue(t, lost.Pool, Double, 1)...), "ok/1")
 }
 
 // pause returns once every thread of a child has stopped. The signal only wakes
@@ -200,40 +200,40 @@ func pause(t *testing.T, child int) {
 
 func TestAPausedBossesResultComesTooLate(t *testing.T) {
 	t.Parallel()
-	s, options := NewStage(t), newQueue(lone(t))
+	s, options := NewTracker(t), newQueue(oneServer(t))
 	options.Lease = shortLease
 	paused := join(t, options, workers(1))
 	job := s.Gated("a")
-	job.Vice, job.Until = "fail", 2
+	job.Fault, job.Until = "fail", 2
 	ids := Enqueue(t, paused.Pool, Act.With(client.Options{Idempotent: true}), job)
 	s.AwaitStarts(1)
 	js := admin(t, options.URL)
 	paused.setLease(t, js, shortLease)
 	pause(t, paused.pid)
 	s.Open()
-	heir := join(t, options, workers(1))
-	Equal(t, "fate", Fates(t, heir.Pool, ids...), "ok/2")
+	successor := join(t, options, workers(1))
+	Equal(t, "outcome", Outcomes(t, successor.Pool, ids...), "ok/2")
 
-	Must(t, errors.Join(heir.daemon.Shutdown(t.Context()), syscall.Kill(paused.pid, syscall.SIGCONT)))
+	Must(t, errors.Join(successor.daemon.Shutdown(t.Context()), syscall.Kill(paused.pid, syscall.SIGCONT)))
 	paused.setLease(t, js, cluster.LongLease)
 	ids = append(ids, Enqueue(t, paused.Pool, Double, 1)...)
-	Equal(t, "fates afterwards", Fates(t, paused.Pool, ids...), "ok/2 ok/1")
+	Equal(t, "outcomes afterwards", Outcomes(t, paused.Pool, ids...), "ok/2 ok/1")
 	Equal(t, "counts", Status(t, paused.Pool).Kept, "map[ok:2]")
 }
 
 func TestABossThatStopsLeavesItsQueueToOthers(t *testing.T) {
 	t.Parallel()
-	s, options := NewStage(t), newQueue(lone(t))
+	s, options := NewTracker(t), newQueue(oneServer(t))
 	options.Lease = time.Hour
 	leaver := join(t, options, workers(1))
-	ids := Enqueue(t, leaver.Pool, Act, s.Gated("a"), s.Part("b"), s.Part("c"))
+	ids := Enqueue(t, leaver.Pool, Act, s.Gated("a"), s.Job("b"), s.Job("c"))
 	s.AwaitStarts(1)
 	stopped := make(chan error)
 	go func() { stopped <- leaver.daemon.Shutdown(t.Context()) }()
-	heir := join(t, options, workers(1))
-	Equal(t, "the others", Fates(t, heir.Pool, ids[1:]...), "ok/1 ok/1")
+	successor := join(t, options, workers(1))
+	Equal(t, "the others", Outcomes(t, successor.Pool, ids[1:]...), "ok/1 ok/1")
 	s.Open()
 	Must(t, <-stopped)
-	Equal(t, "the one that ran", Fates(t, heir.Pool, ids[0]), "ok/1")
-	Equal(t, "bosses", len(Status(t, heir.Pool).Bosses), "1")
+	Equal(t, "the one that ran", Outcomes(t, successor.Pool, ids[0]), "ok/1")
+	Equal(t, "bosses", len(Status(t, successor.Pool).Bosses), "1")
 }

@@ -1,206 +1,277 @@
 // Package cluster is a queue that several bosses share, on NATS JetStream.
 //
-// One stream holds everything, so that one atomic batch can change it (commit.go).
-// Each job without a result is in exactly one part, a record that is only ever
-// replaced on the condition that nobody else has replaced it. That condition is
-// what keeps a job from starting or ending twice, whatever JetStream delivers.
+// It only stores and indexes: every rule about a job's fate is in package queue. All
+// that it assumes about NATS is in internal/stream.
 //
-// Each part has a ticket in a work queue, or is about to get one (loose.go). A boss
-// that draws a ticket keeps as many of the part's jobs as it can start, and puts the
-// rest back as a new part (take.go). It writes marks into its part, and moves jobs
-// from there into results (record.go). If it falls silent, JetStream hands the
-// ticket to another (lease.go).
+// One stream holds everything, so that one atomic batch can change it (writer.go). Each
+// job without a result is in exactly one pending batch (batch.go), a record that is only
+// ever replaced on the condition that nobody else has replaced it (edit.go). That
+// condition is what keeps a job from starting or ending twice.
+//
+// A ready batch has an item in a work queue. A boss that gets the item claims as many of
+// the jobs as it can start (dispatch.go, claim.go). It writes their marks into the batch,
+// and moves them from there into result batches (recorder.go). If it falls silent, its
+// lease ends and JetStream hands the item to another (lease.go). A waiting batch has no
+// item until a timer (timers.go), the end of its dependencies (dependencies.go) or a user
+// (update.go) makes its jobs ready.
 package cluster
 
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
-	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
-
-	durable "github.com/bossworker/bossworker/boss/internal/queue"
+	"github.com/bossworker/bossworker/boss/cluster/internal/stream"
+	"github.com/bossworker/bossworker/boss/internal/queue"
+	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
-const kind = "nats"
+const (
+	kind = "nats"
+	// How long one try to join may take. Servers that start together elect a leader in that time.
+	joinTimeout = 15 * time.Second
+	// The pause between two tries.
+	joinPause = 250 * time.Millisecond
+)
 
-var _ durable.SharedQueue = (*queue)(nil)
+var _ queue.SharedBackend = (*backend)(nil)
 
-func init() { durable.Register(kind, open) }
+func init() { queue.RegisterBackend(kind, open) }
 
-// A queue is one boss's end of the shared queue.
-type queue struct {
-	Options
-	names
-	id      uint64 // of this boss, from now until it stops
-	member  *pb.Member
-	workers atomic.Uint32
-	holder  durable.Holder
+// A backend is one boss's end of the shared queue. NATS may be away when the boss
+// starts, as at any later time. Requests then wait until the backend has joined, and are
+// passed to the parts of its node.
+type backend struct {
+	options  Options
+	consumer queue.Consumer
+	demand   *demand
+	// firstLease is the length of the lease, which only tests set apart from the option.
+	firstLease time.Duration
+	joining    *background
 
-	conn            *nats.Conn
-	js              jetstream.JetStream
-	stream, counter jetstream.Stream
-	objects         objects
-	fullness        fullness
-
-	ctx     context.Context // ends when the queue is closed
-	stop    context.CancelFunc
-	running sync.WaitGroup
-
-	writer    *writer
-	demand    demand
-	held      held
-	notices   notices
-	followers followers
-	chunks    chunkCache
-	rush      rush
-	loose     pile       // parts to admit
-	leftovers pile       // of submissions that may have ended, and have a key or objects
-	recording *recording // belongs to the caller of Record
+	joined chan struct{} // closed once node is set
+	node   *node
+	// obstacle is why the latest try to join failed.
+	obstacle atomic.Pointer[string]
 }
 
-func open(settings []byte, holder durable.Holder) (durable.Queue, error) {
-	q := &queue{holder: holder, id: rand.Uint64() | 1}
-	if err := json.Unmarshal(settings, &q.Options); err != nil {
+func open(settings []byte, consumer queue.Consumer) (queue.Backend, error) {
+	var options Options
+	if err := json.Unmarshal(settings, &options); err != nil {
 		return nil, err
 	}
-	q.Options = q.withDefaults()
-	q.names = namesFor(q.Name)
-	host, _ := os.Hostname() // it is only shown
-	q.member = &pb.Member{Host: []byte(host), Pid: int32(os.Getpid()), StartedNs: time.Now().UnixNano()}
-	q.held.length, q.demand.changed.L, q.fullness.stale = q.Lease, &q.demand.mu, make(chan struct{}, 1)
-	q.loose = pile{q: q, gathering: admittingDelay, deal: q.admitOwn}
-	q.leftovers = pile{q: q, gathering: tidyingDelay, deal: q.tidy}
-	q.ctx, q.stop = context.WithCancel(context.Background())
-	if err := q.setUp(); err != nil {
-		q.disconnect()
-		return nil, err
-	}
-	q.running.Go(q.watchLease)
-	q.running.Go(q.patrol)
-	q.running.Go(q.watchStream)
-	q.running.Go(q.sweep)
-	return q, nil
+	options = options.withDefaults()
+	return &backend{
+		options: options, consumer: consumer, demand: newDemand(), firstLease: options.Lease,
+		joining: newBackground(consumer.Log), joined: make(chan struct{}),
+	}, options.Check()
 }
 
-func (q *queue) setUp() (err error) {
-	ctx, cancel := context.WithTimeout(q.ctx, joiningTime)
-	defer cancel()
-	q.conn, err = q.connect(ctx,
-		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
-			if err != nil {
-				q.holder.Log(slog.LevelWarn, "lost the connection to NATS", err.Error())
+// Join fails only for a reason that waiting will not cure. For any other it goes on
+// trying in the background.
+func (b *backend) Join(workers int, grace time.Duration) error {
+	if workers > 0 && grace > b.options.Lease/4 {
+		return fmt.Errorf("a cut-off boss must kill its jobs before its lease ends, so a grace of %v needs a lease of %v or more", grace, 4*grace)
+	}
+	err := b.tryJoin(workers)
+	if err == nil || !stream.Transient(err) {
+		return err
+	}
+	b.noteObstacle(err)
+	b.joining.start(func() {
+		for b.joining.sleep(joinPause) {
+			err := b.tryJoin(workers)
+			if err == nil {
+				b.consumer.Log(slog.LevelInfo, "joined the cluster", "")
+				return
 			}
-		}),
-		nats.ReconnectHandler(func(conn *nats.Conn) {
-			q.holder.Log(slog.LevelInfo, "connected to NATS", conn.ConnectedUrlRedacted())
-			q.followers.rouse()
-		}),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			q.holder.Log(slog.LevelWarn, "NATS reports an error", err.Error())
-		}),
-	)
+			b.noteObstacle(err)
+		}
+	})
+	return nil
+}
+
+func (b *backend) noteObstacle(err error) {
+	why := stream.Explain(err)
+	if before := b.obstacle.Swap(&why); (before == nil || *before != why) && b.joining.ctx.Err() == nil {
+		b.consumer.Log(slog.LevelWarn, "waiting to join the cluster", why)
+	}
+}
+
+func (b *backend) tryJoin(workers int) error {
+	ctx, cancel := context.WithTimeout(b.joining.ctx, joinTimeout)
+	defer cancel()
+	n, err := b.connect(ctx, workers)
 	if err != nil {
 		return err
 	}
-	if q.js, err = jetstream.New(q.conn); err != nil {
-		return err
+	if err := n.start(ctx); err != nil {
+		n.conn.close()
+		return fmt.Errorf("cannot write to the queue %q in NATS: %w", b.options.Name, err)
 	}
-	if err := q.provide(ctx); err != nil {
-		return fmt.Errorf("cannot set up the queue %q in NATS: %w", q.Name, err)
-	}
-	q.writer = newWriter(q)
-	q.running.Go(q.writer.run)
-	for subject, handler := range map[string]nats.MsgHandler{
-		q.news + ticketKind + ".>": q.heardOfTicket,
-		q.news + endingKind + ".>": q.heardOfJobs,
-		q.news + outputKind + ".>": q.heardOfJobs,
-		q.stopNotices:              q.heardOfStop,
-	} {
-		if _, err := q.conn.Subscribe(subject, handler); err != nil {
-			return err
-		}
-	}
-	return q.lookAtStream(ctx)
-}
-
-// Join takes note of the boss's size, and tells the others.
-func (q *queue) Join(workers int, grace time.Duration) error {
-	if workers > 0 && grace > q.Lease/4 {
-		return fmt.Errorf("a cut-off boss must kill its jobs before its lease ends, so a grace of %v needs a lease of %v or more", grace, 4*grace)
-	}
-	q.workers.Store(uint32(workers))
-	ctx, cancel := context.WithTimeout(q.ctx, joiningTime)
-	defer cancel()
-	if err := q.beat(ctx); err != nil {
-		return fmt.Errorf("cannot write to the queue %q in NATS: %w", q.Name, err)
-	}
-	q.running.Go(q.renewLease)
-	q.running.Go(q.watchLoose)
+	b.node = n
+	close(b.joined)
 	return nil
 }
 
-// Close gives up the lease, so that nobody has to wait for its end.
-func (q *queue) Close() error {
-	q.Want(durable.Demand{})
-	ctx, cancel := context.WithTimeout(q.ctx, q.requestTime())
-	q.loose.flush(ctx)
-	q.leftovers.flush(ctx)
-	cancel()
-	ctx, cancel = context.WithTimeout(q.ctx, q.requestTime())
-	defer cancel()
-	left := q.held.leave()
-	if err := q.beat(ctx); err != nil {
-		q.holder.Log(slog.LevelWarn, "cannot sign off, so the other bosses will wait for the lease to end", err.Error())
+// connect returns a node that has its streams, and is not yet started.
+func (b *backend) connect(ctx context.Context, workers int) (*node, error) {
+	o := b.options
+	secure, err := o.check()
+	if err != nil {
+		return nil, err
 	}
-	giveBack(left...)
-	q.disconnect()
-	return nil
-}
-
-func (q *queue) disconnect() {
-	q.stop()
-	q.demand.change(func() { q.demand.closed = true })
-	q.running.Wait()
-	q.conn.Close()
-}
-
-// later runs fn on a goroutine that Close waits for, unless the queue is closed.
-func (q *queue) later(fn func()) {
-	q.demand.mu.Lock()
-	defer q.demand.mu.Unlock()
-	if !q.demand.closed {
-		q.running.Go(fn)
+	conn := &connection{options: o, subjects: subjectsFor(o.Name), bossID: newBossID(), background: newBackground(b.consumer.Log)}
+	conn.client, err = stream.Connect(stream.Config{
+		URL: o.URL, TLS: secure, Creds: o.Creds, Cert: o.Cert, Key: o.Key, CA: o.CA, User: o.User, Password: o.Password,
+		RequestTimeout: o.requestTimeout(), RetryLimit: o.retryLimit(), Log: b.consumer.Log, Reconnected: b.reconnected,
+	})
+	if err != nil {
+		return nil, err
 	}
-}
-
-// every calls fn at once, and then after each pause until the queue is closed.
-func (q *queue) every(pause time.Duration, fn func()) {
-	for fn(); sleep(q.ctx, pause) == nil; {
-		fn()
+	objects, err := conn.openStreams(ctx)
+	if err != nil {
+		conn.close()
+		return nil, fmt.Errorf("cannot open the queue %q in NATS: %w", o.Name, err)
 	}
+	return newNode(b, conn, objects, workers), nil
 }
 
-// bound returns a context that also ends when the queue is closed or a limit passes.
-func (q *queue) bound(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	unhook := context.AfterFunc(q.ctx, cancel)
-	return ctx, func() { unhook(); cancel() }
-}
-
-func sleep(ctx context.Context, pause time.Duration) error {
+func (b *backend) reconnected() {
 	select {
+	case <-b.joined:
+		b.node.catchUp()
+	default:
+	}
+}
+
+// await returns once the backend has joined. It waits as long as for any other outage.
+func (b *backend) await(ctx context.Context) error {
+	select {
+	case <-b.joined:
+		return nil
+	default:
+	}
+	select {
+	case <-b.joined:
+		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(pause):
-		return nil
+	case <-b.joining.ctx.Done():
+		return stream.ErrClosed
+	case <-time.After(b.options.retryLimit()):
+		return errors.New("this boss has not joined the cluster yet: " + *b.obstacle.Load())
 	}
+}
+
+func (b *backend) Put(ctx context.Context, jobs *queue.Submission) (*pb.EnqueueResponse, error) {
+	if err := b.await(ctx); err != nil {
+		return nil, err
+	}
+	return b.node.submitter.put(ctx, jobs)
+}
+
+func (b *backend) Attach(ctx context.Context, jobs *queue.Submission, stored func(span.Span), visit func(queue.Page) error) error {
+	if err := b.await(ctx); err != nil {
+		return err
+	}
+	return attach(ctx, b.node.submitter, b.node.followers, jobs, stored, visit)
+}
+
+func (b *backend) Scan(ctx context.Context, query queue.Query, visit func(queue.Page) error) error {
+	if err := b.await(ctx); err != nil {
+		return err
+	}
+	return b.node.scanner.scan(ctx, query, visit)
+}
+
+func (b *backend) Follow(ctx context.Context, ids span.Set, detail queue.Detail, visit func(queue.Page) error) error {
+	if err := b.await(ctx); err != nil {
+		return err
+	}
+	return b.node.followers.follow(ctx, ids, detail, visit)
+}
+
+func (b *backend) Update(ctx context.Context, ids span.Set, event queue.Event) (span.Set, error) {
+	if prioritize, ok := event.(queue.Prioritize); ok {
+		if err := checkPriority(prioritize.Priority); err != nil {
+			return nil, err
+		}
+	}
+	if err := b.await(ctx); err != nil {
+		return nil, err
+	}
+	changed, err := b.node.updater.update(ctx, ids, event)
+	if _, paused := event.(queue.Pause); paused && err == nil {
+		err = b.node.updater.awaitRecall(ctx, ids)
+	}
+	return changed, err
+}
+
+func (b *backend) Retry(ctx context.Context, ids span.Set, retry queue.Retry) (span.Set, error) {
+	if err := b.await(ctx); err != nil {
+		return nil, err
+	}
+	return b.node.resultEditor.remove(ctx, ids, &retry)
+}
+
+func (b *backend) Delete(ctx context.Context, ids span.Set) (span.Set, error) {
+	if err := b.await(ctx); err != nil || len(ids) == 0 {
+		return nil, err
+	}
+	// Dependents must learn of the results before those go.
+	if err := queue.Unblock(ctx, b, span.Set{{From: hull(ids).From, To: span.All.To}}); err != nil {
+		return nil, err
+	}
+	removed, err := b.node.resultEditor.remove(ctx, ids, nil)
+	b.node.collector.flush(ctx) // so that the room is free for the next request
+	return removed, err
+}
+
+func (b *backend) SetPaused(ctx context.Context, paused bool) error {
+	if err := b.await(ctx); err != nil {
+		return err
+	}
+	return b.node.pauser.set(ctx, paused)
+}
+
+func (b *backend) Summary(ctx context.Context) (*pb.Summary, error) {
+	if err := b.await(ctx); err != nil {
+		return nil, err
+	}
+	n := b.node
+	n.stager.own.flush(ctx)
+	members, err := listMembers(ctx, n.conn, n.conn.subjects.all(heartbeatKind), n.index.sawTombstone)
+	if err != nil {
+		return nil, err
+	}
+	summary := summarize(members)
+	if full := n.space.check(submitLevel); full != nil && summary.Queued > 0 && n.space.startable(0) == 0 {
+		summary.Trouble = []byte(full.Error())
+	}
+	summary.QueuePaused, _, err = n.pauser.read(ctx)
+	return summary, err
+}
+
+func (b *backend) Want(demand queue.Demand) { b.demand.set(demand) }
+
+func (b *backend) Record(ctx context.Context, changes *queue.Changes) error {
+	if err := b.await(ctx); err != nil {
+		return err
+	}
+	return b.node.recorder.record(ctx, changes)
+}
+
+func (b *backend) Close() error {
+	b.joining.stop()
+	if b.node != nil {
+		b.node.leave()
+		b.node.conn.close()
+	}
+	return nil
 }

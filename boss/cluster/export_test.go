@@ -6,9 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
-	durable "github.com/bossworker/bossworker/boss/internal/queue"
+	"github.com/bossworker/bossworker/boss/internal/queue"
 )
 
 // The tests that have the servers lend them to those inside the package.
@@ -20,8 +18,8 @@ var (
 // LongLease outlasts any test.
 const LongLease = time.Hour
 
-// Adjustable is a queue whose boss has LongLease, until a request to LeaseSubject
-// names another. All else that follows from Options.Lease is as usual.
+// Adjustable is a queue whose boss has LongLease, until a message to LeaseSubject names
+// another. All else that follows from Options.Lease is as usual.
 type Adjustable Options
 
 func (o Adjustable) Queue() (string, []byte) {
@@ -29,27 +27,34 @@ func (o Adjustable) Queue() (string, []byte) {
 	return "adjustable", settings
 }
 
+// LeaseSubject is where a boss listens for its new lease. It confirms that, once it has
+// told the others, under the same subject with ".done" added.
 func LeaseSubject(pid int) string { return fmt.Sprint("test.lease.", pid) }
 
 func init() {
-	durable.Register("adjustable", func(settings []byte, holder durable.Holder) (durable.Queue, error) {
-		opened, err := open(settings, holder)
+	queue.RegisterBackend("adjustable", func(settings []byte, consumer queue.Consumer) (queue.Backend, error) {
+		opened, err := open(settings, consumer)
 		if err != nil {
 			return nil, err
 		}
-		q := opened.(*queue)
-		set := func(length time.Duration) {
-			q.held.mu.Lock()
-			defer q.held.mu.Unlock()
-			q.held.length = length
+		b := opened.(*backend)
+		b.firstLease = LongLease
+		go func() {
+			<-b.joined
+			b.node.listenForLeases()
+		}()
+		return b, nil
+	})
+}
+
+func (n *node) listenForLeases() {
+	_ = n.conn.client.Subscribe(LeaseSubject(os.Getpid()), func(subject string, data []byte) { // or else the test times out
+		length, _ := time.ParseDuration(string(data))
+		n.leases.mu.Lock()
+		n.leases.length = length
+		n.leases.mu.Unlock()
+		if n.writer.renew(n.conn.background.ctx) == nil {
+			n.conn.client.Broadcast(subject+".done", data)
 		}
-		set(LongLease)
-		_, err = q.conn.Subscribe(LeaseSubject(os.Getpid()), func(m *nats.Msg) {
-			length, _ := time.ParseDuration(string(m.Data))
-			if set(length); q.beat(q.ctx) == nil {
-				_ = m.Respond(nil) // or else the test asks again
-			}
-		})
-		return q, err
 	})
 }

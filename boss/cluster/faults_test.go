@@ -11,44 +11,44 @@ import (
 	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // see main_test.go
 )
 
-func killBosses(t *testing.T, s *site) {
+func killBosses(t *testing.T, s *testCluster) {
 	for i := range s.bosses {
-		Must(t, syscall.Kill(s.doom(i), syscall.SIGKILL))
+		Must(t, syscall.Kill(s.shortenLease(i), syscall.SIGKILL))
 		s.awaitProgress()
 		s.startBoss(i)
 	}
 }
 
-func killLeader(t *testing.T, s *site) {
-	if len(s.machines) == 1 {
-		s.machines[0].kill()
-		s.machines[0].start(t)
+func killLeader(t *testing.T, s *testCluster) {
+	if len(s.servers) == 1 {
+		s.servers[0].kill()
+		s.servers[0].start(t)
 		return
 	}
-	leader := stream(t, s.js, s.options, "jobs").CachedInfo().Cluster.Leader
-	m := s.machines[leader[1]-'0']
+	leader := openStream(t, s.js, s.options, "jobs").CachedInfo().Cluster.Leader
+	m := s.servers[leader[1]-'0']
 	m.kill()
 	s.awaitProgress()
 	s.awaitProgress()
 	m.start(t)
 }
 
-func cutBossesOff(t *testing.T, s *site) {
-	s.doom(0)
-	s.doom(1)
+func cutBossesOff(t *testing.T, s *testCluster) {
+	s.shortenLease(0)
+	s.shortenLease(1)
 	// The second boss's writes arrive, but it never hears that.
-	mend := cut(t, &s.wires[0].up, &s.wires[0].down, &s.wires[1].down)
+	restore := cut(t, &s.proxies[0].up, &s.proxies[0].down, &s.proxies[1].down)
 	s.awaitBosses(2, 1)
 	s.awaitProgress()
-	mend()
+	restore()
 	for i := range 2 {
 		s.bosses[i].Load().setLease(t, s.js, cluster.LongLease)
 	}
 	s.awaitBosses(2, 3)
 }
 
-func pauseBoss(t *testing.T, s *site) {
-	pid := s.doom(0)
+func pauseBoss(t *testing.T, s *testCluster) {
+	pid := s.shortenLease(0)
 	pause(t, pid)
 	s.awaitBosses(2, 2)
 	s.awaitProgress()
@@ -56,15 +56,15 @@ func pauseBoss(t *testing.T, s *site) {
 	s.bosses[0].Load().setLease(t, s.js, cluster.LongLease)
 }
 
-func restartEverything(t *testing.T, s *site) {
-	pids := []int{s.doom(0), s.doom(1), s.doom(2)}
-	for _, m := range s.machines {
+func restartEverything(t *testing.T, s *testCluster) {
+	pids := []int{s.shortenLease(0), s.shortenLease(1), s.shortenLease(2)}
+	for _, m := range s.servers {
 		pids = append(pids, m.cmd.Process.Pid)
 	}
 	for _, pid := range pids {
 		Must(t, syscall.Kill(pid, syscall.SIGKILL))
 	}
-	for _, m := range s.machines {
+	for _, m := range s.servers {
 		m.kill()
 		m.start(t)
 	}
@@ -77,7 +77,7 @@ func restartEverything(t *testing.T, s *site) {
 func TestFaultsUnderLoad(t *testing.T) {
 	for name, test := range map[string]struct {
 		servers  int
-		fault    func(*testing.T, *site)
+		fault    func(*testing.T, *testCluster)
 		mayCrash bool
 	}{
 		"BossKilled":          {3, killBosses, true},
@@ -88,7 +88,7 @@ func TestFaultsUnderLoad(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, test.servers)
+			s := newTestCluster(t, test.servers)
 			stop := s.load()
 			s.awaitProgress()
 			test.fault(t, s)
@@ -107,9 +107,9 @@ func TestSoak(t *testing.T) {
 	for name, servers := range map[string]int{"Lone": 1, "Three": 3} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, servers)
+			s := newTestCluster(t, servers)
 			stop, n := s.load(), 0
-			faults := []func(*testing.T, *site){killBosses, killLeader, cutBossesOff, pauseBoss, restartEverything}
+			faults := []func(*testing.T, *testCluster){killBosses, killLeader, cutBossesOff, pauseBoss, restartEverything}
 			for end := time.Now().Add(length); time.Now().Before(end); n++ {
 				s.awaitProgress()
 				faults[rand.IntN(len(faults))](t, s)

@@ -4,157 +4,184 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
+	"github.com/bossworker/bossworker/boss/cluster/internal/stream"
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
-	pb "github.com/bossworker/bossworker/proto"
 )
 
 // followers are the requests that wait for jobs. The server announces each record,
 // which tells them what to read. An announcement may be lost, so now and then they
-// also look at everything that they still wait for.
+// also scan everything that they still wait for.
 type followers struct {
+	conn      *connection
+	index     *index
+	scanner   *scanner
+	updater   *updater
+	collector *collector
+
 	mu  sync.Mutex
 	all map[*follower]struct{}
 }
 
+// A follower is one request. Apart from its announcements, it belongs to its goroutine.
 type follower struct {
-	ids  span.Span
-	wake chan struct{}
+	followers *followers
+	ids       span.Span
+	wake      signal
+	left      span.Set
+	pager     *pager
+	// collected are the result batches on the pager's page, if they are deleted once read.
+	collected map[*resultBatch]bool
 
-	// Under followers.mu.
-	news    map[string]struct{} // subjects
-	doubted bool
+	// These are under followers.mu.
+	announced map[string]struct{}
+	mustScan  bool
 }
 
+// add begins to collect announcements about some jobs, until remove is called.
 func (s *followers) add(ids span.Set) *follower {
-	w := &follower{ids: hull(ids), wake: make(chan struct{}, 1), news: map[string]struct{}{}}
+	f := &follower{followers: s, ids: hull(ids), left: ids, wake: newSignal(), announced: map[string]struct{}{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.all == nil {
-		s.all = map[*follower]struct{}{}
-	}
-	s.all[w] = struct{}{}
-	return w
+	s.all[f] = struct{}{}
+	return f
 }
 
-func (s *followers) remove(w *follower) {
+func (s *followers) remove(f *follower) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.all, w)
+	delete(s.all, f)
 }
 
-// rouse has every follower look at everything, after news may have been lost.
-func (s *followers) rouse() {
+// rescan is called when announcements may have been lost.
+func (s *followers) rescan() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for w := range s.all {
-		w.doubted = true
-		poke(w.wake)
+	for f := range s.all {
+		f.mustScan = true
+		f.wake.notify()
 	}
 }
 
-func (q *queue) heardOfJobs(m *nats.Msg) {
-	const mostNews = 64 << 10
-	ids, s := spanIn(m.Subject), &q.followers
-	subject := q.prefix + strings.TrimPrefix(m.Subject, q.news)
+// announce tells of a new record of results or output.
+func (s *followers) announce(subject string) {
+	const maxAnnounced = 64 << 10
+	ids := spanIn(subject)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for w := range s.all {
-		if w.ids.And(ids).Len() == 0 {
+	for f := range s.all {
+		if f.ids.And(ids).Len() == 0 {
 			continue
 		}
-		if len(w.news) < mostNews {
-			w.news[subject] = struct{}{}
+		if len(f.announced) < maxAnnounced {
+			f.announced[subject] = struct{}{}
 		} else {
-			w.doubted = true
+			f.mustScan = true
 		}
-		poke(w.wake)
+		f.wake.notify()
 	}
 }
 
-func (s *followers) takeNews(w *follower) (subjects []string, doubted bool) {
+func (s *followers) takeAnnounced(f *follower) (subjects []string, mustScan bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	subjects, doubted = slices.Collect(maps.Keys(w.news)), w.doubted
-	w.news, w.doubted = map[string]struct{}{}, false
-	return subjects, doubted
+	subjects, mustScan = slices.Collect(maps.Keys(f.announced)), f.mustScan
+	f.announced, f.mustScan = map[string]struct{}{}, false
+	return subjects, mustScan
 }
 
-// follow sends each of the jobs when it has ended. It outlasts any outage of NATS.
-func (f *finder) follow(ctx context.Context, w *follower, left span.Set, lookFirst bool) error {
-	q := f.q
-	var sendErr error
-	send := f.send
-	f.send = func(answer *pb.FindResponse) error {
-		sendErr = send(answer)
-		return sendErr
+func (s *followers) follow(ctx context.Context, ids span.Set, detail queue.Detail, visit func(queue.Page) error) error {
+	ids, err := s.index.bounded(ctx, ids)
+	if err != nil || len(ids) == 0 {
+		return err
 	}
-	round := time.NewTimer(q.Lease / 6)
-	defer round.Stop()
-	for look := lookFirst; ; {
-		subjects, doubted := q.followers.takeNews(w)
+	f := s.add(ids)
+	defer s.remove(f)
+	return f.run(ctx, s.scanner.newPager(detail, visit), true)
+}
+
+// run visits each of the jobs when it has ended. It outlasts any outage of NATS.
+func (f *follower) run(ctx context.Context, p *pager, scan bool) error {
+	f.pager, p.visited, p.output.patient = p, f.left.Remove, true
+	var visitErr error
+	visit := p.visit
+	p.visit = func(page queue.Page) error {
+		visitErr = visit(page)
+		return visitErr
+	}
+	conn := f.followers.conn
+	next := time.NewTimer(conn.options.pollInterval())
+	defer next.Stop()
+	for {
+		subjects, mustScan := f.followers.takeAnnounced(f)
 		var err error
-		if look || doubted {
+		if scan || mustScan {
 			began := time.Now()
-			err = f.look(ctx, &left)
-			round.Reset(max(q.Lease/6, min(20*time.Since(began), time.Minute)))
+			err = f.scan(ctx)
+			next.Reset(max(conn.options.pollInterval(), min(20*time.Since(began), time.Minute)))
 		} else {
-			err = f.read(ctx, subjects, &left)
+			err = f.read(ctx, subjects)
 		}
-		if sendErr == nil {
-			_ = f.flush() // it sets sendErr
+		if visitErr == nil {
+			err = errors.Join(err, f.flush())
 		}
 		switch {
-		case sendErr != nil:
-			return sendErr
-		case err != nil && (!passing(err) || errors.Is(err, errDamaged) || errors.Is(err, errUnread)):
+		case visitErr != nil:
+			return visitErr
+		case err != nil && !stream.Transient(err):
 			return err
-		case len(left) == 0:
+		case len(f.left) == 0:
 			return nil
+		case err != nil:
+			next.Reset(stream.RetryPause)
 		}
 		select {
-		case <-w.wake:
-			look = false
-		case <-round.C:
-			look = true
+		case <-f.wake:
+			scan = err != nil
+		case <-next.C:
+			scan = true
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-q.ctx.Done():
-			return nats.ErrConnectionClosed
+		case <-conn.background.ctx.Done():
+			return stream.ErrClosed
 		}
 	}
 }
 
-// read sends what the announced records have about the jobs that are left.
-func (f *finder) read(ctx context.Context, subjects []string, left *span.Set) error {
-	var endings []string
+// read visits what the announced records have about the jobs that are left.
+func (f *follower) read(ctx context.Context, subjects []string) error {
+	conn := f.followers.conn
+	var results []string
 	for _, subject := range subjects {
 		switch ids := spanIn(subject); {
-		case len(left.Within(ids)) == 0:
-		case strings.HasPrefix(subject, f.q.prefix+endingKind):
-			endings = append(endings, subject)
-		case f.Output && f.Live:
-			if err := f.addOutput(ctx, ids.From, math.MaxUint64); err != nil {
-				return err
-			}
+		case !f.left.Overlaps(ids):
+		case strings.HasPrefix(subject, conn.subjects.prefix+resultKind):
+			results = append(results, subject)
+		case f.pager.detail.Live:
+			f.pager.sources[ids.From] = outputSource{generation: generationIn(subject), written: unknownEnd}
 		}
 	}
-	slices.SortFunc(endings, func(a, b string) int { return int(spanIn(a).From - spanIn(b).From) })
-	return f.q.readAll(ctx, endings, func(m *message) error {
-		e, err := endingOf(m)
+	if err := f.flush(); err != nil {
+		return err
+	}
+	slices.SortFunc(results, func(a, b string) int { return int(spanIn(a).From - spanIn(b).From) })
+	unseen := slices.Clone(f.left)
+	return conn.jobs.ReadAll(ctx, results, func(record *stream.Record) error {
+		if record == nil || len(record.Data) == 0 {
+			return stream.ErrConflict // the jobs have expired, or been retried or removed
+		}
+		b, err := resultBatchIn(record)
 		if err != nil {
 			return err
 		}
-		runs, _ := divide(e.Runs, *left)
-		for _, r := range runs {
-			if err := f.addEnded(ctx, found{run: r, ending: e}, left); err != nil {
+		for _, job := range takeJobs(&unseen, b.data.Runs, located{results: b}) {
+			if err := f.add(ctx, job); err != nil {
 				return err
 			}
 		}
@@ -162,62 +189,75 @@ func (f *finder) read(ctx context.Context, subjects []string, left *span.Set) er
 	})
 }
 
-func (f *finder) addEnded(ctx context.Context, job found, left *span.Set) error {
-	// A run may be sent in pieces, and an error leave the rest to another try.
-	f.added = left.Remove
-	if err := f.add(ctx, job); err != nil {
+// generationIn returns that of the job whose output has a subject.
+func generationIn(subject string) uint32 {
+	if tokenFromEnd(subject, 2) == outputKind {
+		return 0
+	}
+	generation, _ := strconv.ParseUint(tokenFromEnd(subject, 1), 10, 32) // at worst no output is found
+	return uint32(generation)
+}
+
+// add puts results on the page, whose runs must stay in order.
+func (f *follower) add(ctx context.Context, job located) error {
+	if runs := f.pager.runs; len(runs) > 0 && job.run.Id < runs[len(runs)-1].Id {
+		if err := f.flush(); err != nil {
+			return err
+		}
+	}
+	if f.collected != nil {
+		f.collected[job.results] = true
+	}
+	return f.pager.add(ctx, job)
+}
+
+func (f *follower) flush() error {
+	if err := f.pager.flush(); err != nil {
 		return err
 	}
-	left.Remove(span.Of(job.run))
-	if e := job.ending; f.consume && len(common(idsOf(e.Runs), *left)) == 0 {
-		f.q.erase(e.seq, e.Object)
+	for b := range f.collected {
+		// They would expire, but could fill the stream before that.
+		if len(idsOf(b.data.Runs).And(f.left)) == 0 {
+			delete(f.collected, b)
+			f.followers.conn.deleteSoon(b.record.Seq)
+			f.followers.collector.discardResults(b.data)
+		}
 	}
 	return nil
 }
 
-// look sends the jobs that have ended, and forgets those that do not exist. It also
-// ends those whose holder died before it could stop them, since no boss may have
-// room to draw them.
-func (f *finder) look(ctx context.Context, left *span.Set) error {
-	q := f.q
-	f.bosses = roll{q: q}
-	var unfinished span.Set
-	var parts []*part
-	err := q.walk(ctx, *left, walking{endings: true}, func(jobs []found) error {
+// scan visits the jobs that have ended, and forgets those that do not exist. It also
+// releases those whose holder has died, since no boss may have room to claim them.
+func (f *follower) scan(ctx context.Context) error {
+	s := f.followers
+	members := &memberCache{conn: s.conn}
+	var unfinished, abandoned span.Set
+	err := s.index.walk(ctx, f.left, walkOptions{results: true}, func(jobs []located) error {
 		for _, job := range jobs {
-			if job.ending != nil {
-				if err := f.addEnded(ctx, job, left); err != nil {
+			if job.results != nil {
+				if err := f.add(ctx, job); err != nil {
 					return err
 				}
 				continue
 			}
 			unfinished.Add(span.Of(job.run))
-			p := job.part
-			if len(p.Stops) > 0 && !slices.Contains(parts, p) {
-				parts = append(parts, p)
+			held, err := members.heldFor(ctx, job.pending)
+			if err != nil {
+				return err
 			}
-			for id, bytes := range p.Written {
-				if f.Output && f.Live && span.Of(job.run).And(one(id)).Len() > 0 {
-					if err := f.addOutput(ctx, id, bytes); err != nil {
-						return err
-					}
-				}
+			if job.run.Leased && held == 0 {
+				abandoned.Add(span.Of(job.run))
+			}
+			if f.pager.detail.Live {
+				f.pager.addSources(job.run, job.pending.data.Written, nil)
 			}
 		}
-		return nil
+		return f.flush()
 	})
 	if err != nil {
 		return err
 	}
-	*left = unfinished
-	for _, p := range parts {
-		remaining, err := f.bosses.leased(ctx, p)
-		if err == nil && remaining == 0 {
-			_, err = q.endDue(ctx, p, &f.bosses)
-		}
-		if err != nil && !errors.Is(err, errConflict) {
-			return err
-		}
-	}
-	return nil
+	f.left = unfinished
+	_, err = s.updater.update(ctx, abandoned, queue.Tick{Now: time.Now()})
+	return err
 }

@@ -3,116 +3,193 @@ package cluster
 import (
 	"context"
 	"slices"
-	"strconv"
+	"sort"
 	"sync"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
-// Inputs that are too large for their part lie in objects of about this size.
-const chunkSize = 512 << 10
+const (
+	// A run's inputs up to this size stay in its batch, which is often rewritten.
+	maxInlineInputs = 32 << 10
+	// Larger ones go into blobs of about this size, the chunks. One piece holds that.
+	chunkSize = blobPieceSize - 1<<10
+	// The same for a secret, and for the input of a later step.
+	maxInlineValue = 4 << 10
+	cachedChunks   = 32
+)
 
-// storeInputs puts a submission's inputs into objects, and returns the jobs of each.
-func (q *queue) storeInputs(ctx context.Context, jobs *pb.Run) (chunks []*pb.Span, err error) {
-	for rest := jobs; rest != nil; {
-		n, size := 0, 0
-		for sizes := rest.Inputs.Sizes; n < len(sizes) && (n == 0 || size+int(sizes[n]) < chunkSize); n++ {
-			size += int(sizes[n]) + 1
+// An inputStore keeps what jobs need in order to run and is too large for their batch.
+// It caches the latest chunks of many jobs, which a boss claims bit by bit. It is safe
+// for concurrent use.
+type inputStore struct {
+	conn    *connection
+	blobs   *blobStore
+	objects *objectStore
+
+	mu    sync.Mutex
+	cache []cachedChunk // the oldest first
+}
+
+type cachedChunk struct {
+	name string
+	jobs *pb.Run
+}
+
+func inlineSize(inputs *pb.Values) int { return len(inputs.GetData()) + len(inputs.GetSizes()) }
+
+// chunkName returns that of the blob, or in format 1 the object, with the inputs of a chunk.
+func chunkName(data *pb.PendingBatch, chunk span.Span) string {
+	if data.ChunkName == "" {
+		return inputObject(fromWire(data.Submission), chunk)
+	}
+	return blobName(inputBlob, data.ChunkName, chunk)
+}
+
+// store returns a run as it goes into a batch. If its inputs are large, it moves them
+// into chunks of that batch, after any that it has.
+func (s *inputStore) store(ctx context.Context, data *pb.PendingBatch, jobs *pb.Run) (*pb.Run, error) {
+	if inlineSize(jobs.Inputs) <= maxInlineInputs {
+		return jobs, nil
+	}
+	if data.ChunkName == "" {
+		data.ChunkName = randomName()
+	}
+	id, sizes, rest := jobs.Id, jobs.Inputs.Sizes, jobs.Inputs.Data
+	for len(sizes) > 0 {
+		n, bytes := 1, int(sizes[0])
+		for n < len(sizes) && bytes+int(sizes[n])+2*n < chunkSize {
+			bytes += int(sizes[n])
+			n++
 		}
-		ids := span.Span{From: rest.Id, To: rest.Id + uint64(n)}
-		chunk := span.Cut(rest, ids)
-		name := inputObject(span.Of(jobs), ids)
-		// The description leads to the next chunk.
-		if err := q.putObject(ctx, jetstream.ObjectMeta{Name: name, Description: strconv.FormatUint(ids.To, 10)}, encode(chunk)); err != nil {
+		chunk := &pb.Run{Id: id, Count: uint32(n), Inputs: &pb.Values{Sizes: sizes[:n], Data: rest[:bytes]}}
+		data.Chunks = append(data.Chunks, toWire(span.Of(chunk)))
+		if err := s.blobs.put(ctx, chunkName(data, span.Of(chunk)), encode(chunk), 0); err != nil {
 			return nil, err
 		}
-		if chunks = append(chunks, toWire(ids)); len(chunks) == 1 {
-			q.chunks.add(name, chunk)
-		}
-		if ids.To == span.Of(jobs).To {
-			break
-		}
-		rest = &pb.Run{Id: ids.To, Count: rest.Count - uint32(n), Inputs: &pb.Values{Sizes: rest.Inputs.Sizes[n:], Data: rest.Inputs.Data[size-n:]}}
+		id, sizes, rest = id+uint64(n), sizes[n:], rest[bytes:]
 	}
-	return chunks, nil
+	jobs = span.Copy(jobs)
+	jobs.Inputs = nil
+	return jobs, nil
 }
 
-// together returns the first of a part's ids, with those whose inputs lie in the same place.
-func (p *part) together(ids span.Set) span.Set {
-	if chunk := p.chunkOf(ids[0].From); chunk.Len() > 0 {
-		return ids.Within(chunk)
+// storeValue keeps bytes that are needed until some jobs have ended.
+func (s *inputStore) storeValue(ctx context.Context, value []byte, ids span.Span) (*pb.StoredValue, error) {
+	if len(value) <= maxInlineValue {
+		return &pb.StoredValue{Data: value}, nil
 	}
-	return ids
+	name := blobName(inputBlob, randomName(), ids)
+	return &pb.StoredValue{Blob: name}, s.blobs.put(ctx, name, value, 0)
 }
 
-func (p *part) chunkOf(id uint64) span.Span {
-	for _, chunk := range p.Chunks {
-		if chunk.From <= id && id < chunk.To {
-			return fromWire(chunk)
-		}
+// value returns the bytes of one of a batch's values.
+func (s *inputStore) value(ctx context.Context, b *batch, value *pb.StoredValue) ([]byte, error) {
+	if value.GetBlob() == "" {
+		return value.GetData(), nil
 	}
-	return span.Span{}
+	return getNamed(ctx, s.conn, b.subject, b.seq, func() ([]byte, error) { return s.blobs.get(ctx, value.Blob) })
 }
 
-// withInputs returns some of a part's runs, which must be together, with their inputs.
-// It may fail with errConflict if the part has changed since it was read.
-func (q *queue) withInputs(ctx context.Context, p *part, runs []*pb.Run) ([]*pb.Run, error) {
-	if runs[0].Inputs != nil {
-		return runs, nil
+// chunkOf returns the chunk that has a job, if any.
+func (b *batch) chunkOf(id uint64) span.Span {
+	chunks := b.data.Chunks
+	i := sort.Search(len(chunks), func(i int) bool { return chunks[i].To > id })
+	if i == len(chunks) || chunks[i].From > id {
+		return span.Span{}
 	}
-	ids := p.chunkOf(runs[0].Id)
-	if ids.Len() == 0 {
-		return nil, damaged(p.subject)
-	}
-	name := inputObject(fromWire(p.Submission), ids)
-	chunk := q.chunks.get(name)
-	if chunk == nil {
-		data, err := q.getObject(ctx, name, p.subject, p.seq)
-		if err != nil {
-			return nil, err
+	return fromWire(chunks[i])
+}
+
+// firstChunks returns the span in which the jobs among ids have at most n chunks.
+func (b *batch) firstChunks(ids span.Set, n int) span.Span {
+	for _, chunk := range b.data.Chunks {
+		if !ids.Overlaps(fromWire(chunk)) {
+			continue
 		}
-		if chunk = new(pb.Run); proto.Unmarshal(data, chunk) != nil || !span.Valid(chunk) || span.Of(chunk) != ids || chunk.Inputs == nil {
-			return nil, damaged(name)
+		if n == 0 {
+			return span.Span{To: chunk.From}
 		}
-		q.chunks.add(name, chunk)
+		n--
 	}
-	filled := make([]*pb.Run, len(runs))
-	for i, r := range runs {
-		filled[i] = span.Cut(chunk, span.Of(r))
-		filled[i].Step, filled[i].Starts = r.Step, r.Starts
+	return span.All
+}
+
+// fill returns some of a batch's jobs with their inputs, cut where the chunks end. It
+// reads none that are among known. It may fail with stream.ErrConflict if the batch has
+// changed since it was read.
+func (s *inputStore) fill(ctx context.Context, b *batch, runs, known []*pb.Run) (filled []*pb.Run, err error) {
+	var source *pb.Run
+	for _, r := range runs {
+		if r.Inputs != nil {
+			filled = append(filled, r)
+			continue
+		}
+		for rest := span.Of(r); rest.Len() > 0; {
+			has := func(source *pb.Run) bool { return span.Of(source).And(span.One(rest.From)).Len() > 0 }
+			if i := slices.IndexFunc(known, has); i >= 0 {
+				source = known[i]
+			} else if source == nil || !has(source) {
+				source, err = s.chunk(ctx, b, b.chunkOf(rest.From))
+				if err != nil {
+					return nil, err
+				}
+			}
+			piece := span.Cut(r, rest.And(span.Of(source)))
+			piece.Inputs = span.Cut(source, span.Of(piece)).Inputs
+			filled = append(filled, piece)
+			rest.From = span.Of(piece).To
+		}
 	}
 	return filled, nil
 }
 
-// A chunkCache keeps the latest chunks of many jobs, which a boss takes bit by bit.
-type chunkCache struct {
-	mu     sync.Mutex
-	names  []string
-	chunks []*pb.Run
+func (s *inputStore) chunk(ctx context.Context, b *batch, ids span.Span) (*pb.Run, error) {
+	if ids.Len() == 0 {
+		return nil, damaged(b.subject)
+	}
+	name := chunkName(b.data, ids)
+	if jobs := s.cached(name); jobs != nil {
+		return jobs, nil
+	}
+	encoded, err := getNamed(ctx, s.conn, b.subject, b.seq, func() ([]byte, error) {
+		if b.data.ChunkName == "" {
+			return s.objects.get(ctx, name)
+		}
+		return s.blobs.get(ctx, name)
+	})
+	if err != nil {
+		return nil, err
+	}
+	jobs := new(pb.Run)
+	if err := proto.Unmarshal(encoded, jobs); err != nil || !span.Valid(jobs) || span.Of(jobs) != ids || len(jobs.Inputs.GetSizes()) == 0 {
+		return nil, damaged(name)
+	}
+	if jobs.Count > 1 {
+		s.remember(cachedChunk{name, jobs})
+	}
+	return jobs, nil
 }
 
-func (c *chunkCache) get(name string) *pb.Run {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if i := slices.Index(c.names, name); i >= 0 {
-		return c.chunks[i]
+func (s *inputStore) cached(name string) *pb.Run {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, chunk := range s.cache {
+		if chunk.name == name {
+			return chunk.jobs
+		}
 	}
 	return nil
 }
 
-func (c *chunkCache) add(name string, chunk *pb.Run) {
-	const most = 32
-	if chunk.Count == 1 {
-		return
+func (s *inputStore) remember(chunk cachedChunk) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.cache) == cachedChunks {
+		s.cache = slices.Delete(s.cache, 0, 1)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.names) == most {
-		c.names, c.chunks = slices.Delete(c.names, 0, 1), slices.Delete(c.chunks, 0, 1)
-	}
-	c.names, c.chunks = append(c.names, name), append(c.chunks, proto.CloneOf(chunk))
+	s.cache = append(s.cache, chunk)
 }

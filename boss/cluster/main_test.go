@@ -2,7 +2,6 @@ package cluster_test
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -19,7 +18,7 @@ import (
 
 	"github.com/bossworker/bossworker/boss/cluster"
 	"github.com/bossworker/bossworker/client"
-	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // its helpers are these tests' vocabulary
+	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // its helpers are used on most lines
 	"github.com/bossworker/bossworker/test/testproc"
 )
 
@@ -36,7 +35,7 @@ func TestMain(m *testing.M) {
 	check(os.Setenv("GORACE", "atexit_sleep_ms=0"))
 	// The tests mostly wait for leases and elections, so more than one a CPU can run.
 	check(flag.Set("test.parallel", "6"))
-	cluster.NewQueue, cluster.Until = func(t *testing.T) cluster.Options { return newQueue(lone(t)) }, until
+	cluster.NewQueue, cluster.Until = func(t *testing.T) cluster.Options { return newQueue(oneServer(t)) }, until
 	m.Run()
 }
 
@@ -45,17 +44,17 @@ func newQueue(url string) cluster.Options {
 	return cluster.Options{URL: url, Name: fmt.Sprint("q", queues.Add(1)), User: user, Password: password, Size: 64 << 20}
 }
 
-// A member is a running boss, and a client of it.
-type member struct {
+// A testBoss is a running boss, and a client of it.
+type testBoss struct {
 	*client.Pool
 	daemon *client.Pool
 	socket string
 	pid    int
 }
 
-func join(t *testing.T, options cluster.Options, config client.Config) member {
+func join(t *testing.T, options cluster.Options, config client.Config) testBoss {
 	t.Helper()
-	m := member{socket: Socket(t)}
+	m := testBoss{socket: Socket(t)}
 	m.daemon = serve(t, m.socket, options, config)
 	m.Pool = Dial(t, m.socket)
 	m.pid = Status(t, m.Pool).PID
@@ -68,15 +67,16 @@ func join(t *testing.T, options cluster.Options, config client.Config) member {
 const shortLease = 2 * time.Second
 
 // setLease returns when the boss has told the others.
-func (m member) setLease(t *testing.T, js jetstream.JetStream, lease time.Duration) {
+func (m testBoss) setLease(t *testing.T, js jetstream.JetStream, lease time.Duration) {
 	t.Helper()
-	wait := time.Second // a request may be lost, or just slow
+	subject := cluster.LeaseSubject(m.pid)
+	done, err := js.Conn().SubscribeSync(subject + ".done")
+	Must(t, err)
+	defer func() { _ = done.Unsubscribe() }()
 	until(t, "a new lease", func() bool {
-		_, err := js.Conn().Request(cluster.LeaseSubject(m.pid), []byte(lease.String()), wait)
-		if errors.Is(err, nats.ErrTimeout) {
-			wait *= 2
-		}
-		return err == nil
+		_ = js.Conn().Publish(subject, []byte(lease.String())) // it may be lost, and is then sent again
+		answer, err := done.NextMsg(250 * time.Millisecond)
+		return err == nil && string(answer.Data) == lease.String()
 	})
 }
 
@@ -104,13 +104,10 @@ func admin(t *testing.T, url string) jetstream.JetStream {
 	return js
 }
 
-// stream returns one of a queue's streams: "jobs", "ids" or "objects".
-func stream(t *testing.T, js jetstream.JetStream, options cluster.Options, kind string) (s jetstream.Stream) {
+// openStream returns one of a queue's streams: "jobs" or "ids".
+func openStream(t *testing.T, js jetstream.JetStream, options cluster.Options, kind string) (s jetstream.Stream) {
 	t.Helper()
 	name := "bossworker_" + options.Name + "_" + kind
-	if kind == "objects" {
-		name = "OBJ_bossworker_" + options.Name
-	}
 	until(t, "the stream "+name, func() bool {
 		var err error
 		s, err = js.Stream(context.Background(), name)
@@ -119,7 +116,7 @@ func stream(t *testing.T, js jetstream.JetStream, options cluster.Options, kind 
 	return s
 }
 
-// records counts a stream's messages, apart from the bosses' tallies.
+// records counts a stream's messages, apart from the bosses' heartbeats.
 func records(t *testing.T, s jetstream.Stream) (n uint64) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -146,7 +143,7 @@ func until(t *testing.T, what string, holds func() bool) {
 
 func TestDaemonsClients(t *testing.T) {
 	t.Parallel()
-	url := three(t)
+	url := threeServers(t)
 	Run(t, func(t *testing.T, config client.Config) string {
 		socket := Socket(t)
 		serve(t, socket, newQueue(url), config)
@@ -160,7 +157,7 @@ func TestCommands(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
-			env.Vars = append(env.Vars, "PATH="+path, "URL="+lone(t), "FRONT="+Socket(t), "BACK="+Socket(t))
+			env.Vars = append(env.Vars, "PATH="+path, "URL="+oneServer(t), "FRONT="+Socket(t), "BACK="+Socket(t))
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"listening": func(_ *testscript.TestScript, _ bool, sockets []string) {

@@ -1,177 +1,133 @@
 package cluster
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
+	"encoding/json"
 	"fmt"
-	"io"
+	"strconv"
+	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
-
+	"github.com/bossworker/bossworker/boss/cluster/internal/stream"
 	"github.com/bossworker/bossworker/internal/span"
 )
 
-// The object store holds what is too large for the stream. Each name says when
-// the object may go: inputs with their submission, results at a time.
+// Format 1 kept large values in a JetStream object store. Each name says when the
+// object may go: inputs with their submission, results at a time.
 const (
-	inputPrefix  = "input."  // FIRST.FROM-TO: the chunk's first job, and the submission
-	resultPrefix = "result." // RANDOM.SECONDS
+	inputObjectPrefix  = "input."  // FIRST.FROM-TO: the chunk's first job, and the submission
+	resultObjectPrefix = "result." // RANDOM.SECONDS
 )
 
-type objects struct {
-	jetstream.ObjectStore
+// An objectStore reads and removes the objects of format 1. It writes none. It uses
+// plain reads, where the client library would use a consumer and take no heed of the
+// limit on bytes in flight.
+type objectStore struct {
+	stream *stream.Stream // nil for a queue that never had format 1
 	bucket string
-	stream jetstream.Stream
+}
+
+// An object is the description of one. Its data is the records of one subject, in order.
+type object struct {
+	Name string `json:"name"`
+	NUID string `json:"nuid"`
+	Size int    `json:"size"`
 }
 
 func inputObject(submission, chunk span.Span) string {
-	return fmt.Sprintf("%s%d.%s", inputPrefix, chunk.From, spanName(submission))
+	return fmt.Sprintf("%s%d.%s", inputObjectPrefix, chunk.From, spanName(submission))
 }
 
-func resultObject(expires time.Time) string {
-	return fmt.Sprintf("%s%s.%d", resultPrefix, randomName(), expires.Unix()+1)
+// expiry returns when the object of some results may go, or false for any other object.
+func (o object) expiry() (time.Time, bool) {
+	seconds, err := strconv.ParseInt(tokenFromEnd(o.Name, 0), 10, 64)
+	return time.Unix(seconds, 0), err == nil && strings.HasPrefix(o.Name, resultObjectPrefix)
 }
 
-func (q *queue) provideObjects(ctx context.Context, bucket string) (err error) {
-	q.objects, err = persist(ctx, q, func(ctx context.Context) (o objects, err error) {
-		o.bucket = bucket
-		if o.ObjectStore, err = q.js.ObjectStore(ctx, bucket); errors.Is(err, jetstream.ErrBucketNotFound) {
-			err = replicated(func(replicas int) (err error) {
-				o.ObjectStore, err = q.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: bucket, Replicas: replicas})
-				return err
-			})
-		}
-		if err == nil {
-			o.stream, err = q.js.Stream(ctx, "OBJ_"+bucket)
-		}
-		return o, err
-	})
-	return err
+func (s *objectStore) dataSubject(nuid string) string { return "$O." + s.bucket + ".C." + nuid }
+
+func (s *objectStore) descriptionSubject(name string) string {
+	return "$O." + s.bucket + ".M." + base64.URLEncoding.EncodeToString([]byte(name))
 }
 
-// transfer repeats the moving of an object, giving it twice the time after each
-// try that ran out. Size is its size as far as that is known.
-func (q *queue) transfer(ctx context.Context, size func() int, move func(context.Context) error) error {
-	const slowest = 4 << 20 // bytes a second
-	usual := func() time.Duration { return q.requestTime() + time.Duration(size()/slowest)*time.Second }
-	for began, timeouts := time.Now(), 0; ; {
-		attempt, cancel := q.bound(ctx, usual()<<timeouts)
-		err := move(attempt)
-		if attempt.Err() != nil {
-			timeouts++
+func objectIn(record *stream.Record) (o object, err error) {
+	if err := json.Unmarshal(record.Data, &o); err != nil || o.Size < 0 || o.Size > maxBlobSize {
+		return o, damaged(record.Subject)
+	}
+	return o, nil
+}
+
+// describe returns an object, or errMissing.
+func (s *objectStore) describe(ctx context.Context, name string) (object, error) {
+	if s.stream == nil {
+		return object{}, errMissing
+	}
+	record, err := s.stream.Last(ctx, s.descriptionSubject(name))
+	if record == nil {
+		return object{}, cmp.Or(err, errMissing)
+	}
+	return objectIn(record)
+}
+
+// get returns an object's data, or errMissing.
+func (s *objectStore) get(ctx context.Context, name string) ([]byte, error) {
+	o, err := s.describe(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	data := make([]byte, 0, o.Size)
+	for seq := uint64(0); len(data) < o.Size; {
+		record, err := s.stream.Next(ctx, s.dataSubject(o.NUID), seq)
+		if record == nil {
+			return nil, cmp.Or(err, errMissing)
 		}
-		cancel()
-		if err == nil || !passing(err) || time.Since(began) > q.patience()+4*usual() || q.ctx.Err() != nil || sleep(ctx, retryPause) != nil {
+		data, seq = append(data, record.Data...), record.Seq
+	}
+	return data, nil
+}
+
+func (s *objectStore) remove(ctx context.Context, o object) error {
+	if err := s.stream.Purge(ctx, s.dataSubject(o.NUID), 0); err != nil {
+		return err
+	}
+	return s.stream.Purge(ctx, s.descriptionSubject(o.Name), 0)
+}
+
+func (s *objectStore) size(ctx context.Context) (int64, error) {
+	if s.stream == nil {
+		return 0, nil
+	}
+	listing, err := s.stream.List(ctx, "")
+	return listing.Bytes, err
+}
+
+// sweep removes the objects that are spent. With the last goes the data of any that
+// was never finished.
+func (s *objectStore) sweep(ctx context.Context, spent func(o object, now time.Time) (bool, error)) error {
+	if s.stream == nil {
+		return nil
+	}
+	listing, err := s.stream.List(ctx, "$O."+s.bucket+".M.*")
+	if err != nil || listing.Bytes == 0 {
+		return err
+	}
+	if len(listing.Subjects) == 0 {
+		return s.stream.Purge(ctx, s.dataSubject("*"), listing.LastSeq+1)
+	}
+	return s.stream.ReadAll(ctx, listing.Subjects, func(record *stream.Record) error {
+		if record == nil {
+			return nil
+		}
+		o, err := objectIn(record)
+		if err != nil {
 			return err
 		}
-	}
-}
-
-func (q *queue) putObject(ctx context.Context, meta jetstream.ObjectMeta, data []byte) error {
-	err := q.transfer(ctx, func() int { return len(data) }, func(ctx context.Context) error {
-		_, err := q.objects.Put(ctx, meta, &pacedReader{bytes.NewReader(data), func() error { return q.awaitIntake(ctx) }, 0})
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("cannot put %d bytes into the object store: %w", len(data), err)
-	}
-	return nil
-}
-
-// A pacedReader calls wait now and then. The library sends as fast as it can read,
-// and a server drops what is more than 128 MiB ahead of its disk.
-type pacedReader struct {
-	reader io.Reader
-	wait   func() error
-	ahead  int
-}
-
-func (r *pacedReader) Read(p []byte) (int, error) {
-	if r.ahead += len(p); r.ahead > 8<<20 {
-		r.ahead = 0
-		if err := r.wait(); err != nil {
-			return 0, err
+		gone, err := spent(o, listing.Now)
+		if !gone {
+			return err
 		}
-	}
-	return r.reader.Read(p)
-}
-
-// awaitIntake returns when the object store has come to all that was sent to it,
-// by sending a message that it must refuse.
-func (q *queue) awaitIntake(ctx context.Context) error {
-	m := &nats.Msg{Subject: q.objects.subject("C", "none"), Header: nats.Header{jetstream.ExpectedStreamHeader: {"none"}}}
-	_, err := q.conn.RequestMsgWithContext(ctx, m)
-	return err
-}
-
-// getObject reads an object that a record names. It fails with errConflict if that
-// record has been replaced or has expired, since the object may have gone with it.
-func (q *queue) getObject(ctx context.Context, name, subject string, seq uint64) ([]byte, error) {
-	var data bytes.Buffer
-	outdated := false
-	err := q.transfer(ctx, data.Cap, func(ctx context.Context) (err error) {
-		// A replica that lags says "not found" too, which passes.
-		if err = q.objects.read(ctx, name, &data); err != nil {
-			m, unknown := q.last(ctx, q.stream, subject)
-			if outdated = unknown == nil && (m == nil || m.Sequence > seq); outdated {
-				return nil
-			}
-		}
-		return err
+		return s.remove(ctx, o)
 	})
-	if outdated {
-		return nil, errConflict
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot get %s from the object store: %w", name, err)
-	}
-	return data.Bytes(), nil
-}
-
-// read is the library's GetBytes, whose buffer would grow to several times the size.
-func (o objects) read(ctx context.Context, name string, into *bytes.Buffer) error {
-	object, err := o.Get(ctx, name)
-	if err != nil {
-		return err
-	}
-	defer object.Close()
-	info, err := object.Info()
-	if err != nil {
-		return err
-	}
-	const largest = 1 << 30 // more than an input and its result
-	into.Reset()
-	into.Grow(int(min(info.Size, largest)) + bytes.MinRead)
-	_, err = into.ReadFrom(object)
-	return err
-}
-
-// describeObject returns nil if there is no such object.
-func (q *queue) describeObject(ctx context.Context, name string) (*jetstream.ObjectInfo, error) {
-	return persist(ctx, q, func(ctx context.Context) (*jetstream.ObjectInfo, error) {
-		info, err := q.objects.GetInfo(ctx, name)
-		if errors.Is(err, jetstream.ErrObjectNotFound) {
-			return nil, nil
-		}
-		return info, err
-	})
-}
-
-// eraseObject is the library's Delete, without the marker that would stay for ever.
-func (q *queue) eraseObject(ctx context.Context, info *jetstream.ObjectInfo) error {
-	o := q.objects
-	if err := q.purge(ctx, o.stream, o.subject("C", info.NUID)); err != nil {
-		return err
-	}
-	return q.purge(ctx, o.stream, o.description(info))
-}
-
-// subject is that of an object's chunks (C) or of its description (M).
-func (o objects) subject(kind, name string) string { return "$O." + o.bucket + "." + kind + "." + name }
-
-func (o objects) description(info *jetstream.ObjectInfo) string {
-	return o.subject("M", base64.URLEncoding.EncodeToString([]byte(info.Name)))
 }

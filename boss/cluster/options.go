@@ -2,19 +2,16 @@ package cluster
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
-	durable "github.com/bossworker/bossworker/boss/internal/queue"
+	"github.com/bossworker/bossworker/boss/internal/queue"
+	pb "github.com/bossworker/bossworker/proto"
 )
 
 // What the zero values of Options stand for.
@@ -23,6 +20,9 @@ const (
 	DefaultLease = 30 * time.Second
 	DefaultSize  = 2 << 30
 )
+
+// NATS lets records expire after whole seconds.
+const minKeep = time.Second
 
 // Options says how a boss joins a cluster. Give it as client.Daemon.Queue.
 type Options struct {
@@ -45,7 +45,7 @@ type Options struct {
 	MaxOutput int64
 	// Lease is how long the others wait for this boss when it falls silent.
 	Lease time.Duration
-	// Size is how many bytes the queue's stream may take. Zero leaves an existing one as it is.
+	// Size is how many bytes the queue may take on each server. Zero leaves an existing one as it is.
 	Size int64
 }
 
@@ -56,18 +56,31 @@ func (o Options) Queue() (name string, settings []byte) {
 }
 
 func (o Options) withDefaults() Options {
-	o.Name, o.Keep, o.Lease = cmp.Or(o.Name, DefaultName), cmp.Or(o.Keep, durable.DefaultKeep), cmp.Or(o.Lease, DefaultLease)
-	o.MaxOutput = cmp.Or(o.MaxOutput, durable.DefaultMaxOutput)
+	o.Name = cmp.Or(o.Name, DefaultName)
+	o.Keep = cmp.Or(o.Keep, queue.DefaultKeep)
+	o.Lease = cmp.Or(o.Lease, DefaultLease)
+	o.MaxOutput = cmp.Or(o.MaxOutput, queue.DefaultMaxOutput)
 	return o
 }
 
-// requestTime is how long to wait for one answer before asking again.
-func (o Options) requestTime() time.Duration {
+// requestTimeout is how long to wait for one answer before asking again.
+func (o Options) requestTimeout() time.Duration {
 	return min(max(o.Lease/12, time.Second/2), 5*time.Second)
 }
 
-// patience is how long to go on asking. An election is no quicker for a short lease.
-func (o Options) patience() time.Duration { return max(o.Lease, DefaultLease) }
+// retryLimit is how long to go on asking. An election is no quicker for a short lease.
+func (o Options) retryLimit() time.Duration { return max(o.Lease, DefaultLease) }
+
+// pollInterval is how often a boss looks for what a lost message would have told it.
+func (o Options) pollInterval() time.Duration { return o.Lease / 6 }
+
+// keepFor returns how long the results and output of some jobs stay.
+func (o Options) keepFor(spec *pb.Spec) time.Duration {
+	if spec.Owner != 0 {
+		return attachedKeep
+	}
+	return o.Keep
+}
 
 // Check reports what is wrong or unsafe in the options, without using the network.
 func (o Options) Check() error {
@@ -80,7 +93,7 @@ func (o Options) check() (secure bool, err error) {
 	switch {
 	case len(o.Name) > 64 || strings.ContainsFunc(o.Name, foreign):
 		return false, fmt.Errorf("a queue's name is up to 64 lower-case letters, digits, - and _, which %q is not", o.Name)
-	case o.Keep < time.Second:
+	case o.Keep < minKeep:
 		return false, errors.New("a cluster keeps results for at least a second")
 	case o.MaxOutput < 0:
 		return false, errors.New("the output to keep cannot be negative")
@@ -123,57 +136,4 @@ func checkAddress(address string) (encrypted bool, err error) {
 		return false, fmt.Errorf("%s is not on loopback, so it needs TLS: use tls://%s", u.Hostname(), u.Host)
 	}
 	return u.Scheme == "tls", nil
-}
-
-// The least max_payload of a server that leaves room for maxMessage and its headers.
-const minPayload = 1 << 20
-
-func (o Options) connect(ctx context.Context, options ...nats.Option) (*nats.Conn, error) {
-	secure, err := o.check()
-	if err != nil {
-		return nil, err
-	}
-	wait := o.requestTime()
-	options = append(options,
-		nats.Name("bossworker"),
-		nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
-		nats.ReconnectWait(wait/5), nats.ReconnectJitter(wait/5, wait/5), nats.Timeout(wait),
-		// A server that has gone silent must be given up for another well within a lease.
-		nats.PingInterval(wait), nats.MaxPingsOutstanding(2), nats.FlusherTimeout(4*wait),
-		// What could not be sent must fail now, and not arrive after it was given up.
-		nats.ReconnectBufSize(-1),
-	)
-	for _, option := range []struct {
-		wanted bool
-		nats.Option
-	}{
-		{secure, nats.Secure()},
-		// A server on loopback may name others that are not.
-		{!secure, nats.IgnoreDiscoveredServers()},
-		{o.CA != "", nats.RootCAs(o.CA)},
-		{o.Cert != "", nats.ClientCert(o.Cert, o.Key)},
-		{o.Creds != "", nats.UserCredentials(o.Creds)},
-		{o.User != "", nats.UserInfo(o.User, o.Password)},
-	} {
-		if option.wanted {
-			options = append(options, option.Option)
-		}
-	}
-	conn, err := nats.Connect(o.URL, options...)
-	// The timeout is made for finding another server quickly, and a slow one is no reason not to start.
-	for errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() == nil {
-		conn, err = nats.Connect(o.URL, options...)
-	}
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("cannot connect to NATS at %s: %w", o.URL, err)
-	case !conn.AuthRequired():
-		err = errors.New("lets anyone in, who could then run jobs on this machine: give it users (for certificates, with verify_and_map)")
-	case conn.MaxPayload() < minPayload:
-		err = errors.New("has a max_payload below the 1MB that bossworker needs")
-	default:
-		return conn, nil
-	}
-	defer conn.Close()
-	return nil, fmt.Errorf("the NATS server at %s %w", conn.ConnectedUrlRedacted(), err)
 }

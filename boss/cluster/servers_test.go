@@ -42,7 +42,7 @@ var (
 	heartbeat time.Duration
 )
 
-func hurryElections() {
+func shortenElections() {
 	if !realTime {
 		minElection, maxElection, heartbeat = 700*time.Millisecond, 1400*time.Millisecond, 100*time.Millisecond
 	}
@@ -76,7 +76,7 @@ func reserveAddress(t *testing.T) string {
 }
 
 // configure writes the files of n servers that form a cluster, or of a lone one.
-// They keep their addresses to themselves, so that a boss behind a wire stays there.
+// They keep their addresses to themselves, so that a boss behind a proxy stays there.
 func configure(t *testing.T, n int, extra string) (files, addresses []string) {
 	dir := t.TempDir()
 	var routes []string
@@ -112,8 +112,8 @@ func startServer(file string) *server.Server {
 	return s
 }
 
-// embed starts servers in this process, which end with the test.
-func embed(t *testing.T, n int, extra string) (url string) {
+// startEmbedded starts servers in this process, which end with the test.
+func startEmbedded(t *testing.T, n int, extra string) (url string) {
 	files, addresses := configure(t, n, extra)
 	var servers []*server.Server
 	for _, file := range files {
@@ -127,35 +127,35 @@ func embed(t *testing.T, n int, extra string) (url string) {
 	return strings.Join(addresses, ",")
 }
 
-func lone(t *testing.T) string  { return embed(t, 1, withPassword) }
-func three(t *testing.T) string { return embed(t, 3, withPassword) }
+func oneServer(t *testing.T) string    { return startEmbedded(t, 1, withPassword) }
+func threeServers(t *testing.T) string { return startEmbedded(t, 3, withPassword) }
 
 func serveUntilOrphaned(file string) {
-	hurryElections()
+	shortenElections()
 	startServer(file)
 	fmt.Println()
 	_, _ = io.Copy(io.Discard, os.Stdin)
 	os.Exit(0)
 }
 
-// A machine is a server in a process of its own, which can be killed.
-type machine struct {
+// A serverProcess is a server in a process of its own, which can be killed.
+type serverProcess struct {
 	file, address string
 	cmd           *exec.Cmd
 }
 
-func startMachines(t *testing.T, n int) (machines []*machine) {
+func startServerProcesses(t *testing.T, n int) (servers []*serverProcess) {
 	files, addresses := configure(t, n, withPassword)
 	for i, file := range files {
-		m := &machine{file: file, address: addresses[i]}
+		m := &serverProcess{file: file, address: addresses[i]}
 		m.start(t)
 		t.Cleanup(m.kill)
-		machines = append(machines, m)
+		servers = append(servers, m)
 	}
-	return machines
+	return servers
 }
 
-func (m *machine) start(t *testing.T) {
+func (m *serverProcess) start(t *testing.T) {
 	m.cmd = exec.Command(os.Args[0])
 	m.cmd.Env, m.cmd.Stderr = append(os.Environ(), serverVariable+"="+m.file), os.Stderr
 	_, err := m.cmd.StdinPipe()
@@ -167,20 +167,20 @@ func (m *machine) start(t *testing.T) {
 	Must(t, err)
 }
 
-func (m *machine) kill() {
+func (m *serverProcess) kill() {
 	_ = m.cmd.Process.Kill() // it may be dead already
 	_ = m.cmd.Wait()
 }
 
-// A wire leads to servers. While it is cut, nothing passes and nothing fails; what
-// was sent meanwhile arrives when it is mended.
-type wire struct {
+// A proxy leads to servers. While it is cut, nothing passes and nothing fails; what
+// was sent meanwhile arrives when it is restored.
+type proxy struct {
 	url      string
 	up, down sync.RWMutex
 }
 
-func newWire(t *testing.T, url string) *wire {
-	w := new(wire)
+func newProxy(t *testing.T, url string) *proxy {
+	w := new(proxy)
 	var ends []string
 	for address := range strings.SplitSeq(url, ",") {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
@@ -198,8 +198,8 @@ func newWire(t *testing.T, url string) *wire {
 					_ = near.Close()
 					continue
 				}
-				go carry(far, near, &w.up)
-				go carry(near, far, &w.down)
+				go relay(far, near, &w.up)
+				go relay(near, far, &w.down)
 			}
 		}()
 	}
@@ -207,7 +207,7 @@ func newWire(t *testing.T, url string) *wire {
 	return w
 }
 
-func carry(to, from net.Conn, gate *sync.RWMutex) {
+func relay(to, from net.Conn, gate *sync.RWMutex) {
 	defer func() { _ = to.Close() }()
 	for buffer := make([]byte, 64<<10); ; {
 		n, err := from.Read(buffer)
@@ -220,16 +220,16 @@ func carry(to, from net.Conn, gate *sync.RWMutex) {
 	}
 }
 
-// cut blocks some of a wire's directions, until mend is called or the test ends.
-func cut(t *testing.T, directions ...*sync.RWMutex) (mend func()) {
+// cut blocks some of a proxy's directions, until restore is called or the test ends.
+func cut(t *testing.T, directions ...*sync.RWMutex) (restore func()) {
 	for _, gate := range directions {
 		gate.Lock()
 	}
-	mend = sync.OnceFunc(func() {
+	restore = sync.OnceFunc(func() {
 		for _, gate := range directions {
 			gate.Unlock()
 		}
 	})
-	t.Cleanup(mend)
-	return mend
+	t.Cleanup(restore)
+	return restore
 }

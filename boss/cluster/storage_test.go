@@ -17,27 +17,27 @@ import (
 func awaitEmpty(t *testing.T, options cluster.Options) {
 	t.Helper()
 	js := admin(t, options.URL)
-	jobs, objects := stream(t, js, options, "jobs"), stream(t, js, options, "objects")
-	until(t, "empty streams", func() bool { return records(t, jobs)+records(t, objects) == 0 })
+	jobs := openStream(t, js, options, "jobs")
+	until(t, "an empty stream", func() bool { return records(t, jobs) == 0 })
 }
 
 func TestStreamsAreSafe(t *testing.T) {
 	t.Parallel()
-	options := newQueue(three(t))
+	options := newQueue(threeServers(t))
 	join(t, options, submitOnly)
 	js := admin(t, options.URL)
-	for kind, want := range map[string]string{"jobs": "DiscardNew", "objects": "DiscardNew", "ids": "DiscardOld"} {
-		c := stream(t, js, options, kind).CachedInfo().Config
+	for kind, want := range map[string]string{"jobs": "DiscardNew", "ids": "DiscardOld"} {
+		c := openStream(t, js, options, kind).CachedInfo().Config
 		Equal(t, kind, []any{c.Replicas, c.Storage, c.MaxAge, c.Discard}, "[3 File 0s "+want+"]")
 	}
 }
 
 func TestAStreamThatIsNewerOrUnsafeIsRefused(t *testing.T) {
 	t.Parallel()
-	options := newQueue(lone(t))
+	options := newQueue(oneServer(t))
 	js := admin(t, options.URL)
 	Must(t, join(t, options, submitOnly).daemon.Shutdown(t.Context()))
-	config := stream(t, js, options, "jobs").CachedInfo().Config
+	config := openStream(t, js, options, "jobs").CachedInfo().Config
 	refused := func(text string) {
 		_, err := js.UpdateStream(t.Context(), config)
 		Must(t, err)
@@ -46,18 +46,18 @@ func TestAStreamThatIsNewerOrUnsafeIsRefused(t *testing.T) {
 	}
 	config.MaxAge = time.Hour
 	refused("could lose jobs")
-	config.Metadata["bossworker.format"] = "2"
-	refused(`has format "2"`)
+	config.MaxAge, config.Metadata["bossworker.format"] = 0, "3"
+	refused(`has format "3"`)
 }
 
 func TestEverythingExpires(t *testing.T) {
 	t.Parallel()
-	options := newQueue(lone(t))
+	options := newQueue(oneServer(t))
 	options.Keep, options.Lease = time.Second, shortLease
 	front := join(t, options, submitOnly)
-	large := Part{Name: strings.Repeat("x", 2<<20), Say: strings.Repeat("y", 1<<20)}
+	large := Script{Name: strings.Repeat("x", 2<<20), Say: strings.Repeat("y", 1<<20)}
 	submit := func() []client.JobID {
-		ids, err := Act.Enqueue(t.Context(), front.Pool, client.Filing{Key: "k"}, large, Part{}, large)
+		ids, err := Act.Enqueue(t.Context(), front.Pool, client.Filing{Key: "k"}, large, Script{}, large)
 		Must(t, err)
 		return ids
 	}
@@ -77,23 +77,24 @@ func TestEverythingExpires(t *testing.T) {
 
 func TestAFullQueueRefusesJobsAndLosesNone(t *testing.T) {
 	t.Parallel()
-	options := newQueue(lone(t))
+	options := newQueue(oneServer(t))
 	options.Size = 16 << 20
 	front := join(t, options, submitOnly)
 	var accepted []client.JobID
 	for err := error(nil); err == nil; {
 		var ids []client.JobID
-		ids, err = Act.With(client.Options{PerWorker: 16}).Enqueue(t.Context(), front.Pool, client.Filing{Private: true}, Part{Vice: strings.Repeat("x", 32_000)})
-		if accepted = append(accepted, ids...); err != nil {
+		ids, err = Act.With(client.Options{PerWorker: 16}).Enqueue(t.Context(), front.Pool, client.Filing{Private: true}, Script{Fault: strings.Repeat("x", 32_000)})
+		accepted = append(accepted, ids...)
+		if err != nil {
 			Refused(t, err, "is full")
 		}
 	}
-	used := stream(t, admin(t, options.URL), options, "jobs").CachedInfo().State.Bytes
+	used := openStream(t, admin(t, options.URL), options, "jobs").CachedInfo().State.Bytes
 	if percent := 100 * int64(used) / options.Size; percent < 73 || percent > 76 {
 		t.Errorf("jobs were refused at %d%%", percent)
 	}
 	back := join(t, options, workers(2))
-	Equal(t, "fates", Fates(t, back.Pool, accepted...)+" ", strings.Repeat("ok/1 ", len(accepted)))
+	Equal(t, "outcomes", Outcomes(t, back.Pool, accepted...)+" ", strings.Repeat("ok/1 ", len(accepted)))
 	until(t, "room", func() bool {
 		_, err := Double.Enqueue(t.Context(), front.Pool, client.Filing{}, 1)
 		return err == nil
@@ -102,14 +103,14 @@ func TestAFullQueueRefusesJobsAndLosesNone(t *testing.T) {
 
 func TestOutputLeavesRoomForResults(t *testing.T) {
 	t.Parallel()
-	options := newQueue(lone(t))
+	options := newQueue(oneServer(t))
 	options.Size, options.MaxOutput = 16<<20, 1<<30
 	m := join(t, options, workers(1))
-	ids := Enqueue(t, m.Pool, Act, Part{Say: strings.Repeat("x", 16<<10), Times: 2 << 10}, Part{})
-	Equal(t, "fates", Fates(t, m.Pool, ids...), "ok/1 ok/1")
+	ids := Enqueue(t, m.Pool, Act, Script{Say: strings.Repeat("x", 16<<10), Times: 2 << 10}, Script{})
+	Equal(t, "outcomes", Outcomes(t, m.Pool, ids...), "ok/1 ok/1")
 	var kept int64
 	Find(t, m.Pool, client.Query{IDs: ids, OnOutput: func(piece client.Piece) { kept += int64(len(piece.Data)) }})
-	if percent := 100 * kept / options.Size; percent < 85 || percent >= 95 {
+	if percent := 100 * kept / options.Size; percent < 80 || percent >= 90 {
 		t.Errorf("output was dropped at %d%%", percent)
 	}
 }
@@ -118,7 +119,7 @@ var repeat = client.Define("repeat", func(_ context.Context, n int) (string, err
 
 func TestResultsThatFillTheQueueOnlyDelayTheOthers(t *testing.T) {
 	t.Parallel()
-	options := newQueue(lone(t))
+	options := newQueue(oneServer(t))
 	options.Size, options.Keep, options.Lease = 16<<20, time.Second, shortLease
 	m := join(t, options, workers(2))
 	Enqueue(t, m.Pool, repeat, slices.Repeat([]int{200 << 10}, 200)...)
@@ -128,11 +129,11 @@ func TestResultsThatFillTheQueueOnlyDelayTheOthers(t *testing.T) {
 
 func TestOnlyTheLastOutputIsKept(t *testing.T) {
 	t.Parallel()
-	options := newQueue(lone(t))
+	options := newQueue(oneServer(t))
 	options.MaxOutput = 1 << 20
 	m := join(t, options, workers(1))
-	ids := Enqueue(t, m.Pool, Act, Part{Say: strings.Repeat("x", 64<<10), Times: 64, Mutter: "end"})
-	Fates(t, m.Pool, ids...)
+	ids := Enqueue(t, m.Pool, Act, Script{Say: strings.Repeat("x", 64<<10), Times: 64, Stderr: "end"})
+	Outcomes(t, m.Pool, ids...)
 	var kept []byte
 	until(t, "old output to go", func() bool {
 		kept = nil
@@ -144,7 +145,7 @@ func TestOnlyTheLastOutputIsKept(t *testing.T) {
 
 func TestScatteredCancelsInALongSubmission(t *testing.T) {
 	t.Parallel()
-	options := newQueue(lone(t))
+	options := newQueue(oneServer(t))
 	front := join(t, options, submitOnly)
 	inputs := make([]int, 10_000)
 	for i := range inputs {

@@ -3,96 +3,67 @@ package cluster
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bossworker/bossworker/internal/span"
 )
 
 // Whatever has been half done for this long belongs to a boss that died.
-const abandoned = 2 * puttingTime
+const abandonedAge = 2 * submitTimeout
 
-// report logs the failure of something that nobody waits for.
-func (q *queue) report(event string, err error) {
-	if err != nil && q.ctx.Err() == nil && !errors.Is(err, errConflict) {
-		q.holder.Log(slog.LevelWarn, event, err.Error())
-	}
+// A sweeper removes what bosses that died have left. Every boss runs one.
+type sweeper struct {
+	conn      *connection
+	leases    *leases
+	index     *index
+	writer    *writer
+	blobs     *blobStore
+	objects   *objectStore
+	collector *collector
 }
 
-// sweep erases the objects that have expired, and what dead bosses have left.
-func (q *queue) sweep() {
-	for sleep(q.ctx, min(q.Keep, 2*q.Lease)) == nil {
-		if q.held.current() != nil {
-			q.report("cannot tidy up", errors.Join(q.sweepObjects(q.ctx, abandoned), q.sweepTallies(q.ctx)))
+func (s *sweeper) run() {
+	background, options := s.conn.background, s.conn.options
+	var inputsSwept time.Time
+	for background.sleep(min(options.Keep, 2*options.Lease)) {
+		if s.leases.active.Load() == nil {
+			continue
 		}
+		err := errors.Join(s.sweepObjects(background.ctx), s.sweepHeartbeats(background.ctx))
+		if time.Since(inputsSwept) > abandonedAge/2 {
+			inputsSwept = time.Now()
+			err = errors.Join(err, s.sweepInputs(background.ctx, abandonedAge))
+		}
+		background.report("cannot clean up", err)
 	}
 }
 
-// sweepObjects leaves alone what has been half done for less than age.
-func (q *queue) sweepObjects(ctx context.Context, age time.Duration) error {
-	o := q.objects
-	state, subjects, err := q.survey(ctx, o.stream, "$O."+o.bucket+".>")
-	if err != nil || len(subjects) == 0 {
+// sweepInputs removes the input blobs of some age whose jobs have ended, or were never
+// stored. It reads no batch for a blob that the subject of a pending one is about.
+func (s *sweeper) sweepInputs(ctx context.Context, age time.Duration) error {
+	blobs, err := s.conn.jobs.List(ctx, s.blobs.subject(inputBlob+".*.*", "0"))
+	if err != nil || len(blobs.Subjects) == 0 {
 		return err
 	}
-	listing, cancel := q.bound(ctx, q.patience())
-	defer cancel()
-	infos, err := o.List(listing)
-	if err != nil && !errors.Is(err, jetstream.ErrNoObjectsFound) {
+	batches, err := s.conn.jobs.List(ctx, s.conn.subjects.all(pendingKind))
+	if err != nil {
 		return err
 	}
-	ended := map[span.Span]bool{}
-	strays := map[string]bool{}
-	for _, subject := range subjects {
-		strays[subject] = true
+	var spans []span.Span
+	for _, subject := range slices.DeleteFunc(batches.Subjects, isStaged) {
+		spans = append(spans, spanIn(subject))
 	}
-	for _, info := range infos {
-		delete(strays, o.subject("C", info.NUID))
-		delete(strays, o.description(info))
-		spent, err := q.spent(ctx, info, state.TimeStamp, age, ended)
-		if spent {
-			err = q.eraseObject(ctx, info)
+	pending := span.Collect(spans)
+	for _, subject := range blobs.Subjects {
+		name := strings.TrimSuffix(strings.TrimPrefix(subject, s.conn.subjects.prefix+blobKind+"."), ".0")
+		if pending.Overlaps(spanIn(name)) {
+			continue
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return q.sweepChunks(ctx, strays, state.TimeStamp.Add(-age))
-}
-
-// spent reports whether nothing needs an object any more.
-func (q *queue) spent(ctx context.Context, info *jetstream.ObjectInfo, now time.Time, age time.Duration, ended map[span.Span]bool) (bool, error) {
-	if strings.HasPrefix(info.Name, resultPrefix) {
-		expires, err := strconv.ParseInt(info.Name[strings.LastIndex(info.Name, ".")+1:], 10, 64)
-		// Its record was written up to a lease later, and counts from then.
-		return err == nil && now.After(time.Unix(expires, 0).Add(q.Lease)), nil
-	}
-	ids := spanIn(info.Name)
-	if _, known := ended[ids]; !known && ids.Len() > 0 && now.Sub(info.ModTime) > age {
-		unfinished, err := q.exist(ctx, ids, false)
-		if err != nil {
-			return false, err
-		}
-		ended[ids] = !unfinished
-	}
-	return ended[ids], nil
-}
-
-// sweepChunks erases the beginnings of objects that were never finished.
-func (q *queue) sweepChunks(ctx context.Context, strays map[string]bool, before time.Time) error {
-	for subject := range strays {
-		if strings.HasPrefix(subject, q.objects.subject("M", "")) {
-			return nil // the list was incomplete
-		}
-	}
-	for subject := range strays {
-		m, err := q.last(ctx, q.objects.stream, subject)
-		if m != nil && m.Time.Before(before) {
-			err = q.purge(ctx, q.objects.stream, subject)
+		first, err := s.conn.jobs.Last(ctx, subject)
+		if first != nil && blobs.Now.Sub(first.Time) >= age {
+			err = s.collector.collect(ctx, garbage{blob: name, neededBy: spanIn(name)})
 		}
 		if err != nil {
 			return err
@@ -101,15 +72,36 @@ func (q *queue) sweepChunks(ctx context.Context, strays map[string]bool, before 
 	return nil
 }
 
-// sweepTallies takes over the counts of bosses that are long gone, so that their
+// sweepObjects removes what has expired or ended of the objects of format 1.
+func (s *sweeper) sweepObjects(ctx context.Context) error {
+	needed := map[span.Span]bool{}
+	return s.objects.sweep(ctx, func(o object, now time.Time) (bool, error) {
+		if expires, ok := o.expiry(); ok {
+			// Its record was written up to a lease later, and counts from then.
+			return now.After(expires.Add(s.conn.options.Lease)), nil
+		}
+		submission := spanIn(o.Name)
+		if _, known := needed[submission]; !known {
+			unfinished, err := s.index.exist(ctx, submission, false)
+			if err != nil {
+				return false, err
+			}
+			needed[submission] = unfinished
+		}
+		return !needed[submission], nil
+	})
+}
+
+// sweepHeartbeats takes over the counts of bosses that are long gone, so that their
 // number does not grow.
-func (q *queue) sweepTallies(ctx context.Context) error {
-	peers, err := q.census(ctx)
-	for _, p := range peers {
-		if err == nil && p.record.Subject != q.tally(q.id) && (p.LeaseNs == 0 || p.remaining() < -abandoned) {
-			c := change{counts: counts{unfinished: p.Unfinished, inherited: p.Periods}}
-			c.erase(p.record.Subject, p.record.Sequence)
-			err = q.commit(ctx, &c)
+func (s *sweeper) sweepHeartbeats(ctx context.Context) error {
+	members, err := listMembers(ctx, s.conn, s.conn.subjects.currentHeartbeats(), s.index.sawTombstone)
+	for _, m := range members {
+		gone := m.heartbeat.LeaseNs == 0 || m.remaining() < -abandonedAge
+		if err == nil && gone && m.record.Subject != s.writer.subject {
+			t := transaction{counts: countsIn(m.heartbeat)}
+			t.delete(m.record.Subject, m.record.Seq, tombstoneTTL)
+			err = s.writer.commit(ctx, &t)
 		}
 	}
 	return err

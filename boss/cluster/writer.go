@@ -2,233 +2,288 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
-	"strconv"
-	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/bossworker/bossworker/boss/cluster/internal/stream"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
-// A writer sends a boss's changes: in one atomic batch, whatever has come up during
-// the one before. Each batch ends by replacing the boss's tally. So the counts are
-// exact, and the tally tells whether a batch that got no answer went through.
-type writer struct {
-	q       *queue
-	changes chan *change
+const (
+	// One write of each batch is the heartbeat.
+	maxWrites = stream.MaxWrites - 1
+	// Transactions are put together up to this size. One alone may be larger.
+	maxBatchBytes = 1 << 20
+)
 
-	mu     sync.Mutex
-	riders map[string]*change // by the subject of their one write
+var errInDoubt = errors.New("the write may or may not have arrived")
+
+// A writer commits a boss's transactions: in one atomic batch, whatever has come up
+// during the one before. Each batch ends by replacing the boss's heartbeat, on the
+// condition that it is the last one that the writer knows. So:
+//
+//   - the heartbeat's counts are exact;
+//   - each confirmed batch renews the lease;
+//   - the heartbeat shows whether a batch without an answer went through, and
+//     replacing it keeps that batch from ever going through later.
+type writer struct {
+	jobs       *stream.Stream
+	subject    string // of the heartbeat
+	options    Options
+	background *background
+	leases     *leases
+	space      *space
+	burst      *burst
+
+	queued      chan *transaction
+	expirations expirations
 
 	// These belong to run.
-	tally *pb.Tally
-	seq   uint64
+	heartbeat *pb.BossHeartbeat
+	seq       uint64
+	timeouts  int // in a row, of batches
 }
 
-func newWriter(q *queue) *writer {
-	return &writer{q: q, changes: make(chan *change, 4096), riders: map[string]*change{}, tally: new(pb.Tally)}
+// start queues a transaction, which is dropped if ctx ends before it is sent.
+func (w *writer) start(ctx context.Context, t *transaction) {
+	t.wanted, t.done = ctx, make(chan struct{})
+	tooLarge := func(write stream.Write) bool { return len(write.Data) > stream.MaxRecord }
+	if len(t.writes) > maxWrites || slices.ContainsFunc(t.writes, tooLarge) {
+		t.finish(stream.ErrTooLarge)
+		return
+	}
+	select {
+	case w.queued <- t:
+	case <-ctx.Done():
+		t.finish(ctx.Err())
+	case <-w.background.ctx.Done():
+		t.finish(stream.ErrClosed)
+	}
 }
+
+// await waits for a transaction. It has certainly failed after any error but
+// errInDoubt, stream.ErrClosed and that of ctx.
+func (w *writer) await(ctx context.Context, t *transaction) error {
+	select {
+	case <-t.done:
+		return t.err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-w.background.ctx.Done():
+		return stream.ErrClosed
+	}
+}
+
+func (w *writer) commit(ctx context.Context, t *transaction) error {
+	w.start(ctx, t)
+	return w.await(ctx, t)
+}
+
+// commitSoon is commit for a caller that must not wait out a long outage.
+func (w *writer) commitSoon(ctx context.Context, t *transaction) error {
+	limited, cancel := context.WithTimeout(ctx, w.options.retryLimit())
+	defer cancel()
+	err := w.commit(limited, t)
+	if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("%w: %w", stream.ErrGaveUp, errInDoubt)
+	}
+	return err
+}
+
+// renew writes nothing but the heartbeat.
+func (w *writer) renew(ctx context.Context) error { return w.commit(ctx, new(transaction)) }
 
 func (w *writer) run() {
-	var waiting []*change
+	var waiting []*transaction
 	for {
 		if len(waiting) == 0 {
 			select {
-			case c := <-w.changes:
-				waiting = append(w.takeRiders(), c)
-			case <-w.q.ctx.Done():
+			case t := <-w.queued:
+				waiting = append(w.expirations.take(), t)
+			case <-w.background.ctx.Done():
 				return
 			}
 		}
-		for range len(w.changes) {
-			waiting = append(waiting, <-w.changes)
+		for range len(w.queued) {
+			waiting = append(waiting, <-w.queued)
 		}
-		n, messages, bytes := 1, len(waiting[0].writes), waiting[0].size()
-		for ; n < len(waiting); n++ {
-			messages, bytes = messages+len(waiting[n].writes), bytes+waiting[n].size()
-			if messages > maxBatchMessages || bytes > maxBatchBytes {
-				break
-			}
-		}
-		began := time.Now()
+		n, began := fitInBatch(waiting), time.Now()
 		w.write(slices.Clone(waiting[:n]))
-		// The stream takes nothing else during a batch. Fewer and fuller ones leave it time for loose parts.
-		if waiting = slices.Delete(waiting, 0, n); len(waiting) == 0 && w.q.rush.on() {
-			_ = sleep(w.q.ctx, min(2*time.Since(began), admittingDelay))
+		waiting = slices.Delete(waiting, 0, n)
+		// The stream takes nothing else during a batch. Fewer and fuller ones leave it
+		// time for staged submissions.
+		if len(waiting) == 0 && w.burst.active() {
+			w.background.sleep(min(2*time.Since(began), promotionDelay))
 		}
 	}
 }
 
-// write finishes each of the changes.
-func (w *writer) write(changes []*change) {
+// fitInBatch returns how many of the first transactions go into one batch: at least one.
+func fitInBatch(transactions []*transaction) int {
+	writes, bytes := 0, 0
+	for i, t := range transactions {
+		writes += len(t.writes)
+		bytes += t.size()
+		if i > 0 && (writes > maxWrites || bytes > maxBatchBytes) {
+			return i
+		}
+	}
+	return len(transactions)
+}
+
+// write finishes each of the transactions.
+func (w *writer) write(transactions []*transaction) {
+	const maxRefusals = 5
 	var err error
-	for mishaps := 0; mishaps < 5; {
-		changes = slices.DeleteFunc(changes, func(c *change) bool {
-			if c.wanted.Err() == nil {
-				return false
-			}
-			c.finish(c.wanted.Err())
-			return true
-		})
-		if len(changes) == 0 {
+	for refusals, pause := 0, stream.RetryPause; refusals < maxRefusals; {
+		transactions = dropUnwanted(transactions)
+		if len(transactions) == 0 {
 			return
 		}
-		if err = w.try(changes); err == nil || errors.Is(err, errConflict) || errors.Is(err, errFull) || errors.Is(err, errInDoubt) {
+		err = w.try(transactions)
+		if err == nil || errors.Is(err, stream.ErrConflict) || errors.Is(err, stream.ErrFull) || errors.Is(err, errInDoubt) {
 			break
 		}
-		if !passing(err) {
-			mishaps++
+		if !stream.Transient(err) {
+			refusals++
 		}
-		if sleep(w.q.ctx, retryPause) != nil {
+		if errors.Is(err, stream.ErrBusy) {
+			pause = min(2*pause, w.options.requestTimeout())
+		}
+		// Bosses that were refused together must not come back together.
+		if !w.background.sleep(pause/2 + rand.N(pause/2)) {
 			break
 		}
 	}
-	if n := len(changes); err != nil && n > 1 && !errors.Is(err, errInDoubt) { // it may be the fault of only one
-		w.write(changes[:n/2])
-		w.write(changes[n/2:])
+	if n := len(transactions); err != nil && n > 1 && !errors.Is(err, errInDoubt) { // it may be the fault of only one
+		w.write(transactions[:n/2])
+		w.write(transactions[n/2:])
 		return
 	}
-	for _, c := range changes {
-		c.finish(err)
+	for _, t := range transactions {
+		t.finish(err)
 	}
+}
+
+func dropUnwanted(transactions []*transaction) (wanted []*transaction) {
+	for _, t := range transactions {
+		if t.wanted != nil && t.wanted.Err() != nil {
+			t.finish(t.wanted.Err())
+		} else {
+			wanted = append(wanted, t)
+		}
+	}
+	return wanted
 }
 
 // try sends one batch. After any error but errInDoubt it is certain that the batch
-// has not gone through and never will, unless the queue is closing.
-func (w *writer) try(changes []*change) error {
-	var batch change
-	tally := proto.CloneOf(w.tally)
-	for _, c := range changes {
-		batch.writes = append(batch.writes, c.writes...)
-		c.addTo(tally, w.q.Keep)
+// has not gone through and never will, unless the backend is closing.
+func (w *writer) try(transactions []*transaction) error {
+	var batch transaction
+	heartbeat := proto.CloneOf(w.heartbeat)
+	for _, t := range transactions {
+		batch.writes = append(batch.writes, t.writes...)
+		t.counts.addTo(heartbeat)
 	}
-	err := w.send(&batch, tally)
-	if errors.Is(err, errConflict) {
-		err = w.checkTally(err)
-	} else if err != nil && !errors.Is(err, errFull) {
-		err = w.settle(tally.Nonce, err)
+	// A large batch needs time to travel, and more if it has not got through before.
+	const bytesPerSecond = 4 << 20
+	travel := time.Duration(batch.size()) * time.Second / bytesPerSecond
+	err := w.send(&batch, heartbeat, travel<<min(w.timeouts, 6))
+	if errors.Is(err, context.DeadlineExceeded) {
+		w.timeouts++
+	} else {
+		w.timeouts = 0
 	}
-	if err == nil {
-		seq := w.seq - uint64(len(batch.writes)-1)
-		for _, c := range changes {
-			c.first, seq = seq, seq+uint64(len(c.writes))
-			w.finishErasures(c)
+	if errors.Is(err, stream.ErrConflict) {
+		err = w.checkHeartbeat(err)
+	} else if err != nil && !errors.Is(err, stream.ErrFull) {
+		err = w.resolve(heartbeat.Nonce, err)
+	}
+	if err != nil {
+		return err
+	}
+	seq := w.seq - uint64(len(batch.writes)-1)
+	for _, t := range transactions {
+		t.firstSeq = seq
+		seq += uint64(len(t.writes))
+		for _, first := range t.tombstones {
+			w.expirations.add(t.writes[first.position].Subject, t.seq(first.position), first.ttl)
 		}
 	}
-	return err
+	return nil
 }
 
-// send ends a batch with the tally, and sends it once.
-func (w *writer) send(batch *change, tally *pb.Tally) error {
-	q, sent := w.q, time.Now()
-	q.sign(tally)
-	batch.replace(q.tally(q.id), w.seq, encode(tally), 0)
-	ctx, cancel := context.WithTimeout(q.ctx, q.requestTime())
+// send ends a batch with the heartbeat, and sends it once.
+func (w *writer) send(batch *transaction, heartbeat *pb.BossHeartbeat, travel time.Duration) error {
+	sent := time.Now()
+	heartbeat.Nonce = rand.Uint64()
+	w.leases.describe(heartbeat)
+	batch.replace(w.subject, w.seq, encode(heartbeat), 0)
+	ctx, cancel := context.WithTimeout(w.background.ctx, w.options.requestTimeout()+travel)
 	defer cancel()
-	answer, err := q.publish(ctx, batch.writes)
-	switch {
-	case hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant):
-		return errConflict
-	case hasCode(err, codeAccountFull, codeServerFull), hasCode(err, codeStoreFailed) && overLimit(err):
-		return fmt.Errorf("%w: %w", errFull, err)
-	case err == nil:
-		w.tally, w.seq = tally, answer.Sequence
-		q.confirmLease(sent, tally.Lease)
-		q.fullness.wrote(batch.size())
+	seq, err := w.jobs.Commit(ctx, batch.writes)
+	if err != nil {
+		return err
 	}
-	return err
+	w.heartbeat, w.seq = heartbeat, seq
+	w.leases.confirm(sent, heartbeat.Lease)
+	w.space.wrote(batch.size())
+	return nil
 }
 
-// overLimit tells a refusal from a failure in the middle of writing.
-func overLimit(err error) bool {
-	var refusal *jetstream.APIError
-	return errors.As(err, &refusal) && (refusal.Description == "maximum bytes exceeded" || refusal.Description == "maximum messages exceeded")
-}
-
-// settle returns nil if the batch with a nonce went through in spite of a failure. If
-// it has not, it may still be on its way; replacing the tally makes sure that it is refused.
-func (w *writer) settle(nonce uint64, failure error) error {
+// resolve returns nil if the batch with a nonce went through in spite of a failure.
+// If it has not, it may still be on its way, and a new heartbeat keeps it out.
+func (w *writer) resolve(nonce uint64, failure error) error {
 	for before := w.seq; ; {
-		if err := w.send(new(change), proto.CloneOf(w.tally)); err == nil {
+		if err := w.send(new(transaction), proto.CloneOf(w.heartbeat), 0); err == nil {
 			return failure
 		}
-		if w.reload() == nil && w.seq != before {
+		if err := w.reload(); err == nil && w.seq != before {
 			switch {
-			case w.tally.Nonce == nonce:
+			case w.heartbeat.Nonce == nonce:
 				return nil
-			case w.tally.Member == nil: // another boss has taken it over, and the nonce has gone with it
+			case w.heartbeat.Member == nil: // another boss has taken it over, and the nonce has gone with it
 				return errInDoubt
 			}
 			return failure
 		}
-		if sleep(w.q.ctx, retryPause) != nil {
+		if !w.background.sleep(stream.RetryPause) {
 			return failure
 		}
 	}
 }
 
-// checkTally returns a conflict, unless it was with a boss that took this one
+// checkHeartbeat returns a conflict, unless it was with a boss that took this one
 // for long dead and took over its counts.
-func (w *writer) checkTally(conflict error) error {
-	if before := w.seq; w.reload() == nil && w.seq != before {
+func (w *writer) checkHeartbeat(conflict error) error {
+	before := w.seq
+	if err := w.reload(); err == nil && w.seq != before {
 		return errors.New("another boss has taken over this one's counts")
 	}
 	return conflict
 }
 
+// reload reads the heartbeat as it is stored.
 func (w *writer) reload() error {
-	q := w.q
-	ctx, cancel := context.WithTimeout(q.ctx, q.requestTime())
+	ctx, cancel := context.WithTimeout(w.background.ctx, w.options.requestTimeout())
 	defer cancel()
-	m, err := q.last(ctx, q.stream, q.tally(q.id))
+	record, err := w.jobs.LastUrgent(ctx, w.subject)
 	if err != nil {
 		return err
 	}
-	tally := new(pb.Tally)
-	if m == nil {
-		w.tally, w.seq = tally, 0
-	} else if err = decode(m, tally); err == nil && m.Sequence > w.seq {
-		w.tally, w.seq = tally, m.Sequence
+	heartbeat := new(pb.BossHeartbeat)
+	if record == nil {
+		w.heartbeat, w.seq = heartbeat, 0
+		return nil
+	}
+	err = decode(record, heartbeat)
+	if err == nil && record.Seq > w.seq {
+		w.heartbeat, w.seq = heartbeat, record.Seq
 	}
 	return err
-}
-
-// publish sends messages as one atomic batch, and returns the answer to the last.
-func (q *queue) publish(ctx context.Context, messages []*nats.Msg) (*jetstream.PubAck, error) {
-	id, last := randomName(), len(messages)-1
-	for i, m := range messages {
-		if last > 0 {
-			m.Header.Set("Nats-Batch-Id", id)
-			m.Header.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
-		}
-		if i < last {
-			if err := q.conn.PublishMsg(m); err != nil {
-				return nil, err
-			}
-		} else if last > 0 {
-			m.Header.Set("Nats-Batch-Commit", "1")
-		}
-	}
-	reply, err := q.conn.RequestMsgWithContext(ctx, messages[last])
-	if err != nil {
-		return nil, err
-	}
-	var answer struct {
-		jetstream.PubAck
-		Error *jetstream.APIError `json:"error"`
-	}
-	if err := json.Unmarshal(reply.Data, &answer); err != nil {
-		return nil, err
-	}
-	if answer.Error != nil {
-		return nil, answer.Error
-	}
-	return &answer.PubAck, nil
 }
