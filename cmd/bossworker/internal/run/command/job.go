@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/spool"
 )
 
@@ -30,6 +31,8 @@ type Job struct {
 	// null device.
 	Stdin     []byte
 	StdinFile *FilePart
+	// StdinBlob, if not nil, takes the place of Stdin.
+	StdinBlob *client.Blob `msgpack:",omitempty"`
 	// Spool, if not nil, takes stdout when that comes in bulk. Only a local run sets it.
 	Spool *spool.Link `msgpack:",omitempty"`
 	// Origin is set in a job that a daemon keeps.
@@ -61,6 +64,9 @@ type Exit struct {
 
 // WithSlot returns argv with the slot in place of SlotMark.
 func WithSlot(argv []string, slot int) []string {
+	if !slices.ContainsFunc(argv, func(arg string) bool { return strings.Contains(arg, SlotMark) }) {
+		return argv
+	}
 	argv = slices.Clone(argv)
 	for i, arg := range argv {
 		argv[i] = strings.ReplaceAll(arg, SlotMark, strconv.Itoa(slot))

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"time"
 
@@ -39,22 +38,15 @@ type Origin struct {
 	Digests map[string][]byte
 }
 
-var variableReference = regexp.MustCompile(`\$\{?[#!]?([A-Za-z_][A-Za-z0-9_]*)`)
-
-// setByTheShell are the variables whose inherited values a shell ignores.
+// setByTheShell are the variables whose inherited values do not reach a command.
 var setByTheShell = []string{"PWD", "OLDPWD", "SHLVL", "_"}
 
-// Digests returns Origin.Digests for a command's words and the names that --env gave.
-func Digests(words, passed []string) map[string][]byte {
+// Digests returns Origin.Digests for the variables of those names.
+func Digests(names ...[]string) map[string][]byte {
 	digests := map[string][]byte{}
-	for _, name := range passed {
-		digests[name] = digest(name)
-	}
-	for _, word := range words {
-		for _, match := range variableReference.FindAllStringSubmatch(word, -1) {
-			if name := match[1]; !slices.Contains(setByTheShell, name) {
-				digests[name] = digest(name)
-			}
+	for _, name := range slices.Concat(names...) {
+		if !slices.Contains(setByTheShell, name) {
+			digests[name] = digest(name)
 		}
 	}
 	return digests

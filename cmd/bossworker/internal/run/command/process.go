@@ -53,6 +53,7 @@ type process struct {
 	stdin  *os.File       // nil for the null device
 	spool  *spool.Link    // may be nil
 	status syscall.WaitStatus
+	usage  syscall.Rusage
 
 	stopping, killed atomic.Bool
 	released         atomic.Bool // the pid may be another process's by now
@@ -149,7 +150,7 @@ func (p *process) poll(started time.Time) (ready int, err error) {
 
 func (p *process) reap() error {
 	for {
-		_, err := syscall.Wait4(p.pid, &p.status, 0, nil)
+		_, err := syscall.Wait4(p.pid, &p.status, 0, &p.usage)
 		if !errors.Is(err, syscall.EINTR) {
 			return os.NewSyscallError("wait", err)
 		}

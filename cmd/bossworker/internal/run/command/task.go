@@ -19,6 +19,7 @@ import (
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
+	"github.com/bossworker/bossworker/worker"
 )
 
 // TaskName is the name of Task.
@@ -34,6 +35,9 @@ func run(ctx context.Context, job Job) (Exit, error) {
 	}
 	if err := ctx.Err(); err != nil {
 		return Exit{}, err
+	}
+	if job.StdinBlob != nil {
+		job.Stdin = job.StdinBlob.Bytes()
 	}
 	info := client.Job(ctx)
 	argv := WithSlot(job.Argv, info.Slot)
@@ -57,6 +61,7 @@ func run(ctx context.Context, job Job) (Exit, error) {
 		}()
 	}
 	err = p.wait(info.Stdout, info.Stderr)
+	worker.CountUsage(ctx, &p.usage)
 	err = cmp.Or(err, finishFeeding())
 	if err != nil || p.status != 0 || ctx.Err() != nil {
 		p.kill() // only a command that succeeds may leave something running
@@ -151,8 +156,6 @@ func (j *Job) explain(argv []string, err error) (Exit, error) {
 		return Exit{Ended: true, Code: 126}, fmt.Errorf("cannot enter %s: %w", j.Dir, errors.Unwrap(dirErr))
 	}
 	switch {
-	case errors.Is(err, exec.ErrNotFound) && j.getenv("BASH_FUNC_"+name+"%%") != "":
-		return Exit{Ended: true, Code: 127}, client.Permanent(fmt.Errorf("%s is a function of bash: add --shell bash", name))
 	case errors.Is(err, exec.ErrNotFound):
 		return Exit{Ended: true, Code: 127}, fmt.Errorf("%s: command not found", name)
 	case errors.Is(err, fs.ErrNotExist):
