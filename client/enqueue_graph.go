@@ -57,7 +57,7 @@ func (t Task[In, Out]) AddTo(g *Graph, in In, placement Placement) (Node, error)
 	return t.addTo(g, &in, &placement)
 }
 
-func (t Task[In, Out]) addTo(g *Graph, in *In, placement *Placement) (Node, error) {
+func (t *Task[In, Out]) addTo(g *Graph, in *In, placement *Placement) (Node, error) {
 	section, err := g.sectionFor(t.plan, placement.Label)
 	if err != nil {
 		return 0, err
@@ -74,9 +74,9 @@ func (t Task[In, Out]) addTo(g *Graph, in *In, placement *Placement) (Node, erro
 	if g.bytes+size > codec.MaxSize {
 		return 0, errors.New("the inputs are larger than 256 MiB together; enqueue fewer at a time")
 	}
-	var own *pb.Attributes
-	if !placement.NotBefore.IsZero() {
-		own = &pb.Attributes{NotBeforeNs: []int64{storedTime(placement.NotBefore)}}
+	own, err := t.placedAttributes(in, placement.NotBefore)
+	if err != nil {
+		return 0, fmt.Errorf("input %d: %w", g.jobs, err)
 	}
 	if own != nil || section.attributes != nil {
 		section.attributes = attrs.Append(section.attributes, len(section.inputs.Sizes), own, 1)
@@ -89,6 +89,18 @@ func (t Task[In, Out]) addTo(g *Graph, in *In, placement *Placement) (Node, erro
 	g.bytes += size
 	g.jobs++
 	return Node(g.jobs - 1), nil
+}
+
+// placedAttributes returns the attributes of one job, or nil if it has none.
+func (t *Task[In, Out]) placedAttributes(in *In, notBefore time.Time) (*pb.Attributes, error) {
+	if !t.hasAttributes() && notBefore.IsZero() {
+		return nil, nil
+	}
+	own := new(pb.Attributes)
+	if !notBefore.IsZero() {
+		own.NotBeforeNs = []int64{storedTime(notBefore)}
+	}
+	return own, t.appendAttributes(own, *in)
 }
 
 // sectionFor returns the section that the next job joins.

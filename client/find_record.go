@@ -70,20 +70,22 @@ type Record struct {
 	Retries int
 	// Err is nil, or the [*JobError] of a job that has ended and was not ok.
 	Err error
-	// Start, Duration and Slot describe the last attempt of a job that has ended. A
+	// Start, Duration, Slot and PID describe the last attempt of a job that has ended. A
 	// running job has only its Start.
 	Start    time.Time
 	Duration time.Duration
 	Slot     int
+	PID      int
 	Attempts int
 
 	input, output []byte
+	source        *source // if there were earlier attempts
 }
 
 var storedCauses = map[pb.Cause]error{
 	pb.Cause_CAUSE_CANCEL: context.Canceled, pb.Cause_CAUSE_DEADLINE: context.DeadlineExceeded,
 	pb.Cause_CAUSE_FAIL_FAST: ErrFailFast, pb.Cause_CAUSE_CLOSED: ErrClosed, pb.Cause_CAUSE_UNKNOWN_TASK: ErrUnknownTask,
-	pb.Cause_CAUSE_DEPENDENCY: ErrDependency,
+	pb.Cause_CAUSE_DEPENDENCY: ErrDependency, pb.Cause_CAUSE_UNSATISFIABLE: ErrUnsatisfiable,
 }
 
 // sharedRecord returns what the records of a run's jobs have in common.
@@ -102,6 +104,10 @@ func sharedRecord(run *pb.Run) Record {
 	if r.State != Ended {
 		r.Awaited = idsOf(schedule.GetAwaited(), mostAwaited)
 		r.NotBefore = optionalTime(schedule.GetDueNs())
+	}
+	r.PID = int(run.Outcome.GetPid())
+	if earlier := run.Outcome.GetEarlier(); len(earlier) > 0 {
+		r.source = &source{results: &pb.Results{Earlier: earlier}}
 	}
 	if r.State == Running {
 		r.Start = optionalTime(run.StartedNs)

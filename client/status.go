@@ -23,6 +23,8 @@ type DaemonStatus struct {
 	QueuePaused bool
 	// Labels are the 20 that were last submitted, the latest first.
 	Labels []Progress
+	// LabelsFrom, unless 0, is the lowest id that Labels count. A cluster looks only at its latest jobs.
+	LabelsFrom JobID
 	// InHand names up to 100 of the enqueued jobs that this boss runs, or is about to.
 	InHand []JobID
 	// Clients counts the pools from Dial, and Attached the unfinished jobs that
@@ -81,7 +83,7 @@ func (p *Pool) Status(ctx context.Context) (DaemonStatus, error) {
 	}
 	return DaemonStatus{
 		Blocked: int(s.Queue.GetBlocked()), Scheduled: int(s.Queue.GetScheduled()), Paused: int(s.Queue.GetPaused()),
-		QueuePaused: s.Queue.GetQueuePaused(), Labels: labels,
+		QueuePaused: s.Queue.GetQueuePaused(), Labels: labels, LabelsFrom: JobID(s.Queue.GetLabelsFrom()),
 		InHand: inHand, PID: int(s.Pid), Started: time.Unix(0, s.StartedNs), Tasks: s.Tasks, Workers: statsOf(s.Pool).Workers,
 		Queued: int(s.Queue.GetQueued()), Running: int(s.Queue.GetRunning()), Kept: byStatus(s.Queue.GetEnded()),
 		Clients: int(s.Clients), Attached: int(s.Pool.GetQueued()),
