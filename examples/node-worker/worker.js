@@ -8,33 +8,44 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import grpc from "@grpc/grpc-js";
 import protoLoader from "@grpc/proto-loader";
-import { decode, encode } from "@msgpack/msgpack";
+import { decode, encode } from "./values.js";
 
-// Each task gets its input, and a signal that says when to stop.
+/**
+ * Each task gets its input, and a signal that says when to stop.
+ * @type {Record<string, (input: any, signal: AbortSignal) => unknown>}
+ */
 const tasks = {
   greet: ({ name }) => {
     if (!name) throw new Error("greet whom?");
     return { greeting: `Hello, ${name}!` };
   },
+  echo: (value) => value,
   sleep: (seconds, signal) => sleep(seconds * 1000, seconds, { signal }),
-  // These two show that a job's vices cost only that job.
+  // These two show that a crash or a hang costs only its own job.
   crash: (status) => process.exit(status),
   spin: () => {
     for (;;);
   },
 };
 
+/** @param {grpc.ServerDuplexStream<any, any>} stream of the messages in worker.proto */
 function work(stream) {
-  const running = new Map(); // by the job's number
+  /** @type {Map<string, AbortController>} by the job's number */
+  const running = new Map();
 
+  /**
+   * @param {{number: string, task: string}} assignment
+   * @param {Uint8Array} input
+   */
   async function run({ number, task }, input) {
     const controller = new AbortController();
     running.set(number, controller);
     try {
       const output = await tasks[task](decode(input), controller.signal);
       stream.write({ reports: [{ number }], payloads: [encode(output)] });
-    } catch (error) {
-      const failure = { message: Buffer.from(String(error?.message ?? error)), report: Buffer.from(error?.stack ?? "") };
+    } catch (thrown) {
+      const { message, stack } = thrown instanceof Error ? thrown : { message: String(thrown), stack: "" };
+      const failure = { message: Buffer.from(message), report: Buffer.from(stack ?? "") };
       stream.write({ reports: [{ number, failure }], payloads: [Buffer.alloc(0)] });
     } finally {
       running.delete(number);
@@ -59,7 +70,7 @@ const definition = protoLoader.loadSync("bossworker/v1/worker.proto", {
   defaults: true,
 });
 const server = new grpc.Server({ "grpc.max_receive_message_length": -1 });
-server.addService(definition["bossworker.v1.WorkerService"], { work });
+server.addService(/** @type {grpc.ServiceDefinition} */ (definition["bossworker.v1.WorkerService"]), { work });
 
 const socket = `${process.env.PLUGIN_UNIX_SOCKET_DIR}/worker`;
 server.bindAsync(`unix:${socket}`, grpc.ServerCredentials.createInsecure(), (error) => {
