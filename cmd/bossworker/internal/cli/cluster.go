@@ -14,7 +14,6 @@ import (
 	"github.com/bossworker/bossworker/boss/cluster"
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver"
-	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/command"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
 )
 
@@ -56,7 +55,7 @@ func (o *clusterOptions) checkUnused() (err error) {
 // of the environment, which workers and jobs inherit.
 func (o *serveOptions) sharedQueue() (client.Queue, error) {
 	options := o.cluster.Options
-	options.Keep, options.MaxOutput = o.Keep, o.MaxOutput
+	options.Keep, options.MaxOutput = o.store.Keep, o.store.MaxOutput
 	options.User, options.Password = os.Getenv("NATS_USER"), os.Getenv("NATS_PASSWORD")
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "NATS_") {
@@ -64,7 +63,7 @@ func (o *serveOptions) sharedQueue() (client.Queue, error) {
 		}
 	}
 	switch {
-	case o.Dir != "":
+	case o.store.Dir != "":
 		return nil, errors.New("with --nats the queue is kept in NATS, so --state does not apply")
 	case o.jobs == 0 && o.worker != "":
 		return nil, errors.New("with -j 0 there are no workers, so --worker does not apply")
@@ -72,32 +71,6 @@ func (o *serveOptions) sharedQueue() (client.Queue, error) {
 		return nil, errors.New("neither --queue nor --lease can be empty or 0")
 	}
 	return options, options.Check()
-}
-
-// passedNames is the value of --env.
-type passedNames []string
-
-func (names *passedNames) register(fs *pflag.FlagSet) {
-	fs.StringSliceVar((*[]string)(names), "env", nil, "in a cluster, pass on the variable `NAME`; no others travel")
-}
-
-// pass cuts a job's environment down to the named variables if it may leave this
-// machine. Elsewhere it has them all.
-func (names passedNames) pass(job *command.Job, inCluster bool) error {
-	var passed []string
-	for _, name := range names {
-		value, ok := os.LookupEnv(name)
-		if before, _, assigns := strings.Cut(name, "="); assigns {
-			return fmt.Errorf("--env takes a name: set %s in the environment, and give --env %[1]s", text.Line(before))
-		} else if !ok {
-			return fmt.Errorf("--env: the variable %q is not set", name)
-		}
-		passed = append(passed, name+"="+value)
-	}
-	if inCluster {
-		job.Env, job.AddedEnv = nil, passed
-	}
-	return nil
 }
 
 // A bossView is one of a cluster's bosses, as --json shows it.
@@ -120,7 +93,7 @@ func writeBosses(table io.Writer, bosses []bossView) {
 	heading := "bosses"
 	for _, b := range bosses {
 		fmt.Fprintf(table, "%s\t%s, pid %d: %s, %d running, since %s\n",
-			heading, text.Line(b.Host), b.PID, text.Count(b.Workers, "worker"), b.Running, moment(b.Started))
+			heading, text.Line(b.Host), b.PID, text.Count(b.Workers, "worker"), b.Running, timestamp(b.Started))
 		heading = ""
 	}
 }

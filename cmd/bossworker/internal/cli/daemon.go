@@ -2,17 +2,17 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/command"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
 )
 
 // xdgDir returns our directory below the one that a variable names, or "". The
@@ -92,46 +92,40 @@ func (s socket) use(fn func(*client.Pool) error) error {
 	return fn(pool)
 }
 
-// fromHere gives a command that a daemon will run this process's directory and environment.
-func fromHere(job *command.Job) (err error) {
-	if job.Dir, err = os.Getwd(); err != nil {
-		return fmt.Errorf("the job needs the current directory: %w", err)
+// daemonCommands are serve and its clients.
+func daemonCommands() []*cobra.Command {
+	return []*cobra.Command{
+		newServeCommand(), newSubmitCommand(), newWaitCommand(), newStatusCommand(), newLogsCommand(), newCancelCommand(),
+		newPauseCommand(), newResumeCommand(), newPriorityCommand(), newRetryCommand(), newRemoveCommand(),
+		newResizeCommand(), newStopCommand(),
 	}
-	if job.Env = os.Environ(); len(job.Env) == 0 {
-		job.Env = []string{"PWD=" + job.Dir} // with none at all, it would get the daemon's
+}
+
+func eachRecord(ctx context.Context, pool *client.Pool, query client.Query, fn func(client.Record) error) error {
+	for record, err := range pool.Find(ctx, query) {
+		if err == nil {
+			err = fn(record)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// parseIDs reads job ids, and ranges such as 5-9.
-func parseIDs(args []string) ([]client.JobID, error) {
-	const most = 20_000_000
-	var ids []client.JobID
-	for word := range strings.FieldsFuncSeq(strings.Join(args, " "), func(r rune) bool { return r == ',' || r <= ' ' }) {
-		first, last, isRange := strings.Cut(word, "-")
-		if !isRange {
-			last = first
-		}
-		from, fromErr := strconv.ParseUint(first, 10, 63)
-		to, toErr := strconv.ParseUint(last, 10, 63)
-		switch {
-		case fromErr != nil || toErr != nil || to < from:
-			return nil, fmt.Errorf("%q is neither a job's id nor a range such as 5-9", word)
-		case to-from+uint64(len(ids)) >= most:
-			return nil, fmt.Errorf("at most %d jobs can be named at once", most)
-		}
-		for id := from; id <= to; id++ {
-			ids = append(ids, client.JobID(id))
-		}
-	}
-	if len(ids) == 0 && len(args) > 0 {
-		// An empty variable in a script must not come to mean every job.
-		return nil, errors.New("the job's id is empty")
-	}
-	return ids, nil
+// findIDs returns the ids of the jobs that a query selects.
+func findIDs(ctx context.Context, pool *client.Pool, query client.Query) (ids []client.JobID, err error) {
+	err = eachRecord(ctx, pool, query, func(r client.Record) error {
+		ids = append(ids, r.ID)
+		return nil
+	})
+	return ids, err
 }
 
-// daemonCommands are serve and its clients.
-func daemonCommands() []*cobra.Command {
-	return []*cobra.Command{newServeCommand(), newSubmitCommand(), newWaitCommand(), newStatusCommand(), newLogsCommand(), newCancelCommand()}
+// remark writes a line to stderr that is not the command's result.
+func remark(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "bossworker:", text.Line(fmt.Sprintf(format, args...)))
 }
+
+// errIncomplete ends a command that has said what it could not do.
+var errIncomplete = &driver.ExitError{Code: 1}

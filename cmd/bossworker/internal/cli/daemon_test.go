@@ -84,7 +84,9 @@ func TestSubmitAndWait(t *testing.T) {
 	const twice = "if [ -e tried ]; then echo second; else echo first; touch tried; exit 1; fi"
 	s.expect(0, `^second\n$`, "", "submit", "--wait", "-q", "--attempts", "2", "--key", "k", twice)
 	s.expect(0, `^first\nsecond\n$`, "", "logs", "6")
-	s.expect(0, `^6\n$`, "", "submit", "--key", "k", twice)
+	s.expect(0, `^6\nbossworker: nothing was submitted: the key is that of job 6\n$`, "", "submit", "--key", "k", twice)
+	s.expect(1, `1 failed`, "", "submit", "--wait", "--key", "bad", "false")
+	s.expect(0, `^7\n.*nothing was submitted: .* job 7, which ended as failed; .bossworker retry 7`, "", "submit", "-q", "--key", "bad", "true")
 
 	s.expect(2, `job 99 was never submitted`, "", "wait", "1", "99")
 	s.expect(2, `the job's id is empty`, "", "wait", "")
@@ -135,8 +137,10 @@ func TestStatusLogsAndCancel(t *testing.T) {
 	if rest := watch.exit(0); !strings.Contains(rest, `"status":"cancelled"`) {
 		t.Errorf("--watch ended with %s", rest)
 	}
-	s.expect(0, `100000\n.*bytes of job 3's output were dropped`, "", "wait", "3")
-	s.expect(0, `100000\n.*bytes of job 3's output were dropped`, "", "logs", "3")
+	s.expect(1, `100000\n.*bytes of job 3's output were dropped`, "", "wait", "3")
+	s.expect(1, `"status":"ok".*"dropped_bytes":\d+`, "", "wait", "--json", "3")
+	s.expect(1, `100000\n.*bytes of job 3's output were dropped`, "", "logs", "3")
+	s.expect(0, `^99999\n100000\n$`, "", "logs", "-n2", "3")
 	s.expect(0, `^\{"id":1,"attempt":1,"stream":"stdout","offset":0,"data":"\d+\\n"\}\n$`, "", "logs", "--json", "1")
 }
 
@@ -144,13 +148,19 @@ func TestKillOfServeLeavesNoJobRunningAndLosesNone(t *testing.T) {
 	s := serve(t)
 	s.expect(0, `1`, "", "submit", "sleep 300 & echo $!; wait")
 	s.expect(0, `2`, "", "submit", "echo queued")
-	pid, err := strconv.Atoi(s.follow("1"))
-	s.must(err)
+	follower := s.begin("logs", "-f", "1")
+	pid := follower.pids(1)[0]
 	waiting := s.begin("wait", "2")
+	impatient := launch(t, "wait", "--socket", s.socket, "--reconnect", "0.05", "2")
+	observer := daemontest.Dial(t, s.socket)
+	s.must(follower.cmd.Process.Kill())
+	_ = follower.cmd.Wait()
+	testproc.Until(t, "both to connect", func() bool { return daemontest.Status(t, observer).Clients == 3 })
 	s.must(s.cmd.Process.Kill())
 	testproc.AwaitDeath(t, pid)
-	waiting.exit(2)
+	impatient.exit(2)
 	s.start()
+	daemontest.Equal(t, "what wait printed after the restart", waiting.exit(0), "queued\n")
 	s.expect(1, `queued\ncrashed: .*may have run`, "", "wait")
 }
 

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/template"
@@ -26,11 +26,11 @@ func TestOwnWorkerInGoTakesJSON(t *testing.T) {
 	const values = `{"a":[1,2.5,"<é>",null,true]}` + "\n18446744073709551615\n-9007199254740993\n"
 	s.expect(0, `^\Q`+values+`\E$`, "\xef\xbb\xbf"+strings.ReplaceAll(values, "\n", "\r\n\r\n"), "submit", "--task", "mirror", "--wait", "-q")
 	s.expect(0, `"input":"\{\\"Name\\":\\"x\\"\}".*"output":"x"`, `{"Name": "x"}`, "submit", "--task", "daemontest.act", "--wait", "--json")
-	s.expect(1, `decoding the input`, `"text"`, "submit", "--task", "daemontest.double", "--wait")
+	s.expect(1, `decoding the input: field Times: want a whole number, got text`, `{"Times": "3"}`, "submit", "--task", "daemontest.act", "--wait")
 	s.expect(2, `^6\n.*line 2 of stdin is not one JSON value`, "1\n2 3\n4\n", "submit", "--task", "mirror")
 	s.expect(2, `^bossworker: line 2 of stdin`, "1\n{\n", "submit", "--task", "mirror", "--key", "all")
 	for range 2 {
-		s.expect(0, `^7\n8\n$`, "1\n2\n", "submit", "--task", "mirror", "--key", "all")
+		s.expect(0, `^7\n8\n$`, "1\n2\n", "submit", "-q", "--task", "mirror", "--key", "all")
 	}
 	s.expect(2, `no task "miror", only: .*mirror`, "", "submit", "--task", "miror")
 
@@ -38,6 +38,22 @@ func TestOwnWorkerInGoTakesJSON(t *testing.T) {
 	r := s.begin("submit", "--task", "mirror")
 	r.send("1\n")
 	r.expectLine("9")
+
+	s.expect(0, `^"\\u009b"\n$`, "\"\u009b\"", "submit", "--task", "mirror", "--wait", "-q")
+	s.expect(1, `job 11 failed:\n  goroutine.*daemontest.act`, `{"Fault": "panic"}`, "submit", "--task", "daemontest.act", "--wait")
+}
+
+// endless is an input that never ends.
+type endless string
+
+func (line endless) Read(p []byte) (int, error) { return copy(p, line), nil }
+
+func TestOneKeyTakesALimitedInput(t *testing.T) {
+	t.Parallel()
+	for _, line := range []string{strings.Repeat("1\n", 1<<15), strings.Repeat("x", 1<<16)} {
+		_, err := readWhole(endless(line))
+		daemontest.Refused(t, err, "at most 256 MiB and 10000000 lines")
+	}
 }
 
 func TestWorkerThatCannotStartSaysWhy(t *testing.T) {
@@ -48,31 +64,38 @@ func TestWorkerThatCannotStartSaysWhy(t *testing.T) {
 }
 
 func TestNodeWorker(t *testing.T) {
+	testproc.Need(t, "node")
 	example, err := filepath.Abs("../../../../examples/node-worker")
-	if err == nil {
-		_, err = os.Stat(filepath.Join(example, "node_modules"))
-	}
-	if err == nil {
-		_, err = exec.LookPath("node")
-	}
-	if err != nil && os.Getenv("BOSSWORKER_REQUIRE_NODE") == "" {
-		t.Skipf("this needs Node.js, and npm install in examples/node-worker: %v", err)
-	}
 	daemontest.Must(t, err)
+	if _, err := os.Stat(filepath.Join(example, "node_modules")); err != nil {
+		testproc.Unavailable(t, "this needs npm install in examples/node-worker")
+	}
 	s := serve(t, "--grace", "0", "--worker", template.Join([]string{"node", filepath.Join(example, "worker.js")}))
 	job := func(status int, pattern, task, input string, flags ...string) {
 		t.Helper()
 		s.expect(status, pattern, input, "submit", append(flags, "--wait", "--task", task)...)
 	}
 	job(0, `^\{"greeting":"Hello, Ada!"\}\n`, "greet", `{"name": "Ada"}`)
-	job(1, `failed: greet whom\?`, "greet", `{}`)
+	job(1, `Error: greet whom\?\n +at .*worker.js.*failed: greet whom\?`, "greet", `{}`)
+	s.expect(0, `\n +at .*worker.js`, "", "status", "2")
+	s.expect(0, `"stack":"Error: greet whom.*worker.js`, "", "status", "--json", "2")
+	s.expect(1, `"stack":"Error: greet whom.*worker.js`, "", "wait", "--json", "2")
+	const numbers = `[1234567890123456789,-9007199254740993,18446744073709551615,{"a":5000000000},1.5,1e+300]`
+	job(0, `^\Q`+numbers+`\E\n`, "echo", numbers)
 	job(0, `"duration_ms":([5-9]\d|\d{3,5})[.,]`, "sleep", `0.06`, "--json")
 	job(1, `timeout: timed out after 50ms`, "sleep", `300`, "--timeout", "0.05")
 	job(1, `timeout: timed out after 50ms`, "spin", `null`, "--timeout", "0.05")
 	job(1, `crashed: the worker died with exit status 3`, "crash", `3`)
-	s.expect(2, `no task "command", only: crash, greet, sleep, spin`, "", "submit", "true")
+	s.expect(2, `no task "command", only: crash, echo, greet, sleep, spin`, "", "submit", "true")
 
 	pool := daemontest.Dial(t, s.socket)
+	now := time.Now()
+	times := []time.Time{now, now.UTC(), now.In(time.FixedZone("east", 3600))}
+	echoed, err := client.Remote[time.Time, time.Time]("echo").Map(t.Context(), pool, times)
+	daemontest.Must(t, err)
+	for i, at := range echoed {
+		daemontest.Equal(t, fmt.Sprint("the echo of ", times[i]), at.UnixNano(), fmt.Sprint(now.UnixNano()))
+	}
 	slept, err := client.Remote[int, int]("sleep").With(client.Options{PerWorker: 10}).Map(t.Context(), pool, make([]int, 50))
 	daemontest.Equal(t, "jobs that share the worker", []any{len(slept), err}, "[50 <nil>]")
 	worker := daemontest.Status(t, pool).Workers[0].PID
@@ -109,4 +132,15 @@ func FuzzParseIDs(f *testing.F) {
 			t.Errorf("%q gave %v, and that gave %v, %v", arg, ids, again, err)
 		}
 	})
+}
+
+func TestWorkersAreRecycledAndEndWhenIdle(t *testing.T) {
+	for name, flags := range map[string][]string{"jobs": {"--max-jobs", "1"}, "idle": {"--idle-timeout", "0.05"}} {
+		t.Run(name, func(t *testing.T) {
+			s := serve(t, flags...)
+			first := s.begin("submit", "--wait", "echo $PPID").pids(1)
+			testproc.AwaitDeath(t, first...)
+			s.expect(0, `1 ok`, "", "submit", "--wait", "true")
+		})
+	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/command"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/template"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
 )
 
@@ -17,10 +19,19 @@ type jobView struct {
 	Task  string       `json:"task"`
 	Input string       `json:"input"` // a command line, or JSON
 	Key   string       `json:"key,omitempty"`
-	// Status is "queued", "running", or how the job ended.
+	Label string       `json:"label,omitempty"`
+	Name  string       `json:"name,omitempty"` // in its graph
+	Dir   string       `json:"dir,omitempty"`
+	// Status is the state of an unfinished job, or how the job ended.
 	Status     string          `json:"status"`
 	Error      string          `json:"error"`
+	Stack      string          `json:"stack,omitempty"` // or the beginning of a crash report
 	Attempts   int             `json:"attempts"`
+	Retries    int             `json:"retries,omitempty"`
+	Priority   int             `json:"priority"`
+	WaitsFor   []client.JobID  `json:"waits_for,omitempty"`
+	NotBefore  time.Time       `json:"not_before,omitzero"`
+	Obstacle   string          `json:"obstacle,omitempty"`
 	Submitted  time.Time       `json:"submitted"`
 	Started    time.Time       `json:"started,omitzero"`
 	DurationMS float64         `json:"duration_ms"`
@@ -32,29 +43,108 @@ type jobView struct {
 // anyTask decodes the values of every task.
 var anyTask = client.Remote[any, any]("any")
 
+func statusName(r client.Record) string {
+	if r.State == client.Ended {
+		return client.StatusOf(r.Err).String()
+	}
+	return r.State.String()
+}
+
 // view needs a record with its values.
 func view(r client.Record) *jobView {
 	v := &jobView{
-		ID: r.ID, Task: r.Task, Input: r.Label, Key: r.Key, Status: r.State.String(), Attempts: r.Attempts,
+		ID: r.ID, Task: r.Task, Key: r.Key, Label: r.Label, Status: r.State.String(), Attempts: r.Attempts, Retries: r.Retries,
+		Priority: r.Priority, WaitsFor: r.Awaited, NotBefore: r.NotBefore, Obstacle: r.Obstacle,
 		Submitted: r.Submitted, Started: r.Start, DurationMS: text.Milliseconds(r.Duration),
 	}
-	result := anyTask.Result(r)
-	if v.Input == "" && !r.Private {
-		v.Input = string(toJSON(result.In))
+	if r.State == client.Running && !r.Start.IsZero() {
+		v.DurationMS = text.Milliseconds(max(time.Since(r.Start), 0)) // another machine's clock may be ahead
 	}
-	if r.State != client.Ended {
-		return v
+	var err error
+	if r.Task == command.TaskName {
+		err = v.addCommand(r)
+	} else {
+		err = v.addValues(r)
 	}
-	v.Status = result.Status().String()
-	if errors.Is(result.Err, context.Canceled) {
-		v.Error = "cancelled on request"
-	} else if failure, ok := errors.AsType[*client.JobError](result.Err); ok {
-		v.Error = failure.Message
+	if r.Private {
+		v.Input = r.Label // the first release kept a command's line there
 	}
-	if r.Task == commandTask {
-		v.ExitCode, v.Signal = command.Task.Result(r).Out.Status()
-	} else if result.Err == nil || result.Out != nil {
-		v.Output = toJSON(result.Out)
+	if r.State == client.Ended {
+		v.addOutcome(err)
 	}
 	return v
+}
+
+// addCommand returns the job's error.
+func (v *jobView) addCommand(r client.Record) error {
+	result := command.Task.Result(r)
+	v.Dir = result.In.Dir
+	if origin := result.In.Origin; origin != nil {
+		v.Input, v.Name = origin.Line, origin.Name
+	}
+	v.Input = cmp.Or(v.Input, template.Join(result.In.Argv))
+	v.ExitCode, v.Signal = result.Out.Status()
+	return result.Err
+}
+
+// addValues returns the job's error.
+func (v *jobView) addValues(r client.Record) error {
+	result := anyTask.Result(r)
+	v.Input = string(toJSON(result.In))
+	if r.State == client.Ended && (result.Err == nil || result.Out != nil) {
+		v.Output = toJSON(result.Out)
+	}
+	return result.Err
+}
+
+func (v *jobView) addOutcome(err error) {
+	v.Status = client.StatusOf(err).String()
+	if failure, ok := errors.AsType[*client.JobError](err); ok {
+		v.Error, v.Stack = failure.Message, failure.Report
+	}
+	if errors.Is(err, context.Canceled) && (v.Status == client.StatusCancelled.String() || v.Status == client.StatusSkipped.String()) {
+		v.Error = "cancelled on request"
+	}
+}
+
+// title is what lists call the job.
+func (v *jobView) title() string {
+	title := v.Input
+	if v.Task != command.TaskName || title == "" {
+		title = v.Task + " " + title
+	}
+	if v.Name != "" {
+		title = v.Name + ": " + title
+	}
+	return title
+}
+
+func (v *jobView) took() string {
+	if v.Started.IsZero() || v.DurationMS == 0 && v.Status == client.Running.String() {
+		return ""
+	}
+	took := time.Duration(v.DurationMS * float64(time.Millisecond))
+	if took >= time.Minute || v.Status == client.Running.String() {
+		return took.Round(time.Second).String()
+	}
+	return took.Round(time.Millisecond).String()
+}
+
+// waitsFor says what keeps an unfinished job from starting, besides a pause or busy workers.
+func (v *jobView) waitsFor() string {
+	switch {
+	case len(v.WaitsFor) > 0:
+		return nameJobs(v.WaitsFor)
+	case !v.NotBefore.IsZero():
+		return timestamp(v.NotBefore)
+	default:
+		return v.Obstacle
+	}
+}
+
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Format(time.DateTime)
 }

@@ -47,7 +47,11 @@ func writeMetrics(w io.Writer, s *client.DaemonStatus) {
 			fmt.Fprintf(w, "bossworker_%s{status=%q} %d\n", name, status, counts[status])
 		}
 	}
-	single("jobs_queued", "gauge", "Submitted jobs that wait for a worker.", float64(s.Queued))
+	single("jobs_queued", "gauge", "Submitted jobs that are neither running nor finished.", float64(s.Queued))
+	single("jobs_blocked", "gauge", "Queued jobs that wait for other jobs.", float64(s.Blocked))
+	single("jobs_scheduled", "gauge", "Queued jobs that wait for a time.", float64(s.Scheduled))
+	single("jobs_paused", "gauge", "Queued jobs that wait to be resumed.", float64(s.Paused))
+	single("queue_paused", "gauge", "1 while the whole queue is paused.", oneIf(s.QueuePaused))
 	single("jobs_running", "gauge", "Submitted jobs that have been given to a worker.", float64(s.Running))
 	single("jobs_attached", "gauge", "Unfinished jobs that end with their client.", float64(s.Attached))
 	byStatus("results_kept", "gauge", "Results that have not expired.", s.Kept)
@@ -57,8 +61,15 @@ func writeMetrics(w io.Writer, s *client.DaemonStatus) {
 	single("workers_busy", "gauge", "Workers that are running a job.", float64(busyWorkers(s)))
 	single("workers_lost_total", "counter", "Workers that died, or had to be killed.", float64(s.WorkersLost))
 	single("clients", "gauge", "Connected clients.", float64(s.Clients))
-	single("recording_stalled", "gauge", "1 while results cannot be recorded, as on a full disk.", float64(min(len(s.Trouble), 1)))
+	single("recording_stalled", "gauge", "1 while results cannot be recorded, as on a full disk.", oneIf(s.Trouble != ""))
 	single("start_time_seconds", "gauge", "When the boss started, since 1970.", float64(s.Started.Unix()))
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
 }
 
 func busyWorkers(s *client.DaemonStatus) (busy int) {

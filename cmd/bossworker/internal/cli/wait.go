@@ -5,182 +5,222 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver"
-	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/spool"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver/report"
 )
 
-type waitOptions struct {
-	socket
-	json, quiet           bool
-	keepOrder, unfinished bool
-	deadline              time.Duration
+const reconnectInterval = 100 * time.Millisecond
+
+// waitFlags are those of wait that submit has too.
+type waitFlags struct {
+	socket              socket
+	json, quiet         bool
+	keepOrder           bool
+	deadline, reconnect time.Duration
+	report              string
 }
 
-func (o *waitOptions) register(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&o.json, "json", false, "print one JSON object a line for every job")
-	cmd.Flags().BoolVarP(&o.quiet, "quiet", "q", false, "no summary unless something failed")
-	o.socket.register(cmd)
+func (f *waitFlags) register(cmd *cobra.Command) {
+	fs := cmd.Flags()
+	f.reconnect = time.Minute
+	fs.Var(driver.Duration(&f.reconnect), "reconnect", "if the daemon goes away, wait this `TIME` for its restart")
+	fs.StringVar(&f.report, "report", "", "write a report of the jobs to `FILE.html`")
+	fs.BoolVar(&f.json, "json", false, "print one JSON object a line for every job")
+	fs.BoolVarP(&f.quiet, "quiet", "q", false, "no progress bar, and no summary unless something failed")
+	f.socket.register(cmd)
+}
+
+func (f *waitFlags) check() error {
+	if f.report == "" {
+		return nil
+	}
+	return report.Check(f.report)
 }
 
 func newWaitCommand() *cobra.Command {
-	o := new(waitOptions)
+	var (
+		flags      waitFlags
+		selected   selection
+		unfinished bool
+	)
 	cmd := &cobra.Command{
 		Use:   "wait [flags] [ID...]",
 		Short: "Wait for the daemon's jobs, and print their results",
-		Long: `Wait for the daemon's jobs, and print each one's result when it has ended.
+		Long: `Wait for the daemon's jobs, and print each one's result when it has ended. With no
+selection, it is every job that the daemon keeps. To stop waiting does not stop the jobs.
 
-An ID may be a range, such as 5-9. With none, it is every job that the daemon keeps.
-Exit status: 0 all were ok; 1 some were not; 124 the deadline passed.
-To stop waiting does not stop the jobs.`,
+Exit status: 0 all were ok; 1 some were not, or output is missing; 124 the deadline passed.` + selectionHelp,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ids, err := parseIDs(args)
-			if err != nil {
+			if err := cmp.Or(selected.parse(args), flags.check()); err != nil {
 				return err
 			}
-			return o.use(func(pool *client.Pool) error { return o.await(cmd.Context(), pool, ids) })
+			return flags.socket.use(func(pool *client.Pool) error {
+				query := selected.query()
+				query.Unfinished = unfinished
+				ids, err := findIDs(cmd.Context(), pool, query)
+				if err == nil {
+					err = selected.checkLabels(cmd.Context(), pool)
+				}
+				if err != nil {
+					return err
+				}
+				return flags.await(cmd.Context(), pool, ids)
+			})
 		},
 	}
 	fs := cmd.Flags()
 	fs.SortFlags = false
-	fs.BoolVar(&o.unfinished, "unfinished", false, "leave out the jobs that have ended already")
-	fs.Var(driver.Duration(&o.deadline), "deadline", "stop waiting after this `TIME`, and exit 124")
-	fs.BoolVarP(&o.keepOrder, "keep-order", "k", false, "wait for all, and then print them in the order of their ids")
+	selected.register(fs)
+	fs.BoolVar(&unfinished, "unfinished", false, "leave out the jobs that have ended already")
+	fs.Var(driver.Duration(&flags.deadline), "deadline", "stop waiting after this `TIME`, and exit 124")
+	fs.BoolVarP(&flags.keepOrder, "keep-order", "k", false, "wait for all, and then print them in the order of their ids")
 	_ = fs.SetAnnotation("deadline", elsewhere, []string{"timeout"})
-	o.register(cmd)
+	flags.register(cmd)
 	return cmd
 }
 
-func (o *waitOptions) await(ctx context.Context, pool *client.Pool, ids []client.JobID) error {
-	waiting := ctx
-	if o.deadline > 0 {
+// A waiter follows jobs, through restarts of their daemon.
+type waiter struct {
+	flags   *waitFlags
+	printer *resultPrinter
+	pool    atomic.Pointer[client.Pool] // the progress bar reads it too
+	began   time.Time
+	// reconnected means that another queue, which gives the ids to other jobs, may be there now.
+	reconnected bool
+}
+
+// await prints the results of jobs, whose ids are sorted.
+func (f *waitFlags) await(ctx context.Context, pool *client.Pool, ids []client.JobID) error {
+	printer, err := newResultPrinter(f)
+	if err != nil {
+		return err
+	}
+	w := &waiter{flags: f, printer: printer, began: time.Now()}
+	w.pool.Store(pool)
+	defer func() { _ = w.pool.Load().Close() }()
+	var unprinted atomic.Int64 // jobs that have ended, under -k
+	printer.results.ShowProgress(len(ids), func() (running, queued int) {
+		status, _ := w.pool.Load().Status(ctx) // during a restart none is running
+		running = min(status.Running, len(ids))
+		return running, len(ids) - int(unprinted.Load()) - running
+	})
+
+	limited := ctx
+	if f.deadline > 0 {
 		var cancel context.CancelFunc
-		waiting, cancel = context.WithTimeout(ctx, o.deadline)
+		limited, cancel = context.WithTimeout(ctx, f.deadline)
 		defer cancel()
 	}
-	p := &resultPrinter{Results: driver.NewResults(o.json, o.quiet), json: o.json}
-	p.streams = [2]spool.Buffer{p.spool.Buffer(), p.spool.Buffer()}
-	defer p.spool.Close()
-
-	query := client.Query{IDs: ids, Unfinished: o.unfinished, Wait: true}
+	printing := client.Query{Wait: true, Values: true, OnOutput: printer.collect}
 	var stopped error
-	if !o.keepOrder {
-		stopped = p.printAll(waiting, pool, query)
-	} else {
+	if f.keepOrder {
 		var ended []client.JobID
-		stopped = eachRecord(waiting, pool, query, func(r client.Record) error {
+		stopped = w.follow(limited, ids, client.Query{Wait: true}, func(r client.Record) error {
 			ended = append(ended, r.ID)
+			unprinted.Add(1)
 			return nil
 		})
-		if len(ended) > 0 {
-			stopped = cmp.Or(p.printAll(ctx, pool, client.Query{IDs: ended}), stopped)
+		slices.Sort(ended)
+		printing.Wait = false
+		if !errors.Is(stopped, errDaemonGone) {
+			stopped = cmp.Or(w.follow(ctx, ended, printing, printer.print), stopped)
 		}
+	} else {
+		stopped = w.follow(limited, ids, printing, printer.print)
 	}
 	if errors.Is(stopped, context.DeadlineExceeded) {
 		stopped = driver.ErrDeadline
 	}
-	return p.Finish(stopped)
+	return printer.finish(stopped)
 }
 
-func eachRecord(ctx context.Context, pool *client.Pool, query client.Query, fn func(client.Record) error) error {
-	for record, err := range pool.Find(ctx, query) {
-		if err == nil {
-			err = fn(record)
+// follow passes each of some jobs to fn once, as a query finds them.
+func (w *waiter) follow(ctx context.Context, ids []client.JobID, query client.Query, fn func(client.Record) error) error {
+	var missing []client.JobID
+	for len(ids) > 0 {
+		seen := make([]bool, len(ids))
+		query.IDs = ids
+		err := eachRecord(ctx, w.pool.Load(), query, func(r client.Record) error {
+			if w.reconnected && r.Submitted.After(w.began) && !w.pool.Load().InCluster() {
+				return errors.New("the daemon has come back with another queue")
+			}
+			position, _ := slices.BinarySearch(ids, r.ID)
+			seen[position] = true
+			return fn(r)
+		})
+		ids = unseen(ids, seen)
+		switch {
+		case err == nil:
+			missing, ids = append(missing, ids...), nil
+		case errors.Is(err, client.ErrClosed):
+			err = w.reconnect(ctx)
+		case errors.Is(err, client.ErrUnknownJob):
+			var gone []client.JobID
+			ids, gone, err = w.stillKept(ctx, ids)
+			missing = append(missing, gone...)
 		}
 		if err != nil {
 			return err
 		}
 	}
+	if len(missing) > 0 {
+		slices.Sort(missing)
+		return fmt.Errorf("removed or expired before the result was read: %s", nameJobs(missing))
+	}
 	return nil
 }
 
-// A resultPrinter prints each job with the output of its last attempt, as run does.
-type resultPrinter struct {
-	*driver.Results
-	json  bool
-	spool spool.Spool
-
-	// Of the job whose record comes next.
-	streams [2]spool.Buffer
-	attempt int
-	dropped int64
-	err     error
-}
-
-func (p *resultPrinter) printAll(ctx context.Context, pool *client.Pool, query client.Query) error {
-	query.Values, query.OnOutput = true, p.collect
-	return eachRecord(ctx, pool, query, func(r client.Record) error {
-		if r.Attempts != p.attempt {
-			p.reset()
-		}
-		defer p.reset()
-		return cmp.Or(p.err, p.print(r))
-	})
-}
-
-func (p *resultPrinter) collect(piece client.Piece) {
-	if first := p.attempt == 0; piece.Attempt != p.attempt {
-		if p.reset(); first {
-			p.dropped = piece.Offset
-		}
-		p.attempt = piece.Attempt
-	}
-	stream := &p.streams[0]
-	if piece.Stderr {
-		stream = &p.streams[1]
-	}
-	_, err := stream.Write(piece.Data)
-	p.err = cmp.Or(p.err, err)
-}
-
-func (p *resultPrinter) reset() {
-	p.streams[0].Reset()
-	p.streams[1].Reset()
-	p.attempt, p.dropped = 0, 0
-}
-
-func (p *resultPrinter) print(r client.Record) error {
-	v := view(r)
-	job := &driver.Job{Input: v.Input, Status: v.Status, Error: v.Error, Attempts: r.Attempts, Start: r.Start, Duration: r.Duration}
-	if p.json {
-		job.Fields = []driver.Field{{Name: "id", Value: r.ID}, {Name: "task", Value: r.Task}}
-		if r.Task == commandTask {
-			job.Fields = append(job.Fields, driver.Field{Name: "exit_code", Value: v.ExitCode}, driver.Field{Name: "signal", Value: v.Signal})
-		} else {
-			job.Fields = append(job.Fields, driver.Field{Name: "output", Value: v.Output})
-		}
-		job.Fields = append(job.Fields, driver.Field{Name: "stdout", Value: &p.streams[0]}, driver.Field{Name: "stderr", Value: &p.streams[1]})
-		if p.dropped > 0 {
-			job.Fields = append(job.Fields, driver.Field{Name: "dropped_bytes", Value: p.dropped})
-		}
-	} else if err := p.printText(r.ID, v); err != nil {
-		return err
-	}
-	return p.Add(job, fmt.Sprint("job ", r.ID, ": ", v.Input))
-}
-
-func (p *resultPrinter) printText(id client.JobID, v *jobView) error {
-	if p.dropped > 0 {
-		noteDropped(p.Stderr(), id, p.dropped)
-	}
-	for i, to := range []io.Writer{p.Stdout(), p.Stderr()} {
-		if _, err := io.Copy(to, p.streams[i].Reader()); err != nil {
-			return err
+func unseen(ids []client.JobID, seen []bool) (rest []client.JobID) {
+	for i, id := range ids {
+		if !seen[i] {
+			rest = append(rest, id)
 		}
 	}
-	if v.Output == nil || v.Status != driver.OK {
+	return rest
+}
+
+// stillKept divides ids into those that the daemon has, and the others.
+func (w *waiter) stillKept(ctx context.Context, ids []client.JobID) (kept, gone []client.JobID, err error) {
+	seen := make([]bool, len(ids))
+	err = eachRecord(ctx, w.pool.Load(), client.Query{}, func(r client.Record) error {
+		if position, found := slices.BinarySearch(ids, r.ID); found {
+			seen[position] = true
+			kept = append(kept, r.ID)
+		}
 		return nil
-	}
-	_, err := p.Stdout().Write(append(v.Output, '\n'))
-	return err
+	})
+	return kept, unseen(ids, seen), err
 }
 
-func noteDropped(w io.Writer, id client.JobID, bytes int64) {
-	fmt.Fprintf(w, "bossworker: %d bytes of job %d's output were dropped here, to keep to the daemon's --max-output\n", bytes, id)
+var errDaemonGone = errors.New("the daemon has gone away; the jobs that it accepted are kept")
+
+// reconnect waits for the daemon's restart.
+func (w *waiter) reconnect(ctx context.Context) error {
+	_ = w.pool.Load().Close()
+	w.printer.discard()
+	if w.flags.reconnect > 0 && !w.flags.quiet {
+		fmt.Fprintf(w.printer.results.Stderr(), "bossworker: the daemon has gone away; waiting up to %v for its restart\n", w.flags.reconnect)
+	}
+	for limit := time.Now().Add(w.flags.reconnect); time.Now().Before(limit); {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(reconnectInterval):
+		}
+		pool, err := w.flags.socket.dial()
+		if err == nil {
+			w.pool.Store(pool)
+			w.reconnected = true
+			return nil
+		}
+	}
+	return errDaemonGone
 }
