@@ -163,3 +163,14 @@ func (all results[In, Out]) allOK(t *testing.T) results[In, Out] {
 	}
 	return all
 }
+
+// noneOverlaps checks that the jobs' last attempts ran one at a time.
+func (all results[In, Out]) noneOverlaps(t *testing.T) {
+	t.Helper()
+	slices.SortFunc(all, func(a, b client.Result[In, Out]) int { return a.Start.Compare(b.Start) })
+	for i := 1; i < len(all); i++ {
+		if overlap := all[i-1].Start.Add(all[i-1].Duration).Sub(all[i].Start); overlap > 0 {
+			t.Errorf("two jobs overlapped by %v", overlap)
+		}
+	}
+}

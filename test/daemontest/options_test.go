@@ -20,6 +20,11 @@ var optionTests = map[string]suiteTest{
 	"AttemptsAndBackoff":        {workers(1), attemptsAndBackoff},
 	"Priority":                  {workers(1), priority},
 	"ConcurrencyAcrossCalls":    {workers(3), concurrencyAcrossCalls},
+	"ConcurrencyOfALaterStep":   {workers(3), concurrencyOfALaterStep},
+	"ConcurrencyPerKey":         {workers(3), concurrencyPerKey},
+	"NeedsOfCPUs":               {workers(2), needsOfCPUs},
+	"StallTimeout":              {workers(1), stallTimeout},
+	"GraceAndAwaitStop":         {client.Config{Workers: 1, Grace: -1}, graceAndAwaitStop},
 	"Rate":                      {workers(2), rate},
 	"PerWorker":                 {workers(2), perWorker},
 	"IdempotentInASharedWorker": {workers(1), idempotentInASharedWorker},
@@ -98,6 +103,14 @@ func concurrencyAcrossCalls(t *testing.T, f *fixture) {
 	other().allOK(t)
 }
 
+func concurrencyOfALaterStep(t *testing.T, f *fixture) {
+	task := client.Then(pass, Act.With(client.Options{Concurrency: 1}))
+	wait := submit(t, f, task, slices.Repeat([][2]Script{{f.jobs.Gated("first"), {}}}, 6)...)
+	f.jobs.AwaitStarts(3) // the limit does not bind the first step
+	f.jobs.Open()
+	wait().allOK(t).noneOverlaps(t)
+}
+
 func rate(t *testing.T, f *fixture) {
 	begin := time.Now()
 	all := submit(t, f, Double.With(client.Options{Rate: 50}), make([]int, 8)...)().allOK(t)
@@ -153,4 +166,36 @@ func maxJobsPerWorker(t *testing.T, f *fixture) {
 			t.Errorf("worker %d ran %d jobs", pid, jobs)
 		}
 	}
+}
+
+func concurrencyPerKey(t *testing.T, f *fixture) {
+	task := Act.KeyBy(func(s Script) string { return s.Name }).With(client.Options{ConcurrencyPerKey: 1})
+	limited := submit(t, f, task, slices.Repeat([]Script{f.jobs.Gated("busy")}, 5)...)
+	f.jobs.AwaitStarts(1)
+	submit(t, f, task, f.jobs.Job("other"))().allOK(t)
+	Equal(t, "starts", f.jobs.Starts(), "[busy other]")
+	f.jobs.Open()
+	limited().allOK(t)
+}
+
+func needsOfCPUs(t *testing.T, f *fixture) {
+	task := Double.NeedsBy(func(int) client.Needs { return client.Needs{CPUs: 2} })
+	submit(t, f, task, make([]int, 20)...)().allOK(t).noneOverlaps(t)
+}
+
+func stallTimeout(t *testing.T, f *fixture) {
+	Equal(t, "outcome", submit(t, f, Act.With(client.Options{StallTimeout: 50 * time.Millisecond}), f.jobs.Gated("silent"))(), "[timeout/1]")
+}
+
+// slowToStop logs its name some time after its context has ended.
+var slowToStop = client.Define("daemontest.slowToStop", func(ctx context.Context, s Script) (int, error) {
+	<-ctx.Done()
+	time.Sleep(100 * time.Millisecond)
+	return 0, s.logStart()
+})
+
+func graceAndAwaitStop(t *testing.T, f *fixture) {
+	task := slowToStop.With(client.Options{Timeout: 20 * time.Millisecond, Grace: time.Minute, AwaitStop: true})
+	Equal(t, "outcome", submit(t, f, task, f.jobs.Job("stopped"))(), "[timeout/1]")
+	Equal(t, "what the handler did before the result came", f.jobs.Starts(), "[stopped]")
 }
