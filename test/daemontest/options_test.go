@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 // optionTests hold for attached jobs and for enqueued ones.
@@ -75,21 +76,31 @@ func attemptsAndBackoff(t *testing.T, f *fixture) {
 }
 
 func priority(t *testing.T, f *fixture) {
-	waits := []func() results[Script, string]{submit(t, f, Act, f.jobs.Gated("first"))}
-	f.jobs.AwaitStarts(1)
+	const want = "[first 5 0 -1]"
+	order := startOrder(t, f, 0)
+	// Nothing tells when attached jobs have reached a cluster's servers.
+	for pause := 200 * time.Millisecond; order != want && f.pool.InCluster() && !f.enqueue && pause < testproc.Limit; pause *= 4 {
+		order = startOrder(t, f, pause)
+	}
+	Equal(t, "order", order, want)
+}
+
+// startOrder submits jobs of rising priority behind one that ends a pause later.
+func startOrder(t *testing.T, f *fixture, pause time.Duration) string {
+	jobs := NewTracker(t)
+	waits := []func() results[Script, string]{submit(t, f, Act, jobs.Gated("first"))}
+	jobs.AwaitStarts(1)
 	for _, priority := range []int{-1, 0, 5} {
-		waits = append(waits, submit(t, f, Act.With(client.Options{Priority: priority}), f.jobs.Job(fmt.Sprint(priority))))
+		waits = append(waits, submit(t, f, Act.With(client.Options{Priority: priority}), jobs.Job(fmt.Sprint(priority))))
 	}
 	_, err := f.pool.Stats() // its answer comes after the boss has the jobs
 	Must(t, err)
-	if f.pool.InCluster() && !f.enqueue {
-		time.Sleep(500 * time.Millisecond) // nothing tells when attached jobs have reached the servers
-	}
-	f.jobs.Open()
+	time.Sleep(pause)
+	jobs.Open()
 	for _, wait := range waits {
 		wait().allOK(t)
 	}
-	Equal(t, "order", f.jobs.Starts(), "[first 5 0 -1]")
+	return fmt.Sprint(jobs.Starts())
 }
 
 func concurrencyAcrossCalls(t *testing.T, f *fixture) {

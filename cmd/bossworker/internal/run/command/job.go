@@ -43,6 +43,9 @@ type Job struct {
 	// MaxMemory, if not zero, is the most bytes that the program and its
 	// descendants may hold together.
 	MaxMemory int64
+	// Key and Needs are for the task's KeyBy and NeedsBy, in the submitting process.
+	Key   string       `msgpack:"-"`
+	Needs client.Needs `msgpack:"-"`
 	// Refusal, if not empty, is why the job is to fail without running. It lets
 	// a job that could not be built have its result in turn, like any other.
 	Refusal string
