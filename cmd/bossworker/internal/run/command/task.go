@@ -118,6 +118,9 @@ func (j *Job) command(ctx context.Context, path string, argv []string) *exec.Cmd
 		cmd.Env = slices.Concat(j.Env, markers)
 	}
 	cmd.Env = append(cmd.Env, j.addedEnv()...)
+	if gpus := client.Job(ctx).GPUs; len(gpus) > 0 {
+		cmd.Env = append(cmd.Env, "CUDA_VISIBLE_DEVICES="+strings.Join(gpus, ","))
+	}
 	return cmd
 }
 
