@@ -117,7 +117,7 @@ func (c *committer) store(changes *queue.Changes) error {
 	d := c.daemon
 	for pause := firstCommitRetry; ; pause = min(2*pause, lastCommitRetry) {
 		began := time.Now()
-		err := d.queue.Record(c.ctx, changes)
+		err := d.backend.Record(c.ctx, changes)
 		if err == nil {
 			c.latencyNs.Add((int64(time.Since(began)) - c.latencyNs.Load()) / 4)
 			c.setTrouble(nil)

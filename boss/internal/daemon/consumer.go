@@ -51,9 +51,6 @@ func (c *consumer) accept(r *pb.Run) {
 	inputs := wire.Batch{Sizes: r.Inputs.GetSizes(), Data: r.Inputs.GetData()}
 	c.prefetch.leasedJobs += uint64(r.Count)
 	c.prefetch.leasedBytes += uint64(len(inputs.Data))
-	if c.endedByLegacyRules(r) {
-		return
-	}
 	if tasks := c.sched.Tasks(); c.daemon.stopping || tasks == nil || tasks.Missing(r.Spec.Steps) != "" {
 		c.daemon.committer.returned(span.Of(r))
 		return

@@ -22,6 +22,7 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	"github.com/bossworker/bossworker/boss/internal/loop"
+	"github.com/bossworker/bossworker/boss/internal/monitor"
 	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/boss/internal/session"
 	"github.com/bossworker/bossworker/internal/process"
@@ -55,7 +56,8 @@ type Daemon struct {
 	boss      Boss
 	owner     *session.Session
 	config    *pb.Daemon
-	queue     queue.Queue
+	backend   queue.Backend
+	inCluster bool
 	service   *queue.Service
 	consumer  *consumer
 	committer *committer
@@ -95,24 +97,28 @@ func Open(l *loop.Loop, owner *session.Session, boss Boss) (*Daemon, error) {
 		clients: map[*remoteClient]struct{}{}, paused: map[*forwardedBatch]struct{}{},
 		unread: unreadOutput{waiting: map[*stream]struct{}{}, blocked: map[*stream]struct{}{}},
 	}
+	if len(config.Gpus) == 0 {
+		// The queue must know from the start which jobs this boss could run.
+		l.Scheduler.SetDefaultGPUs(monitor.DefaultGPUs())
+	}
 	d.committer = newCommitter(d)
 	d.consumer = newConsumer(d)
 	var err error
-	d.queue, err = queue.Open(d.config.Queue, d.config.Settings, backendEvents{d})
+	d.backend, err = queue.OpenBackend(d.config.Queue, d.config.Settings, backendEvents{d})
 	if err != nil {
 		return nil, err
 	}
-	d.service = queue.ServiceOf(d.queue)
-	d.consumer.client.ParksRetries = d.service == nil
-	if shared, ok := d.queue.(queue.SharedQueue); ok {
-		owner.Client.Forwarder = newForwarder(d, shared)
+	d.service = queue.NewService(d.backend, d.admit)
+	if shared, ok := d.backend.(queue.SharedBackend); ok {
+		d.inCluster = true
+		owner.Client.Forwarder = newForwarder(d)
 		err = shared.Join(int(config.Workers), time.Duration(config.GraceNs))
 	}
 	if err == nil {
 		d.listener, err = process.Listen(string(d.config.Socket))
 	}
 	if err != nil {
-		return nil, errors.Join(err, d.queue.Close())
+		return nil, errors.Join(err, d.backend.Close())
 	}
 	go d.committer.run()
 	l.Scheduler.NumberJobsFrom(firstSessionJobID)
@@ -170,7 +176,7 @@ func (d *Daemon) Close() error {
 	limit := time.AfterFunc(shutdownGrace, d.server.Stop)
 	d.server.GracefulStop()
 	limit.Stop()
-	return errors.Join(err, d.queue.Close())
+	return errors.Join(err, d.backend.Close())
 }
 
 func (d *Daemon) describe(response *pb.StatusResponse) {

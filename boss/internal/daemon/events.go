@@ -12,7 +12,6 @@ import (
 // the backend's goroutines into events.
 type backendEvents struct{ daemon *Daemon }
 
-func (b backendEvents) Hold(r *pb.Run)  { b.Lease(r) }
 func (b backendEvents) Lease(r *pb.Run) { b.daemon.loop.Post(jobsLeased{b.daemon.consumer, r}) }
 
 func (b backendEvents) Cancel(ids span.Span, cause pb.Cause) {

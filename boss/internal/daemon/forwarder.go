@@ -25,7 +25,6 @@ const (
 // go when. It belongs to the loop.
 type forwarder struct {
 	daemon  *Daemon
-	queue   queue.SharedQueue
 	batches map[*sched.Forwarded]*forwardedBatch
 }
 
@@ -43,8 +42,8 @@ type cancellation struct {
 	cause     pb.Cause
 }
 
-func newForwarder(d *Daemon, shared queue.SharedQueue) *forwarder {
-	return &forwarder{daemon: d, queue: shared, batches: map[*sched.Forwarded]*forwardedBatch{}}
+func newForwarder(d *Daemon) *forwarder {
+	return &forwarder{daemon: d, batches: map[*sched.Forwarded]*forwardedBatch{}}
 }
 
 // Forward submits jobs in the background.
@@ -70,7 +69,7 @@ func (f *forwarder) Cancel(jobs *sched.Forwarded, positions span.Set, cause pb.C
 func (b *forwardedBatch) submit(request *pb.EnqueueRequest) {
 	l := b.forwarder.daemon.loop
 	stored := func(ids span.Span) { l.Post(batchStored{b, ids.From}) }
-	err := b.forwarder.queue.Attach(context.Background(), request, stored, b.relay)
+	err := b.forwarder.daemon.service.Attach(context.Background(), request, stored, b.relay)
 	l.Post(batchEnded{b, err})
 }
 
@@ -148,7 +147,11 @@ func (b *forwardedBatch) cancel(c cancellation) {
 }
 
 func (f *forwarder) cancelUntilDone(ids span.Set, cause pb.Cause) {
-	for f.queue.Cancel(context.Background(), ids, cause) != nil {
+	for {
+		_, err := f.daemon.backend.Update(context.Background(), ids, queue.Cancel{Cause: cause})
+		if err == nil {
+			return
+		}
 		select {
 		case <-f.daemon.loop.Stopped():
 			return // the other bosses see that this one has gone

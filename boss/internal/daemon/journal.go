@@ -49,7 +49,7 @@ func (c *consumer) GiveBack(jobs sched.Unfinished) {
 		return
 	}
 	p := jobs.Progress
-	if (p == l.progress && jobs.Wait == 0) || c.daemon.service == nil {
+	if p == l.progress && jobs.Wait == 0 {
 		for _, ids := range leased {
 			c.daemon.committer.returned(ids)
 		}

@@ -71,7 +71,7 @@ func (c *consumer) updateDemand() {
 	demand.Abilities = c.abilities()
 	if demand.Jobs != p.asked.Jobs || demand.Bytes != p.asked.Bytes || demand.Abilities != p.asked.Abilities || !slices.Equal(demand.Tasks, p.asked.Tasks) {
 		p.asked = demand
-		d.queue.Want(demand)
+		d.backend.Want(demand)
 	}
 	if !p.timerSet && (c.sched.HasWaiting(&c.client) || p.quick >= 1) {
 		p.timerSet = true
@@ -101,8 +101,8 @@ func (c *consumer) demand() queue.Demand {
 // abilities returns what this boss could ever give a job, as the same pointer until
 // that changes.
 func (c *consumer) abilities() *pb.Abilities {
-	config, old := c.sched.Config(), c.prefetch.abilities
-	tasks, cpus, gpus := c.sched.Tasks(), uint32(c.sched.Size()), uint32(len(config.Gpus))
+	old := c.prefetch.abilities
+	tasks, cpus, gpus := c.sched.Tasks(), uint32(c.sched.Size()), uint32(len(c.sched.GPUs()))
 	same := old != nil && old.Cpus == cpus && old.Memory == c.sched.MemoryCapacity() && old.Gpus == gpus && slices.Equal(old.Tasks, tasks)
 	if same || c.daemon.stopping {
 		return old
@@ -110,9 +110,7 @@ func (c *consumer) abilities() *pb.Abilities {
 	abilities := &pb.Abilities{Tasks: tasks, Cpus: cpus, Memory: c.sched.MemoryCapacity(), Gpus: gpus}
 	c.prefetch.abilities = abilities
 	c.daemon.abilities.Store(abilities)
-	if c.daemon.service != nil {
-		c.daemon.service.SetAbilities(abilities)
-	}
+	c.daemon.service.SetAbilities(abilities)
 	return abilities
 }
 

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/bossworker/bossworker/boss/internal/loop"
-	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/boss/internal/session"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -58,15 +57,14 @@ type remoteClient struct {
 // queue that no other boss works on has no need to know of them.
 func (c *remoteClient) admit() {
 	d := c.daemon
-	shared, inCluster := d.queue.(queue.SharedQueue)
-	if inCluster {
-		c.session.Client.Forwarder = newForwarder(d, shared)
+	if d.inCluster {
+		c.session.Client.Forwarder = newForwarder(d)
 	} else {
 		c.guard = newSlowReaderGuard(d, c.session)
 		c.session.Client.Sink = c.guard
 	}
 	d.clients[c] = struct{}{}
-	ready := &pb.Ready{Workers: uint32(d.loop.Scheduler.Size()), TimeoutNs: d.config.TimeoutNs, MaxQueued: d.config.MaxQueued, Cluster: inCluster}
+	ready := &pb.Ready{Workers: uint32(d.loop.Scheduler.Size()), TimeoutNs: d.config.TimeoutNs, MaxQueued: d.config.MaxQueued, Cluster: d.inCluster}
 	c.session.Send(0, func(m *pb.SessionResponse) { m.Ready = ready })
 }
 

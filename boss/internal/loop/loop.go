@@ -102,7 +102,7 @@ func (l *Loop) Run(owner Owner) {
 	alarm := time.NewTimer(time.Hour)
 	alarm.Stop()
 	var alarmAt time.Duration // 0 while it is not set
-	var spinner wire.Lingerer
+	var spinner wire.SpinWaiter
 	wait := func() {
 		select {
 		case <-alarm.C:

@@ -42,7 +42,7 @@ type sampleOrder struct {
 	withAvailable bool
 }
 
-// sampled is the monitor's one event.
+// sampled is the answer to Sample.
 type sampled struct {
 	scheduler *sched.Scheduler
 	sample    sched.Sample

@@ -45,6 +45,7 @@ func newMachine(t tester, config *pb.Config, total int64) *machine {
 }
 
 func (m *machine) Machine() (total, available int64) { return m.total, m.total }
+func (m *machine) FindGPUs()                         {}
 func (m *machine) Sample([]WorkerProcess, bool)      { m.asked = true }
 
 func (m *machine) Signal(job JobProcesses, action Action) {

@@ -13,8 +13,7 @@ type Sink interface {
 type Client struct {
 	Sink Sink
 	// Journal is set if the client's jobs are durable.
-	Journal      Journal
-	ParksRetries bool
+	Journal Journal
 	// Forwarder is set if they run in a cluster, and not on this boss's workers.
 	Forwarder Forwarder
 

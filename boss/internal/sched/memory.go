@@ -33,6 +33,8 @@ type Monitor interface {
 	Machine() (total, available int64)
 	// Sample asks for Sampled to be called, about these workers.
 	Sample(workers []WorkerProcess, withAvailable bool)
+	// FindGPUs asks for SetDefaultGPUs to be called.
+	FindGPUs()
 	// Signal does something to the processes of a running job.
 	Signal(JobProcesses, Action)
 }

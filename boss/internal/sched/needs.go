@@ -31,10 +31,14 @@ type resources struct {
 	memory    int64
 	gpusInUse map[string]bool
 	unfit     waitList
+
+	// The devices of a pool whose settings name none are looked for when a job needs one.
+	defaultGPUs           []string
+	gpusSought, gpusFound bool
 }
 
 func needsOf(a *pb.Attributes, count int) []need {
-	if len(a.Cpus)+len(a.Memory)+len(a.Gpus) == 0 {
+	if len(a.GetCpus())+len(a.GetMemory())+len(a.GetGpus()) == 0 {
 		return nil
 	}
 	needs := make([]need, count)
@@ -65,23 +69,63 @@ func (s *Scheduler) cpuCapacity(st *stage) int {
 	return capacity
 }
 
+// GPUs returns the ids of the pool's devices.
+func (s *Scheduler) GPUs() []string {
+	if len(s.config.Gpus) > 0 {
+		return s.config.Gpus
+	}
+	return s.resources.defaultGPUs
+}
+
+// SetDefaultGPUs sets the devices that count if the settings name none.
+func (s *Scheduler) SetDefaultGPUs(ids []string) {
+	s.resources.defaultGPUs, s.resources.gpusFound = ids, true
+	s.wakeSoon(&s.resources.unfit)
+}
+
+// exceeds explains that a need is more than all there is, if so.
+func (n need) exceeds(all need) string {
+	const mib = 1 << 20
+	switch {
+	case n.cpus > all.cpus:
+		return fmt.Sprintf("it needs %d CPUs, and only %d may be used at once", n.cpus, all.cpus)
+	case n.memory > all.memory:
+		return fmt.Sprintf("it needs %d MiB of memory, and only %d MiB may be used at once", (n.memory-1)/mib+1, all.memory/mib)
+	case n.gpus > all.gpus:
+		return fmt.Sprintf("it needs %d GPUs, and there are %d", n.gpus, all.gpus)
+	default:
+		return ""
+	}
+}
+
+// Unmet explains that a boss could never meet the needs of one of some jobs, if so.
+func Unmet(a *pb.Attributes, abilities *pb.Abilities) string {
+	all := need{cpus: int(abilities.Cpus), memory: abilities.Memory, gpus: int(abilities.Gpus)}
+	for _, n := range needsOf(a, max(len(a.GetCpus()), len(a.GetMemory()), len(a.GetGpus()))) {
+		if why := n.exceeds(all); why != "" {
+			return why
+		}
+	}
+	return ""
+}
+
 // unsatisfiable explains why a need can never be met here, or returns nil.
 func (s *Scheduler) unsatisfiable(st *stage, n need) *pb.Failure {
-	const mib = 1 << 20
-	var why []byte
-	switch {
-	case st.window != nil || s.supervisor.size == 0:
+	if st.window != nil || s.supervisor.size == 0 {
 		return nil // another boss may meet it
-	case n.cpus > s.cpuCapacity(st):
-		why = fmt.Appendf(nil, "it needs %d CPUs, and only %d may be used at once", n.cpus, s.cpuCapacity(st))
-	case n.memory > 0 && n.memory > s.MemoryCapacity():
-		why = fmt.Appendf(nil, "it needs %d MiB of memory, and only %d MiB may be used at once", (n.memory-1)/mib+1, s.MemoryCapacity()/mib)
-	case n.gpus > len(s.config.Gpus):
-		why = fmt.Appendf(nil, "it needs %d GPUs, and there are %d", n.gpus, len(s.config.Gpus))
-	default:
+	}
+	if r := &s.resources; n.gpus > 0 && len(s.config.Gpus) == 0 && !r.gpusFound && s.memory.monitor != nil {
+		if !r.gpusSought {
+			r.gpusSought = true
+			s.memory.monitor.FindGPUs()
+		}
+		return nil // it does not fit, and is judged again once they are found
+	}
+	why := n.exceeds(need{cpus: s.cpuCapacity(st), memory: s.MemoryCapacity(), gpus: len(s.GPUs())})
+	if why == "" {
 		return nil
 	}
-	return &pb.Failure{Cause: pb.Cause_CAUSE_UNSATISFIABLE, Message: why}
+	return &pb.Failure{Cause: pb.Cause_CAUSE_UNSATISFIABLE, Message: []byte(why)}
 }
 
 // fits reports whether the first job of a batch can have what it needs now. It is
@@ -115,7 +159,7 @@ func (s *Scheduler) fits(b *batch) bool {
 		s.memory.delayed = true
 		return false
 	default:
-		return n.gpus == 0 || len(r.gpusInUse)+n.gpus+kept.gpus <= len(s.config.Gpus)
+		return n.gpus == 0 || len(r.gpusInUse)+n.gpus+kept.gpus <= len(s.GPUs())
 	}
 }
 
@@ -168,7 +212,7 @@ func (s *Scheduler) acquireNeeds(w *Worker, a *assignment) {
 	}
 	first := a.jobs.firstNeed()
 	s.countNeed(a.jobs.stage, first, 1)
-	for _, id := range s.config.Gpus {
+	for _, id := range s.GPUs() {
 		if len(a.gpus) < first.gpus && !r.gpusInUse[id] {
 			r.gpusInUse[id] = true
 			a.gpus = append(a.gpus, id)

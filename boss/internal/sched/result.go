@@ -97,12 +97,12 @@ func (s *Scheduler) retry(job *batch, at location, outcome Report) {
 		return
 	}
 	due := after(s.now, wait)
-	switch client := st.group.client; {
+	switch {
 	case job.sticky() && !st.group.recalled:
 		// The later jobs of its key must stay behind it.
 		s.delayKey(st.task.key(job.keys()[0]), due)
 		s.enqueue(job)
-	case client.Journal != nil && !client.ParksRetries:
+	case st.group.client.Journal != nil:
 		s.giveBack(job, wait)
 	default:
 		s.parkUntil(job, due)
