@@ -1,4 +1,5 @@
-# The audit's end-to-end test needs real servers, and must not be skipped here.
+# The audit's end-to-end tests need real servers and the real Ansible; the test of
+# urls against another URL parser needs node, and those of the report a browser.
 DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-	dnsmasq-base openssh-server openssh-client iproute2 iputils-ping
-export PATH="$PATH:/usr/sbin:/sbin" BOSSWORKER_REQUIRE_FLEET=1
+	dnsmasq-base openssh-server openssh-client iproute2 iputils-ping ansible-core nodejs chromium
+export PATH="$PATH:/usr/sbin:/sbin"

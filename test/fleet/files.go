@@ -5,10 +5,12 @@ mkdir .ssh etc hosts logins
 mkfifo dnsmasq.log sshd.log
 ssh-keygen -q -t ed25519 -N '' -f host_key
 ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519
+ssh-keygen -q -t ed25519 -N '' -f ` + DeployKey + `
+ssh-keygen -q -t ed25519 -N '' -f authority
 `
 
 // enterMachine hides whatever of the real machine could answer a look-up or
-// change a login. The rules drop the echo replies of mute addresses.
+// change a login. The rules drop the echo replies of the NoPing addresses.
 const enterMachine = `
 mount -t tmpfs fleet /run
 mkdir /run/sshd
@@ -21,7 +23,7 @@ ip address add 127.0.0.2/8 dev lo # or getent would think that there is no IPv4
 ip address add ` + MailAddress + ` dev lo nodad
 ip rule add pref 2 lookup local
 ip rule del pref 0
-ip rule add pref 1 from ` + Mute + ` to 127.0.0.1 ipproto icmp blackhole
+ip rule add pref 1 from ` + NoPing + ` to 127.0.0.1 ipproto icmp blackhole
 `
 
 const stockHosts = `127.0.0.1	localhost
@@ -36,7 +38,7 @@ var fixedFiles = map[string]string{
 	"etc/hosts":         stockHosts + "127.0.1.1 auditor." + Domain + "\n",
 	"etc/resolv.conf":   "nameserver 127.0.0.1\nsearch " + Domain + "\n",
 	"etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-	"etc/passwd":        "root:*:0:0::DIR:/bin/sh\nsshd:*:100:65534::/run/sshd:/bin/false\nnobody:*:65534:65534::/:/bin/false\n",
+	"etc/passwd":        "root:*:0:0::DIR:/bin/sh\n" + DeployUser + ":*:0:0::DIR:/bin/sh\nsshd:*:100:65534::/run/sshd:/bin/false\nnobody:*:65534:65534::/:/bin/false\n",
 
 	"dnsmasq.conf": `no-resolv
 no-hosts
@@ -54,9 +56,10 @@ Port 2222
 ListenAddress 0.0.0.0
 ListenAddress ::
 HostKey DIR/host_key
+HostCertificate DIR/host_key-cert.pub
 KexAlgorithms curve25519-sha256
 AuthorizedKeysFile DIR/.ssh/id_ed25519.pub
-AllowUsers root
+AllowUsers root ` + DeployUser + `
 AuthenticationMethods publickey
 StrictModes no
 PidFile none
@@ -64,6 +67,8 @@ MaxStartups 1000
 LogLevel VERBOSE
 SetEnv FLEET_LOG=DIR/sshd.log
 ForceCommand exec unshare --uts --mount sh DIR/enter
+Match User ` + DeployUser + `
+AuthorizedKeysFile DIR/` + DeployKey + `.pub
 `,
 
 	"enter": `set -- $SSH_CONNECTION

@@ -18,14 +18,20 @@ import (
 	"strings"
 )
 
-// Addresses with a role. Mute addresses, 127.9.x.x, serve ssh but drop ICMP.
+// Addresses with a role. The NoPing addresses serve ssh but drop ICMP.
 const (
 	Domain      = "fleet.test"
 	Gate        = "gate." + Domain // a jump host
 	GateAddress = "127.0.0.3"
-	Mute        = "127.9.0.0/16"
+	NoPing      = "127.9.0.0/16"
 	// MailAddress is this machine's, but is not loopback, so mail to it needs TLS.
 	MailAddress = "fd00::25"
+)
+
+// DeployUser can log in only with DeployKey, a file in the fleet's directory that ssh does not try by itself.
+const (
+	DeployUser = "deploy"
+	DeployKey  = "deploy_key"
 )
 
 const insideVariable = "BOSSWORKER_INSIDE_FLEET"
@@ -37,11 +43,11 @@ type Host struct {
 	InDNS      string // another address for DNS to give, or "none"
 	Hostname   string // another name for it to go by
 	HostsLines string // lines for its hosts file, in place of its own entry
-	Key        string // "changed" or "unknown"
+	Key        string // "changed", "unknown", known only "by address", or "certified" by an authority known on port 2222
 	Login      string // shell code that runs before each command
 }
 
-// Healthy returns n sound hosts, web0001 and onward.
+// Healthy returns n hosts without faults, web0001 and onward.
 func Healthy(n int) []Host {
 	hosts := make([]Host, n)
 	for i := range hosts {
@@ -119,7 +125,8 @@ func Start(dir string, hosts []Host) (*Fleet, error) {
 		return nil, err
 	}
 	var err error
-	if f.DNS, err = f.serve("dnsmasq", dir+"/zone", "-d", "-C", dir+"/dnsmasq.conf"); err != nil {
+	f.DNS, err = f.serve("dnsmasq", dir+"/zone", "-d", "-C", dir+"/dnsmasq.conf")
+	if err != nil {
 		return nil, err
 	}
 	f.SSH, err = f.serve("sshd", "Server listening on :: ", "-D", "-e", "-f", dir+"/sshd_config")
@@ -163,7 +170,8 @@ func (f *Fleet) serve(name, ready string, args ...string) (*Log, error) {
 func (f *Fleet) write(hosts []Host) error {
 	key, keyErr := os.ReadFile(f.Dir + "/host_key.pub")
 	otherKey, otherErr := os.ReadFile(f.Dir + "/.ssh/id_ed25519.pub")
-	if err := errors.Join(keyErr, otherErr); err != nil {
+	authority, authorityErr := os.ReadFile(f.Dir + "/authority.pub")
+	if err := errors.Join(keyErr, otherErr, authorityErr); err != nil {
 		return err
 	}
 	files := map[string]string{}
@@ -171,6 +179,7 @@ func (f *Fleet) write(hosts []Host) error {
 		files[name] = strings.ReplaceAll(text, "DIR", f.Dir)
 	}
 	var zone, known strings.Builder
+	principals := "nobody"
 	for _, h := range append([]Host{{Name: Gate, Address: GateAddress}}, hosts...) {
 		if h.InDNS != "none" {
 			fmt.Fprintln(&zone, cmp.Or(h.InDNS, h.Address), h.Name)
@@ -178,6 +187,11 @@ func (f *Fleet) write(hosts []Host) error {
 		switch h.Key {
 		case "":
 			fmt.Fprintf(&known, "%s,[%[1]s]:2222 %s", h.Name, key)
+		case "by address":
+			fmt.Fprintf(&known, "%s %s", h.Address, key)
+		case "certified":
+			fmt.Fprintf(&known, "@cert-authority [%s]:2222 %s", h.Name, authority)
+			principals += "," + h.Name
 		case "changed":
 			fmt.Fprintf(&known, "%s %s", h.Name, otherKey)
 		}
@@ -191,5 +205,5 @@ func (f *Fleet) write(hosts []Host) error {
 			return err
 		}
 	}
-	return nil
+	return f.shell("ssh-keygen -q -s authority -I fleet -h -n " + principals + " host_key.pub")
 }

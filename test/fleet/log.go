@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-const patience = 30 * time.Second
+const awaitTimeout = 30 * time.Second
 
 // Event is a line of a log, and when it arrived.
 type Event struct {
@@ -62,7 +62,7 @@ func (l *Log) Events(part string) []Event {
 
 // Await is Events, once there are at least n.
 func (l *Log) Await(part string, n int) ([]Event, error) {
-	for deadline := time.After(patience); ; {
+	for deadline := time.After(awaitTimeout); ; {
 		l.mu.Lock()
 		grown := l.grown
 		l.mu.Unlock()

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/mail"
 	"strings"
+	"sync/atomic"
 
 	"github.com/emersion/go-sasl"
 	"github.com/emersion/go-smtp"
@@ -19,9 +20,11 @@ import (
 // its log is one message, decoded: "Name: value" lines, an empty line and the body.
 // The first lines, Login, TLS and Rcpt, describe the delivery.
 type Mailbox struct {
-	*Log
+	Log     *Log
 	Address string
-	server  *smtp.Server
+	// BeforeRecipient, if set, is called with each recipient. An error rejects that one.
+	BeforeRecipient atomic.Pointer[func(to string) error]
+	server          *smtp.Server
 }
 
 // Password is the only one that a Mailbox accepts. It also takes mail without a login.
@@ -35,7 +38,7 @@ func NewMailbox(host string, certificates ...tls.Certificate) (*Mailbox, error) 
 	}
 	m := &Mailbox{Log: newLog(), Address: listener.Addr().String()}
 	m.server = smtp.NewServer(smtp.BackendFunc(func(c *smtp.Conn) (smtp.Session, error) {
-		return &delivery{log: m.Log, conn: c}, nil
+		return &delivery{box: m, conn: c}, nil
 	}))
 	m.server.AllowInsecureAuth = true
 	if len(certificates) > 0 {
@@ -49,7 +52,7 @@ func NewMailbox(host string, certificates ...tls.Certificate) (*Mailbox, error) 
 func (m *Mailbox) Close() { _ = m.server.Close() }
 
 type delivery struct {
-	log  *Log
+	box  *Mailbox
 	conn *smtp.Conn
 	user string
 	to   []string
@@ -70,6 +73,11 @@ func (d *delivery) Auth(string) (sasl.Server, error) {
 func (*delivery) Mail(string, *smtp.MailOptions) error { return nil }
 
 func (d *delivery) Rcpt(to string, _ *smtp.RcptOptions) error {
+	if check := d.box.BeforeRecipient.Load(); check != nil {
+		if err := (*check)(to); err != nil {
+			return err
+		}
+	}
 	d.to = append(d.to, to)
 	return nil
 }
@@ -90,7 +98,7 @@ func (d *delivery) Data(r io.Reader) error {
 	}
 	body, err := io.ReadAll(quotedprintable.NewReader(message.Body))
 	if err == nil {
-		d.log.add(text + "\n" + strings.ReplaceAll(string(body), "\r\n", "\n"))
+		d.box.Log.add(text + "\n" + strings.ReplaceAll(string(body), "\r\n", "\n"))
 	}
 	return err
 }

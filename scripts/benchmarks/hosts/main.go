@@ -101,7 +101,7 @@ func (t *trial) failFast(flags ...string) (time.Duration, error) {
 	cmd.Args = append(cmd.Args, flags...)
 	out, _ := cmd.CombinedOutput()
 	end := time.Now()
-	failures, mails := t.SSH.Events("failing"), box.Events("")
+	failures, mails := t.SSH.Events("failing"), box.Log.Events("")
 	if cmd.ProcessState.ExitCode() != 1 || len(failures) != 1 || len(mails) != 1 || !strings.Contains(mails[0].Text, "not checked") {
 		return 0, fmt.Errorf("%v, after %d failures and %d mails:\n%s", cmd.ProcessState, len(failures), len(mails), out)
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/inventory"
-	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/probe"
 )
 
 // Entries is a set of hosts-file entries: each an address and one name.
@@ -20,7 +19,8 @@ func entry(addr netip.Addr, name string) string {
 // splitEntry takes one line of a hosts file apart. A line that is blank or a comment has no fields.
 func splitEntry(line string) (fields []string, addr netip.Addr, ok bool) {
 	line, _, _ = strings.Cut(line, "#")
-	if fields = strings.Fields(line); len(fields) < 2 {
+	fields = strings.Fields(line)
+	if len(fields) < 2 {
 		return fields, addr, false
 	}
 	addr, err := netip.ParseAddr(fields[0])
@@ -68,9 +68,20 @@ func (allowed Entries) beyond(file string, h inventory.Host) (extra []string) {
 
 // isOwn accepts the host's names at its addresses, and at the loopback addresses that installers use.
 func isOwn(addr netip.Addr, name string, h inventory.Host) bool {
-	if !slices.Contains([]netip.Addr{h.Address, h.Twin, probe.DebianSelf, netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, addr) {
+	// A login by name alone leaves us without the host's address.
+	if h.Address.IsValid() && addr != h.Address && addr != h.Twin && !slices.Contains(h.Resolved, addr) && !isSelf(addr) {
 		return false
 	}
-	return nameless(h) || sameHost(name, h.Name) ||
-		slices.ContainsFunc(h.Aliases, func(alias string) bool { return sameHost(name, alias) })
+	return nameless(h) || isAmong(name, h.Names()) || isAmong(name, h.Aliases)
+}
+
+// isSelf is true of the loopback addresses that installers give a host's own
+// name: Debian uses 127.0.1.1, and cloud-init also 127.0.0.1 and ::1.
+func isSelf(addr netip.Addr) bool {
+	return addr == netip.AddrFrom4([4]byte{127, 0, 1, 1}) || addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || addr == netip.IPv6Loopback()
+}
+
+// onlySelf is true of an answer that came from such an entry, which hides what DNS says.
+func onlySelf(addrs []netip.Addr) bool {
+	return len(addrs) > 0 && !slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !isSelf(addr) })
 }

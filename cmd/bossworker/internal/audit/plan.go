@@ -1,15 +1,17 @@
 // Package audit checks that hosts are what an inventory says.
 //
 // Each host passes through a chain of three tasks: dns, ping and ssh. The last
-// takes all remaining steps over one login. A host's first failed step ends its
-// visit.
+// takes all remaining steps over one login. A failure up to the hostname step
+// ends a host's audit, since the machine may be another one. After that, every
+// step is taken.
 package audit
 
 import (
 	"context"
 	"fmt"
-	"net/netip"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,6 +30,9 @@ const (
 	Hosts    = "hosts"
 )
 
+// Inventory is the step at which a host with a flawed entry fails. No other host has it.
+const Inventory = "inventory"
+
 // BuiltIn lists the built-in steps in the order that they are taken.
 var BuiltIn = []string{DNS, Ping, SSH, Hostname, Getent, Hosts}
 
@@ -40,7 +45,9 @@ type Plan struct {
 	Steps  []string
 	Checks []Check
 	// Timeout is for each step; zero is none.
-	Timeout  time.Duration
+	Timeout time.Duration
+	// FailFast ends a host's audit at its first failure, whichever step that is.
+	FailFast bool
 	Resolver probe.Resolver
 	Login    login.Settings
 	// Allowed holds what a hosts file may have besides the stock lines and the host's own.
@@ -87,7 +94,7 @@ func (p *Plan) UnknownSkips(hosts []inventory.Host) (notes []string) {
 	for _, h := range hosts {
 		for _, step := range h.Skip {
 			if !seen[step] && !p.knows(step) {
-				notes = append(notes, fmt.Sprintf("line %d skips %q, which is no step of this run", h.Line, step))
+				notes = append(notes, fmt.Sprintf("%s skips %q, which is no step of this run", h.Name, step))
 			}
 			seen[step] = true
 		}
@@ -107,10 +114,24 @@ func (p *Plan) applies(step string, h inventory.Host) bool {
 }
 
 // nameless is true of a host that the inventory knows only by its address.
-func nameless(h inventory.Host) bool {
-	_, err := netip.ParseAddr(h.Name)
-	return err == nil
+func nameless(h inventory.Host) bool { return h.DNSName() == "" }
+
+// flaws lists what is wrong with a host's entry, as far as this plan needs the entry.
+func (p *Plan) flaws(h inventory.Host) []string {
+	var texts []string
+	for _, flaw := range h.Flaws {
+		if !flaw.LoginOnly || p.applies(SSH, h) {
+			texts = append(texts, flaw.Text)
+		}
+	}
+	if h.SSHConfig != "" && p.Login.ConfigFile == "" && p.applies(SSH, h) {
+		texts = append(texts, fmt.Sprintf("its ssh arguments have -F %.80q; if you trust that file, give it as --ssh-config", h.SSHConfig))
+	}
+	return texts
 }
+
+// IsFlawed reports whether the host will fail at the Inventory step.
+func (p *Plan) IsFlawed(h inventory.Host) bool { return len(p.flaws(h)) > 0 }
 
 func taskOf(step string) string {
 	if step == DNS || step == Ping {
@@ -119,16 +140,35 @@ func taskOf(step string) string {
 	return SSH
 }
 
+// Settings are what decides the outcome for a host, besides its own entry. A job
+// log resumes only the runs that had the same.
+func (p *Plan) Settings() []string {
+	settings := []string{p.Resolver.Server, p.Login.ConfigFile, p.Login.User}
+	for _, check := range p.Checks {
+		settings = append(settings, check.Name+"="+check.Command)
+	}
+	return append(settings, slices.Sorted(maps.Keys(p.Allowed))...)
+}
+
+// LogRow identifies a host in a job log, so that one whose entry has changed is checked again.
+func LogRow(h inventory.Host) []string {
+	row := []string{h.Name, h.Target, h.Address.String(), strings.Join(h.Aliases, " "), strings.Join(h.Skip, " ")}
+	for _, hop := range append([]inventory.Hop{{Login: h.Login}}, h.Jump...) {
+		row = append(row, hop.Host, hop.Login.User, strconv.Itoa(hop.Login.Port), strings.Join(hop.Login.KeyFiles, "\n"))
+	}
+	return row
+}
+
 // Ready finds the faults of this machine that would make every host look broken.
 func (p *Plan) Ready(ctx context.Context, hosts []inventory.Host) error {
-	ctx, cancel := login.Within(ctx, p.backstop(1))
+	ctx, cancel := login.Within(ctx, p.timeLimit(1))
 	defer cancel()
 	for _, ipv4 := range []bool{true, false} {
-		i := slices.IndexFunc(hosts, func(h inventory.Host) bool { return h.Address.Is4() == ipv4 && p.applies(Ping, h) })
-		if i < 0 {
+		needed := slices.ContainsFunc(hosts, func(h inventory.Host) bool { return h.Address.Is6() != ipv4 && p.applies(Ping, h) })
+		if !needed {
 			continue
 		}
-		if err := probe.CanPing(ctx, hosts[i].Address); err != nil {
+		if err := probe.CanPing(ctx, ipv4); err != nil {
 			return err
 		}
 	}
@@ -139,8 +179,8 @@ func (p *Plan) Ready(ctx context.Context, hosts []inventory.Host) error {
 	return nil
 }
 
-// backstop is a time by which so many steps are surely over, or zero if they have no timeout.
-func (p *Plan) backstop(steps int) time.Duration {
+// timeLimit is a time by which so many steps are surely over, or zero if they have no timeout.
+func (p *Plan) timeLimit(steps int) time.Duration {
 	if p.Timeout <= 0 {
 		return 0
 	}

@@ -53,7 +53,9 @@ func TestRemoteSteps(t *testing.T) {
 
 		{Getent, says("10.0.0.7 STREAM web1\n10.0.0.1 STREAM\n"), ""},
 		{Getent, says("10.0.0.7 STREAM web1\n10.0.0.7 DGRAM\n"), "expected 10.0.0.1, found 10.0.0.7"},
-		{Getent, says("127.0.0.1 STREAM web1\n"), "found 127.0.0.1"},
+		{Getent, says("127.0.0.1 STREAM web1\n", ""), ""},
+		{Getent, says("127.0.0.1 STREAM web1\n127.0.1.1 STREAM\n", "10.0.0.7 STREAM\n"), "found 10.0.0.7"},
+		{Getent, says("127.0.0.5 STREAM web1\n"), "found 127.0.0.5"},
 		{Getent, says(debian, "10.0.0.1 STREAM\n"), ""},
 		{Getent, says(debian, ""), ""},
 		{Getent, says(debian, "10.0.0.7 STREAM\n"), "found 10.0.0.7"},

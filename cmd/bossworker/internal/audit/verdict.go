@@ -3,6 +3,7 @@ package audit
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/inventory"
@@ -16,15 +17,22 @@ type Verdict struct {
 	// Status is that of the first step that did not pass. It is OK only if every
 	// step that applies was taken, and there was at least one.
 	Status string
-	// Steps has an entry for each step of the plan.
+	// Steps has an entry for each step of the plan, after Inventory if that failed.
 	Steps []Step
 }
 
 // Judge turns the result of a chain into the verdict on its host.
-func (p *Plan) Judge(r client.Result[Visit, Visit]) Verdict {
+func (p *Plan) Judge(r client.Result[Progress, Progress]) Verdict {
 	v := Verdict{Host: r.In.Host, Status: r.Status().String()}
 	taken := r.Out.Steps
-	if stop, ok := errors.AsType[*client.JobError](r.Err); ok && len(taken) == 0 {
+	if r.Out.Host.Address.IsValid() {
+		v.Host.Address = r.Out.Host.Address // which DNS may have supplied
+	}
+	stop, stopped := errors.AsType[*client.JobError](r.Err)
+	if flaws := p.flaws(v.Host); len(flaws) > 0 {
+		step := Step{Status: Failed, Problem: "the host's entry cannot be used", Found: strings.Join(flaws, "\n")}
+		v.Steps = append(v.Steps, p.complete(Inventory, step, nil))
+	} else if stopped && len(taken) == 0 {
 		taken = p.stepsUpTo(stop, v.Host)
 	}
 	for _, name := range p.Steps {
@@ -36,15 +44,15 @@ func (p *Plan) Judge(r client.Result[Visit, Visit]) Verdict {
 		}
 		v.Steps = append(v.Steps, step)
 	}
-	if step, failed := v.FailedStep(); failed {
-		v.Status = step.Status
+	if failed := v.FailedSteps(); len(failed) > 0 {
+		v.Status = failed[0].Status
 	} else if v.Status == OK && len(taken) == 0 {
 		v.Status = Skipped
 	}
 	return v
 }
 
-// stepsUpTo tells what is known of a visit that was stopped from outside, and so
+// stepsUpTo tells what is known of an audit that was stopped from outside, and so
 // has no output: it had passed the tasks before the one that it ended in.
 func (p *Plan) stepsUpTo(stop *client.JobError, h inventory.Host) (steps []Step) {
 	for _, task := range Tasks[:slices.Index(Tasks, stop.Task)+1] {
@@ -61,21 +69,23 @@ func (p *Plan) stepsUpTo(stop *client.JobError, h inventory.Host) (steps []Step)
 	return steps
 }
 
-// FailedStep returns the step to blame. A host that was not checked to the end has none.
-func (v Verdict) FailedStep() (Step, bool) {
-	i := slices.IndexFunc(v.Steps, func(s Step) bool { return !slices.Contains([]string{OK, Off, Skipped, cancelled}, s.Status) })
-	if i < 0 {
-		return Step{}, false
+// FailedSteps returns the steps to blame. One that was stopped from outside is not among them.
+func (v Verdict) FailedSteps() []Step {
+	var failed []Step
+	for _, step := range v.Steps {
+		if !slices.Contains([]string{OK, Off, Skipped, cancelled}, step.Status) {
+			failed = append(failed, step)
+		}
 	}
-	return v.Steps[i], true
+	return failed
 }
 
 // Label is the host's name, marked if this is the IPv6 half of a dual-stack host.
-func (v Verdict) Label() string {
-	if v.Host.Twin.Is4() {
-		return v.Host.Name + "/ipv6"
+func Label(h inventory.Host) string {
+	if h.Twin.Is4() {
+		return h.Name + "/ipv6"
 	}
-	return v.Host.Name
+	return h.Name
 }
 
 // Summary describes the step in one line, unless the host's text has several.

@@ -11,12 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/alert"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/inventory"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/login"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/probe"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver"
-	"github.com/bossworker/bossworker/cmd/bossworker/internal/input"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/joblog"
 )
 
 const (
@@ -24,16 +26,22 @@ const (
 	smtpPasswordVariable = "BOSSWORKER_SMTP_PASSWORD"
 )
 
+// connectFlag makes the command a ProxyCommand for the audit's own ssh. See login.Connect.
+const connectFlag = "connect"
+
 // auditCommand is one invocation of "bossworker audit".
 type auditCommand struct {
 	flags       driver.Flags
+	logFlags    joblog.Flags
 	concurrency driver.PerStep[int]
 	every       time.Duration
 
-	inventoryPath, inventoryCommand string
-	steps, checks                   []string
-	dnsServer, hostsAllow           string
-	mail                            alert.MailSettings
+	source                inventory.Source
+	limit                 []string
+	steps, checks         []string
+	dnsServer, hostsAllow string
+	mail                  alert.MailSettings
+	connect               string
 
 	plan   audit.Plan
 	alerts alert.Sender
@@ -48,30 +56,40 @@ func newAuditCommand() *cobra.Command {
 		concurrency: driver.PerStep[int]{Steps: map[string]int{audit.SSH: 32}},
 	}
 	cmd := &cobra.Command{
-		Use:   "audit [flags] INVENTORY",
+		Use:   "audit [flags] INVENTORY | HOST...",
 		Short: "Check that hosts match an inventory",
-		Long: `Check that hosts match an inventory. Each host takes these steps, until one fails:
+		Long: `Check that hosts match an inventory. First these steps confirm who a host is:
 
-  dns       its name resolves to the inventory's address
+  dns       its name resolves, to the inventory's address if there is one
   ping      that address answers ICMP echo
   ssh       a login at that address works, with your ssh configuration
   hostname  the host goes by that name
+
+If they pass, all of these are taken, and each that fails is reported:
+
   getent    it resolves its own name to that address
   hosts     its /etc/hosts has only the stock lines, its own, and --hosts-allow
-  and then each --check.
+  and each --check.
 
-INVENTORY is a file, or - for stdin: CSV or TSV with name and address columns
-(and perhaps port, user, jump and skip), lines of "ADDRESS NAME", or the JSON of
-ansible-inventory --list.
+INVENTORY is a file, or - for stdin: a list of names or addresses, lines of
+"ADDRESS NAME", a table with a header, or an Ansible inventory (INI, YAML, JSON
+or a directory). Names may have ranges, as in web[01-20] or web[01:20].
 
 For mail that needs a login, set ` + smtpPasswordVariable + `, and
 ` + smtpUserVariable + ` if the user is not --mail-from.`,
 		Example: `  bossworker audit hosts.csv
+  bossworker audit 'web[01-20].example.com' db1.example.com
+  bossworker audit production.ini --limit 'webservers,!web07'
   bossworker audit hosts.csv --check 'ntp=chronyc waitsync 1' --report audit.html
   bossworker audit hosts.csv --fail-fast --mail-to ops@example.com
-  bossworker audit --inventory-command 'ansible-inventory --list' --every 10m --alert-command ./page`,
+  bossworker audit --inventory-command ./list-hosts --every 10m --alert-command ./page`,
 		Args: a.takeArguments,
-		RunE: func(*cobra.Command, []string) error { return a.run() },
+		RunE: func(*cobra.Command, []string) error {
+			if a.connect != "" {
+				return login.Connect(a.connect)
+			}
+			return a.run()
+		},
 	}
 	a.register(cmd)
 	return cmd
@@ -85,7 +103,13 @@ func (a *auditCommand) register(cmd *cobra.Command) {
 	fs.Lookup("json").Usage = "print one JSON object a line for every host"
 	fs.Var(a.concurrency.Flag(audit.Tasks...), "concurrency", "at most N hosts in a step at once, as `[STEP=]N`, for "+strings.Join(audit.Tasks, ", "))
 	fs.Var(driver.Duration(&a.every), "every", "repeat at this interval of `TIME`, reading the inventory anew")
-	fs.StringVar(&a.inventoryCommand, "inventory-command", "", "read the inventory from the output of this shell `COMMAND`")
+	fs.StringVar(&a.source.Command, "inventory-command", "", "read the inventory from the output of this shell `COMMAND`")
+	fs.StringArrayVarP(&a.limit, "limit", "l", nil, "audit only the groups or hosts that match these `PATTERNS`, as in 'web*,&prod,!web07'")
+	a.logFlags.Register(fs)
+	fs.Lookup("joblog").Usage = "record each finished host in `FILE`"
+	fs.Lookup("resume").Usage = "skip the hosts that passed according to --joblog"
+	fs.StringVar(&a.connect, connectFlag, "", "")
+	fs.Lookup(connectFlag).Hidden = true
 	fs.StringSliceVar(&a.steps, "steps", audit.BuiltIn, "take only these `STEPS`")
 	fs.StringArrayVar(&a.checks, "check", nil, "a further step, as `NAME=COMMAND`, which must exit with 0 on the host")
 	fs.StringVar(&a.dnsServer, "dns-server", "", "ask `HOST[:PORT]`, and not the system's resolver")
@@ -99,17 +123,21 @@ func (a *auditCommand) register(cmd *cobra.Command) {
 	fs.StringVar(&a.alerts.Command, "alert-command", "", "run this shell `COMMAND` with the alert on its stdin")
 }
 
-func (a *auditCommand) takeArguments(_ *cobra.Command, args []string) error {
+func (a *auditCommand) takeArguments(_ *cobra.Command, args []string) (err error) {
 	switch {
-	case len(args) == 0 && a.inventoryCommand != "":
+	case a.connect != "":
 		return nil
-	case len(args) != 1 || a.inventoryCommand != "":
-		return errors.New("audit takes one inventory: a file, - for stdin, or --inventory-command")
-	case args[0] == "-" && a.every > 0:
+	case (len(args) == 0) == (a.source.Command == ""):
+		return errors.New("audit takes one inventory: a file, - for stdin, a list of hosts, or --inventory-command")
+	case a.every > 0 && a.logFlags.Resume:
+		return errors.New("--every and --resume do not go together: a host that passed once would never be checked again")
+	case len(args) > 0:
+		a.source, err = inventory.FromArguments(args)
+	}
+	if a.source.Path == "-" && a.every > 0 {
 		return errors.New("--every cannot read stdin again; give a file or --inventory-command")
 	}
-	a.inventoryPath = args[0]
-	return nil
+	return cmp.Or(err, a.logFlags.Check())
 }
 
 func (a *auditCommand) run() error {
@@ -119,13 +147,13 @@ func (a *auditCommand) run() error {
 	if err := a.preparePlan(); err != nil {
 		return a.couldNotRun(err)
 	}
-	session, err := driver.Open(&a.flags, driver.PoolConfig{Workers: audit.Workers, Setup: workerSetup{Audit: &a.plan}})
+	session, err := driver.Open(&a.flags, driver.PoolConfig{Workers: audit.Workers, Locals: []client.LocalConfig{a.plan.ForWorkers()}})
 	if err != nil {
 		return a.couldNotRun(err)
 	}
 	defer session.Close()
 	a.alerts.Output = session.Stderr()
-	return a.rounds(session)
+	return a.runRounds(session)
 }
 
 func (a *auditCommand) prepareAlerts() (err error) {
@@ -144,34 +172,36 @@ func (a *auditCommand) prepareAlerts() (err error) {
 }
 
 func (a *auditCommand) preparePlan() (err error) {
-	a.plan.Timeout = a.flags.Timeout
+	a.plan.Timeout, a.plan.FailFast = a.flags.Timeout, a.flags.FailFast
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	a.plan.Login.Connector = []string{program, "audit", "--" + connectFlag}
 	if err := a.plan.SetSteps(a.steps, a.checks); err != nil {
 		return err
 	}
 	if err := inventory.CheckUser(a.plan.Login.User); err != nil {
 		return fmt.Errorf("--user: %w", err)
 	}
-	if info, err := os.Stat(a.inventoryPath); err == nil && a.every > 0 && info.Mode()&os.ModeNamedPipe != 0 {
-		return fmt.Errorf("--every cannot read the pipe %s again; give a file or --inventory-command", a.inventoryPath)
+	if info, err := os.Stat(a.source.Path); err == nil && a.every > 0 && info.Mode()&os.ModeNamedPipe != 0 {
+		return fmt.Errorf("--every cannot read the pipe %s again; give a file or --inventory-command", a.source.Path)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(a.flags.Timeout, time.Minute))
 	defer cancel()
-	if a.plan.Resolver, err = probe.NewResolver(ctx, a.dnsServer); err != nil {
+	a.plan.Resolver, err = probe.NewResolver(ctx, a.dnsServer)
+	if err != nil {
 		return fmt.Errorf("--dns-server: %w", err)
 	}
 	if a.hostsAllow == "" {
 		return nil
 	}
-	file, name, err := input.Open(a.hostsAllow)
+	text, name, err := inventory.ReadFile(a.hostsAllow)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	text, err := inventory.ReadText(file, name)
+	a.plan.Allowed, err = audit.ParseEntries(text)
 	if err != nil {
-		return err
-	}
-	if a.plan.Allowed, err = audit.ParseEntries(text); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil

@@ -30,17 +30,42 @@ func testMailNeedsTLS(t *testing.T, _ *fleet.Fleet) {
 	t.Setenv(smtpUserVariable, "auditor")
 	t.Setenv(smtpPasswordVariable, fleet.Password)
 	mailThrough := func(box *fleet.Mailbox, status int) string {
-		_, stderr := runAudit(t, status, fleet.Inventory(plantedHosts("nodns")), "--mail-to", "ops@fleet.test", "--smtp", box.Address)
+		_, stderr := runAudit(t, status, fleet.Inventory(specialHosts("nodns")), "--mail-to", "ops@fleet.test", "--smtp", box.Address)
 		return stderr
 	}
 	wantIn(t, mailThrough(plain, 2), "the alert was not mailed", "STARTTLS")
 	wantIn(t, mailThrough(secure, 2), "the alert was not mailed", "certificate")
 	t.Setenv("SSL_CERT_FILE", saved(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}))))
 	mailThrough(secure, 1)
-	if mails := append(plain.Events(""), secure.Events("")...); len(mails) != 1 {
+	if mails := append(plain.Log.Events(""), secure.Log.Events("")...); len(mails) != 1 {
 		t.Errorf("got %v", mails)
 	} else {
 		wantIn(t, mails[0].Text, "Login: auditor\nTLS: true\n")
+	}
+}
+
+func TestAuditEveryOutlivesAnUndeliveredAlert(t *testing.T) {
+	t.Parallel()
+	// The alert command fails twice. The host's flaw is a finding that needs no network.
+	cmd := exec.Command("bossworker", "audit", "a[3-1]", "--steps", "dns", "--every", "0.01",
+		"--alert-command", `echo >>tries; [ $(wc -l <tries) = 3 ] && echo delivered`)
+	cmd.Dir = t.TempDir()
+	stderr := bufio.NewScanner(must(cmd.StderrPipe()))
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	complaints := 0
+	for stderr.Scan() && stderr.Text() != "delivered" {
+		if stderr.Text() == "bossworker: the alert command failed: exit status 1; it will be tried again" {
+			complaints++
+		}
+	}
+	_ = cmd.Process.Signal(syscall.SIGTERM)
+	for stderr.Scan() { // so that the audit never waits to write
+		continue
+	}
+	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 143 || complaints != 2 {
+		t.Errorf("got %v after %d complaints", err, complaints)
 	}
 }
 
@@ -74,7 +99,7 @@ func TestAuditEveryMailsOnlyChanges(t *testing.T) {
 	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 143 {
 		t.Errorf("got %v", err)
 	}
-	mails := box.Events("")
+	mails := box.Log.Events("")
 	wants := []string{"\n  bad\n", "\n  worse\n", "could not run: the inventory command failed", "cleared: 1 host passed"}
 	if len(mails) != len(wants) {
 		t.Fatalf("got %v", mails)

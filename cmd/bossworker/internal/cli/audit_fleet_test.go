@@ -2,12 +2,14 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,9 +17,10 @@ import (
 
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit"
 	"github.com/bossworker/bossworker/test/fleet"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
-// planted lists hosts that are faulty, or sound in an unusual way, and what the audit must say of each.
+// planted lists hosts that are faulty, or healthy in an unusual way, and what the audit must say of each.
 var planted = []struct {
 	fleet.Host
 	columns      string // port,user,jump,skip
@@ -45,6 +48,7 @@ var planted = []struct {
 
 	{Host: fleet.Host{Name: "plain", Address: "127.3.0.1"}},
 	{Host: fleet.Host{Name: "debian", Address: "127.3.0.2", HostsLines: "127.0.1.1 debian.fleet.test debian"}},
+	{Host: fleet.Host{Name: "cloud", Address: "127.3.0.8", HostsLines: "127.0.0.1 cloud.fleet.test cloud\n::1 cloud.fleet.test cloud"}},
 	{Host: fleet.Host{Name: "loud", Address: "127.3.0.3", Hostname: "LOUD.Fleet.Test", Login: "printf Welcome; echo warning >&2"}},
 	{Host: fleet.Host{Name: "allowed", Address: "127.3.0.4", HostsLines: "127.2.9.7 mirror"}},
 	{Host: fleet.Host{Name: "otherport", Address: "127.3.0.5"}, columns: "2222,root"},
@@ -54,11 +58,11 @@ var planted = []struct {
 	{Host: fleet.Host{Name: "six", Address: "fd00::6"}},
 }
 
-// sound are healthy hosts, besides the planted ones.
-var sound = fleet.Healthy(24)
+// healthy are healthy hosts, besides the planted ones.
+var healthy = fleet.Healthy(24)
 
-// plantedHosts returns the named planted hosts, or all, with their full names.
-func plantedHosts(names ...string) (hosts []fleet.Host) {
+// specialHosts returns the named planted hosts, or all, with their full names.
+func specialHosts(names ...string) (hosts []fleet.Host) {
 	for _, p := range planted {
 		if len(names) == 0 || strings.Contains(" "+strings.Join(names, " ")+" ", " "+p.Name+" ") {
 			p.Name += "." + fleet.Domain
@@ -72,10 +76,7 @@ func plantedHosts(names ...string) (hosts []fleet.Host) {
 func TestAuditFleet(t *testing.T) {
 	if !fleet.Inside() {
 		if err := fleet.Available(); err != nil {
-			if os.Getenv("BOSSWORKER_REQUIRE_FLEET") != "" {
-				t.Fatal(err)
-			}
-			t.Skip(err)
+			testproc.Unavailable(t, err.Error())
 		}
 		t.Parallel()
 		out, err := fleet.Isolated(must(os.Executable()), "-test.run=^TestAuditFleet$", "-test.v", "-test.timeout=3m").CombinedOutput()
@@ -84,13 +85,16 @@ func TestAuditFleet(t *testing.T) {
 		}
 		return
 	}
-	f := must(fleet.Start(t.TempDir(), append(plantedHosts(), sound...)))
+	f := must(fleet.Start(t.TempDir(), slices.Concat(specialHosts(), healthy, loginHosts)))
 	for _, part := range []struct {
 		name string
 		test func(*testing.T, *fleet.Fleet)
 	}{
-		{"blame", testBlame},
+		{"findings", testFindings},
 		{"options", testLoginOptions},
+		{"as plain ssh", testLogsInWherePlainSSHDoes},
+		{"names", testHostsWithoutAddresses},
+		{"ansible", testAnsibleInventory},
 		{"ping", testEachMeansToPing},
 		{"rates", testRates},
 		{"concurrency", testConcurrency},
@@ -142,9 +146,9 @@ func saved(t *testing.T, text string) string {
 }
 
 type hostLine struct {
-	Host, Status, Error string
-	FailedStep          string `json:"failed_step"`
-	Steps               []audit.Step
+	Host, Address, Status, Error string
+	FailedStep                   string `json:"failed_step"`
+	Steps                        []audit.Step
 }
 
 func hostLines(stdout string) (lines []hostLine) {
@@ -161,9 +165,9 @@ func mailbox(t *testing.T) (*fleet.Mailbox, []string) {
 	return box, []string{"--mail-to", "ops@" + fleet.Domain, "--smtp", box.Address}
 }
 
-func testBlame(t *testing.T, f *fleet.Fleet) {
+func testFindings(t *testing.T, f *fleet.Fleet) {
 	inventory := "name,address,port,user,jump,skip\n"
-	for i, h := range plantedHosts() {
+	for i, h := range specialHosts() {
 		inventory += h.Name + "," + h.Address + "," + planted[i].columns + "\n"
 	}
 	// The stuck check holds this pipe open for as long as it lives.
@@ -177,7 +181,7 @@ func testBlame(t *testing.T, f *fleet.Fleet) {
 	page := filepath.Join(t.TempDir(), "report.html")
 	var lines []hostLine
 	patiently(t, 1500*time.Millisecond, func(timeout time.Duration) bool {
-		box.Clear()
+		box.Log.Clear()
 		f.SSH.Clear()
 		// Few logins at once, so that on a busy machine only what hangs meets the timeout.
 		stdout, _ := runAudit(t, 1, inventory, append(mailFlags, "--json", "-k", "--timeout", timeout.String(), "--concurrency", "ssh=5", "--report", page,
@@ -202,27 +206,30 @@ func testBlame(t *testing.T, f *fleet.Fleet) {
 		if line.Host != p.Name+"."+fleet.Domain || line.Status != status || line.FailedStep != p.step || !strings.Contains(line.Error, p.says) {
 			t.Errorf("%s: got %+v; want %s at %q with %q", p.Name, line, status, p.step, p.says)
 		}
-		want := "ok"
+		confirmed := !slices.Contains([]string{"dns", "ping", "ssh", "hostname"}, p.step)
+		exceptions := map[string]string{p.Name + " " + p.step: status, "filtered ping": "off", "confused hosts": "failed"}
+		usual := "ok"
 		for _, step := range line.Steps {
-			if step.Name == p.step {
-				want = "skipped"
-			} else if step.Status != want && (p.Name != "filtered" || step.Name != "ping" || step.Status != "off") {
+			if want := cmp.Or(exceptions[p.Name+" "+step.Name], usual); step.Status != want {
 				t.Errorf("%s: step %s is %s, want %s", p.Name, step.Name, step.Status, want)
 			}
+			if step.Name == p.step && !confirmed {
+				usual = "skipped"
+			}
 		}
-		if _, err := os.Stat(f.Dir + "/reached-" + p.Name); errors.Is(err, os.ErrNotExist) != (p.step != "") {
-			t.Errorf("%s: the last check must run on sound hosts only: %v", p.Name, err)
+		if _, err := os.Stat(f.Dir + "/reached-" + p.Name); errors.Is(err, os.ErrNotExist) == confirmed {
+			t.Errorf("%s: the last check must run on all confirmed hosts, and no others: %v", p.Name, err)
 		}
 	}
 	if _, err := io.ReadAll(stuck); err != nil {
 		t.Fatal(err)
 	}
 
-	mails := box.Events("")
+	mails := box.Log.Events("")
 	if len(mails) != 1 {
 		t.Fatalf("got %d mails", len(mails))
 	}
-	wantIn(t, mails[0].Text, "Subject: bossworker audit: 15 of 24 hosts failed\n", `| + 127.2.9.8 db\x1b[2J`, "ok (9 hosts)")
+	wantIn(t, mails[0].Text, "Subject: bossworker audit: 15 of 25 hosts failed\n", `| + 127.2.9.8 db\x1b[2J`, "ok (10 hosts)")
 	wantIn(t, string(must(os.ReadFile(page))), "getent", "the host key has changed")
 	if logins := f.SSH.Events("on 127.3.0.3 port"); len(logins) != 1 {
 		t.Errorf("want one login for all steps, got %v", logins)
@@ -248,12 +255,12 @@ func testLoginOptions(t *testing.T, f *fleet.Fleet) {
 
 	// A login that a server refused is never tried again.
 	f.SSH.Clear()
-	stdout, _ = runAudit(t, 1, fleet.Inventory(plantedHosts("rekeyed")), "--accept-new-host-keys", "--attempts", "3")
+	stdout, _ = runAudit(t, 1, fleet.Inventory(specialHosts("rekeyed")), "--accept-new-host-keys", "--attempts", "3")
 	wantIn(t, stdout, "the host key has changed")
 	if logins := must(f.SSH.Await("on 127.2.0.5 port", 1)); len(logins) != 1 {
 		t.Errorf("got %v", logins)
 	}
-	inventory := strings.ReplaceAll(fleet.Inventory(sound), "\n", ",nobody@"+fleet.Gate+"\n")
+	inventory := strings.ReplaceAll(fleet.Inventory(healthy), "\n", ",nobody@"+fleet.Gate+"\n")
 	stdout, _ = runAudit(t, 1, strings.Replace(inventory, "nobody@"+fleet.Gate, "jump", 1), "--rate", "0")
 	wantIn(t, stdout, "nobody@gate.fleet.test: Permission denied (publickey) (24 hosts)")
 	if logins := f.SSH.Events("on " + fleet.GateAddress + " port"); len(logins) > 8 {
@@ -263,12 +270,10 @@ func testLoginOptions(t *testing.T, f *fleet.Fleet) {
 
 // testEachMeansToPing takes raw sockets away, which the other parts use.
 func testEachMeansToPing(t *testing.T, _ *fleet.Fleet) {
-	if _, err := exec.LookPath("setpriv"); err != nil {
-		t.Skip(err)
-	}
+	testproc.Need(t, "setpriv")
 	ping := func() string {
 		cmd := exec.Command("setpriv", "--bounding-set=-net_raw", "bossworker", "audit", "-", "--steps=ping")
-		cmd.Stdin = strings.NewReader(fleet.Inventory(plantedHosts("plain", "six")))
+		cmd.Stdin = strings.NewReader(fleet.Inventory(specialHosts("plain", "six")))
 		out, err := cmd.CombinedOutput()
 		if err != nil {
 			return string(out) + err.Error()

@@ -18,7 +18,7 @@ const jitter = 400 * time.Millisecond
 
 func testRates(t *testing.T, f *fleet.Fleet) {
 	pings := must(fleet.WatchPings())
-	hosts := sound[:12]
+	hosts := healthy[:12]
 	const rate = 12
 	for step, seen := range map[string]func() ([]fleet.Event, error){
 		"dns":  func() ([]fleet.Event, error) { return f.DNS.Await("query[A] web", len(hosts)) },
@@ -82,10 +82,10 @@ func has(part string) func(string) bool {
 
 func testConcurrency(t *testing.T, f *fleet.Fleet) {
 	// Each host waits for the limit to be reached, so a limit that is too low shows too.
-	hosts := sound[:8]
-	leaveWith := func(company int) string {
+	hosts := healthy[:8]
+	leaveWith := func(atOnce int) string {
 		dir := t.TempDir()
-		return fmt.Sprintf(`leave=touch %s/$(hostname); until [ $(ls %[1]s | wc -l) -ge %d ]; do sleep 0.02; done; echo leaving >$FLEET_LOG`, dir, company)
+		return fmt.Sprintf(`leave=touch %s/$(hostname); until [ $(ls %[1]s | wc -l) -ge %d ]; do sleep 0.02; done; echo leaving >$FLEET_LOG`, dir, atOnce)
 	}
 	runAudit(t, 0, fleet.Inventory(hosts), "--concurrency", "ssh=3", "--rate", "0", "--check", leaveWith(3))
 	must(f.SSH.Await("leaving", len(hosts)))
@@ -138,7 +138,7 @@ func testConcurrency(t *testing.T, f *fleet.Fleet) {
 func testJumpHostLimit(t *testing.T, f *fleet.Fleet) {
 	// Half name the jump host in the inventory, and half in the configuration, by another name.
 	inventory, config := "name,ip,jump\n", "Host alias\n HostName "+fleet.Gate+"\n"
-	for i, h := range sound {
+	for i, h := range healthy {
 		if inventory += h.Name + "," + h.Address; i%2 == 0 {
 			inventory += "," + fleet.Gate
 		} else {
@@ -148,8 +148,8 @@ func testJumpHostLimit(t *testing.T, f *fleet.Fleet) {
 	}
 	runAudit(t, 0, inventory, "--steps", "ssh", "--rate", "0", "--concurrency", "0", "--ssh-config", saved(t, config))
 	const atGate = " on " + fleet.GateAddress + " port"
-	if logins := must(f.SSH.Await(atGate, len(sound))); len(logins) != len(sound) {
-		t.Errorf("%d logins at the jump host, for %d hosts", len(logins), len(sound))
+	if logins := must(f.SSH.Await(atGate, len(healthy))); len(logins) != len(healthy) {
+		t.Errorf("%d logins at the jump host, for %d hosts", len(logins), len(healthy))
 	}
 	// A handshake is over when the host behind the jump host starts a session.
 	if most := peak(f.SSH.Events(""), has(atGate), has("Starting session")); most > 8 || most < 2 {
@@ -161,7 +161,7 @@ func testJumpHostLimit(t *testing.T, f *fleet.Fleet) {
 func testFailFast(t *testing.T, f *fleet.Fleet) {
 	box, mailFlags := mailbox(t)
 	// Without --fail-fast the first two would never end, and so would keep the rest waiting.
-	hosts := append(plantedHosts("mute", "hung", "impostor"), sound...)
+	hosts := append(specialHosts("mute", "hung", "impostor"), healthy...)
 	stdout, stderr := runAudit(t, 1, fleet.Inventory(hosts), append(mailFlags, "--fail-fast", "-j", "3", "--timeout", "0", "--json")...)
 	lines := hostLines(stdout)
 	if len(lines) != len(hosts) || lines[0].FailedStep != "hostname" {
@@ -181,7 +181,7 @@ func testFailFast(t *testing.T, f *fleet.Fleet) {
 	if late := f.DNS.Events("query[A] web"); len(late) > 0 {
 		t.Errorf("after the failure: %v", late)
 	}
-	if mails := box.Events(""); len(mails) != 1 {
+	if mails := box.Log.Events(""); len(mails) != 1 {
 		t.Errorf("got %d mails", len(mails))
 	} else {
 		wantIn(t, mails[0].Text, "1 of 27 hosts failed, 26 not checked", "web[0001-0024].fleet.test")

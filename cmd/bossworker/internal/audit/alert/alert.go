@@ -2,10 +2,12 @@
 package alert
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net/mail"
 	"os/exec"
 	"strings"
 	"time"
@@ -15,6 +17,8 @@ import (
 )
 
 const deliveryTimeout = time.Minute
+
+var errTooSlow = errors.New("not done after a minute")
 
 // Kind says why an alert is sent.
 type Kind string
@@ -34,7 +38,8 @@ type Alert struct {
 	Key string
 }
 
-// Sender delivers alerts that are news.
+// Sender delivers each alert to the destinations for which it is news: the
+// command, and each recipient of mail.
 type Sender struct {
 	// Mail is nil if none is to be sent.
 	Mail *Mail
@@ -42,31 +47,92 @@ type Sender struct {
 	Command string
 	Output  io.Writer
 
-	told *Alert // nil while all is well
+	commandHistory history
+	mailHistories  []history // by recipient
 }
 
-// Tell delivers the alert, unless it says what the last one said. All is taken
-// to be well at first. A failure of one means does not stop the other. Tell
-// takes no context, because it is needed most when the run's has just ended.
-func (s *Sender) Tell(a Alert) error {
-	if s.told == nil && a.Kind == Cleared || s.told != nil && s.told.Kind == a.Kind && s.told.Key == a.Key {
-		return nil
+// history is what one destination knows. Its zero value takes all to be well.
+type history struct {
+	// delivered is the last alert that arrived, or nil if that was Cleared.
+	delivered *Alert
+	// missed is the first alert since then that did not arrive.
+	missed *Alert
+}
+
+// due returns the alert as this destination should get it, or false if it is no
+// news there. An outage that came and went while nothing could be delivered is news.
+func (h *history) due(a Alert) (Alert, bool) {
+	if h.missed != nil && !h.missed.saysTheSame(a) {
+		a.Body += "\nAn earlier alert could not be delivered: " + h.missed.Subject + "\n\n" + h.missed.Body
+		return a, true
 	}
-	if s.told = &a; a.Kind == Cleared {
-		s.told = nil
+	if h.delivered == nil {
+		return a, a.Kind != Cleared
 	}
+	return a, !h.delivered.saysTheSame(a)
+}
+
+func (h *history) record(a Alert, err error) {
+	switch {
+	case err != nil:
+		h.missed = cmp.Or(h.missed, &a)
+	case a.Kind == Cleared:
+		*h = history{}
+	default:
+		*h = history{delivered: &a}
+	}
+}
+
+func (a *Alert) saysTheSame(other Alert) bool { return a.Kind == other.Kind && a.Key == other.Key }
+
+// Send delivers the alert wherever it is news. A failure at one destination does
+// not stop the others, and a further call tries again only those that failed.
+// Send takes no context, because it is needed most when the run's has just ended.
+func (s *Sender) Send(a Alert) error {
 	a.Subject = "bossworker audit: " + text.Clip(text.Line(a.Subject), 200)
 	ctx, cancel := context.WithTimeout(context.Background(), deliveryTimeout)
 	defer cancel()
 	mailed := make(chan error, 1)
-	go func() { mailed <- s.Mail.send(ctx, a) }()
-	return errors.Join(s.run(ctx, a), <-mailed)
+	go func() { mailed <- s.sendMail(ctx, a) }()
+	var commandErr error
+	if due, isNews := s.commandHistory.due(a); isNews && s.Command != "" {
+		commandErr = s.run(ctx, due)
+		s.commandHistory.record(a, commandErr)
+	}
+	return errors.Join(commandErr, <-mailed)
+}
+
+// sendMail sends one message to all the recipients who are due the same text.
+func (s *Sender) sendMail(ctx context.Context, a Alert) error {
+	if s.Mail == nil {
+		return nil
+	}
+	if s.mailHistories == nil {
+		s.mailHistories = make([]history, len(s.Mail.to))
+	}
+	recipients := map[Alert][]int{}
+	for i := range s.mailHistories {
+		if due, isNews := s.mailHistories[i].due(a); isNews {
+			recipients[due] = append(recipients[due], i)
+		}
+	}
+	var failures []error
+	for due, indexes := range recipients {
+		var to []*mail.Address
+		for _, i := range indexes {
+			to = append(to, s.Mail.to[i])
+		}
+		for n, err := range s.Mail.send(ctx, due, to) {
+			s.mailHistories[indexes[n]].record(a, err)
+			if err != nil {
+				failures = append(failures, fmt.Errorf("the alert was not mailed to %s through %s: %s", to[n].Address, s.Mail.server, text.Line(err.Error())))
+			}
+		}
+	}
+	return errors.Join(failures...)
 }
 
 func (s *Sender) run(ctx context.Context, a Alert) error {
-	if s.Command == "" {
-		return nil
-	}
 	// One that hangs dies with all that it started, or each run would leave more behind.
 	cmd := client.Command(ctx, "sh", "-c", s.Command)
 	cmd.Env = append(cmd.Env, "BOSSWORKER_ALERT="+string(a.Kind), "BOSSWORKER_SUBJECT="+a.Subject)
@@ -74,7 +140,7 @@ func (s *Sender) run(ctx context.Context, a Alert) error {
 	cmd.WaitDelay = time.Second
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		if ctx.Err() != nil {
-			err = fmt.Errorf("not done after %v", deliveryTimeout)
+			err = errTooSlow
 		}
 		return fmt.Errorf("the alert command failed: %w", err)
 	}

@@ -2,10 +2,12 @@ package alert
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/bossworker/bossworker/test/fleet"
 	"github.com/bossworker/bossworker/test/testproc"
@@ -29,10 +31,10 @@ func mailer(t *testing.T, password string) (*Sender, *fleet.Mailbox) {
 
 func TestMailArrivesWithNoHeaderFromTheText(t *testing.T) {
 	sender, box := mailer(t, fleet.Password)
-	if err := sender.Tell(Alert{Kind: Failed, Subject: "é\r\nBcc: c@example.test", Body: ".\nbody\n"}); err != nil {
+	if err := sender.Send(Alert{Kind: Failed, Subject: "é\r\nBcc: c@example.test", Body: ".\nbody\n"}); err != nil {
 		t.Fatal(err)
 	}
-	got := box.Events("")[0].Text
+	got := box.Log.Events("")[0].Text
 	for _, want := range []string{
 		"Login: audit@example.test\n", "Rcpt: a@example.test b@example.test\n",
 		`Subject: bossworker audit: é\r\nBcc: c@example.test` + "\n", "\n\n.\nbody\n",
@@ -43,7 +45,7 @@ func TestMailArrivesWithNoHeaderFromTheText(t *testing.T) {
 	}
 }
 
-func TestOnlyNewsIsTold(t *testing.T) {
+func TestOnlyNewsIsSent(t *testing.T) {
 	var told strings.Builder
 	sender := Sender{Command: `printf '%s:%s ' "$BOSSWORKER_ALERT" "$(cat)"`, Output: &told}
 	for i, a := range []Alert{
@@ -51,7 +53,7 @@ func TestOnlyNewsIsTold(t *testing.T) {
 		{Kind: Error, Key: "b"}, {Kind: Cleared}, {Kind: Cleared}, {Kind: Error, Key: "b"},
 	} {
 		a.Body = string(rune('0' + i))
-		if err := sender.Tell(a); err != nil {
+		if err := sender.Send(a); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -63,15 +65,61 @@ func TestOnlyNewsIsTold(t *testing.T) {
 func TestOneMeansFailingDoesNotStopTheOther(t *testing.T) {
 	sender, box := mailer(t, "")
 	sender.Command = "exit 3"
-	if err := sender.Tell(Alert{Kind: Failed}); err == nil || !strings.Contains(err.Error(), "exit status 3") || len(box.Events("")) != 1 {
-		t.Errorf("got %v and %v", err, box.Events(""))
+	if err := sender.Send(Alert{Kind: Failed}); err == nil || !strings.Contains(err.Error(), "exit status 3") || len(box.Log.Events("")) != 1 {
+		t.Errorf("got %v and %v", err, box.Log.Events(""))
 	}
 
 	var told strings.Builder
 	sender, _ = mailer(t, "a guess")
 	sender.Command, sender.Output = "echo told", &told
-	if err := sender.Tell(Alert{Kind: Failed}); err == nil || !strings.Contains(err.Error(), "wrong password") || told.String() != "told\n" {
+	if err := sender.Send(Alert{Kind: Failed}); err == nil || !strings.Contains(err.Error(), "wrong password") || told.String() != "told\n" {
 		t.Errorf("got %v and %q", err, told.String())
+	}
+}
+
+func TestARejectedRecipientCostsTheOthersNothing(t *testing.T) {
+	sender, box := mailer(t, "")
+	box.BeforeRecipient.Store(new(func(to string) error {
+		if to == "a@example.test" {
+			return errors.New("mailbox full")
+		}
+		return nil
+	}))
+	for range 2 { // the second time, only the rejected recipient is tried
+		err := sender.Send(Alert{Kind: Failed, Subject: "down", Body: "web1\n"})
+		if got := fmt.Sprint(err); !strings.Contains(got, "not mailed to a@example.test") || !strings.Contains(got, "mailbox full") || strings.Contains(got, "b@") {
+			t.Errorf("got %v", err)
+		}
+	}
+	if mails := box.Log.Events(""); len(mails) != 1 || !strings.Contains(mails[0].Text, "Rcpt: b@example.test\n") {
+		t.Fatalf("got %v", mails)
+	}
+
+	// The recipient who missed the outage hears of it along with its end.
+	box.BeforeRecipient.Store(nil)
+	box.Log.Clear()
+	if err := sender.Send(Alert{Kind: Cleared, Subject: "up"}); err != nil {
+		t.Fatal(err)
+	}
+	told := box.Log.Events("An earlier alert could not be delivered: bossworker audit: down\n\nweb1")
+	if len(box.Log.Events("")) != 2 || len(told) != 1 || !strings.Contains(told[0].Text, "Rcpt: a@example.test\n") {
+		t.Errorf("got %v", box.Log.Events(""))
+	}
+}
+
+// The mail library's own timeout is 15 s.
+func TestASlowMailServerHasTheWholeMinute(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for 20 s")
+	}
+	t.Parallel()
+	sender, box := mailer(t, "")
+	box.BeforeRecipient.Store(new(func(string) error {
+		time.Sleep(10 * time.Second) // for each of two recipients
+		return nil
+	}))
+	if err := sender.Send(Alert{Kind: Failed}); err != nil || len(box.Log.Events("")) != 1 {
+		t.Errorf("got %v and %v", err, box.Log.Events(""))
 	}
 }
 

@@ -3,20 +3,25 @@ package alert
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/mail"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	gomail "github.com/wneessen/go-mail"
-
-	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
+	"github.com/wneessen/go-mail/smtp"
 )
 
-const implicitTLSPort = 465
+const (
+	implicitTLSPort = 465
+	quitTimeout     = time.Second
+)
 
 // MailSettings is what the user says about mail. Only To is required.
 type MailSettings struct {
@@ -49,10 +54,12 @@ func NewMail(s MailSettings) (*Mail, error) {
 	}
 	machine, _ := os.Hostname()
 	var err error
-	if m.from, err = mail.ParseAddress(cmp.Or(s.From, "bossworker@"+cmp.Or(machine, "localhost"))); err != nil {
+	m.from, err = mail.ParseAddress(cmp.Or(s.From, "bossworker@"+cmp.Or(machine, "localhost")))
+	if err != nil {
 		return nil, fmt.Errorf("--mail-from %q: %w", s.From, err)
 	}
-	if m.client, err = newClient(m.server, cmp.Or(s.User, m.from.Address), s.Password); err != nil {
+	m.client, err = newClient(m.server, cmp.Or(s.User, m.from.Address), s.Password)
+	if err != nil {
 		return nil, fmt.Errorf("--smtp %q: %w", s.Server, err)
 	}
 	return m, nil
@@ -73,7 +80,7 @@ func newClient(server, user, password string) (*gomail.Client, error) {
 		// A local relay has no TLS, or a certificate that nobody signed.
 		policy, auth = gomail.NoTLS, gomail.SMTPAuthPlainNoEnc
 	}
-	options := []gomail.Option{gomail.WithPort(port), gomail.WithTLSPolicy(policy)}
+	options := []gomail.Option{gomail.WithPort(port), gomail.WithTLSPolicy(policy), gomail.WithTimeout(deliveryTimeout)}
 	if port == implicitTLSPort {
 		options = append(options, gomail.WithSSL())
 	}
@@ -86,10 +93,53 @@ func newClient(server, user, password string) (*gomail.Client, error) {
 	return gomail.NewClient(host, options...)
 }
 
-func (m *Mail) send(ctx context.Context, a Alert) error {
-	if m == nil {
-		return nil
+// send mails the alert to some of the recipients, and returns the error of each.
+// go-mail's own sending would give up on all of them if the server rejected one.
+func (m *Mail) send(ctx context.Context, a Alert, to []*mail.Address) []error {
+	done := make(chan []error, 1)
+	go func() {
+		server, err := m.client.DialToSMTPClientWithContext(ctx)
+		if err != nil {
+			done <- slices.Repeat([]error{err}, len(to))
+			return
+		}
+		defer func() { _ = server.Close() }()
+		errs := m.transact(server, a, to)
+		// The mail is accepted or refused by now, so a slow answer to QUIT is not worth a wait.
+		_ = server.UpdateDeadline(quitTimeout)
+		_ = server.Quit()
+		done <- errs
+	}()
+	select {
+	case errs := <-done:
+		return errs
+	case <-ctx.Done(): // the library heeds ctx only while it dials; its own timeout ends the goroutine
+		return slices.Repeat([]error{errTooSlow}, len(to))
 	}
+}
+
+func (m *Mail) transact(server *smtp.Client, a Alert, to []*mail.Address) []error {
+	if err := server.Mail(envelope(m.from)); err != nil {
+		return slices.Repeat([]error{err}, len(to))
+	}
+	errs := make([]error, len(to))
+	for i, recipient := range to {
+		errs[i] = server.Rcpt(envelope(recipient))
+	}
+	if !slices.Contains(errs, nil) {
+		return errs
+	}
+	dataErr := m.writeMessage(server, a)
+	for i := range errs {
+		errs[i] = cmp.Or(errs[i], dataErr)
+	}
+	return errs
+}
+
+// envelope is an address in angle brackets, without its display name.
+func envelope(a *mail.Address) string { return (&mail.Address{Address: a.Address}).String() }
+
+func (m *Mail) writeMessage(server *smtp.Client, a Alert) error {
 	message := gomail.NewMsg()
 	message.FromMailAddress(m.from)
 	message.ToMailAddress(m.to...)
@@ -97,8 +147,10 @@ func (m *Mail) send(ctx context.Context, a Alert) error {
 	message.SetUserAgent("bossworker")
 	message.SetGenHeader("Auto-Submitted", "auto-generated") // no out-of-office replies
 	message.SetBodyString(gomail.TypeTextPlain, a.Body)
-	if err := m.client.DialAndSendWithContext(ctx, message); err != nil && !message.IsDelivered() {
-		return fmt.Errorf("the alert was not mailed through %s: %s", m.server, text.Line(err.Error()))
+	data, err := server.Data()
+	if err != nil {
+		return err
 	}
-	return nil
+	_, err = message.WriteTo(data)
+	return errors.Join(err, data.Close())
 }

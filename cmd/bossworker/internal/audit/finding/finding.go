@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/inventory"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
 )
 
@@ -17,6 +18,8 @@ type Findings struct {
 	steps     []string
 	healthy   []string
 	unchecked []string
+	// passedEarlier count as healthy, though this run did not check them.
+	passedEarlier []string
 	// faulty holds, for each fault and for each comparison within it, the hosts.
 	faulty map[fault]map[comparison][]string
 	failed int
@@ -31,11 +34,10 @@ func New(steps []string) *Findings {
 	return &Findings{steps: steps, faulty: map[fault]map[comparison][]string{}}
 }
 
-// Add records the verdict on one host.
+// Add records the verdict on one host, which is listed under each of its faults.
 func (f *Findings) Add(v audit.Verdict) {
-	step, failed := v.FailedStep()
-	switch {
-	case failed:
+	label, failed := audit.Label(v.Host), v.FailedSteps()
+	for _, step := range failed {
 		key, detail := fault{step.Name, step.Problem}, comparison{}
 		if step.Found != "" {
 			detail = comparison{step.Expected, step.Found}
@@ -43,13 +45,21 @@ func (f *Findings) Add(v audit.Verdict) {
 		if f.faulty[key] == nil {
 			f.faulty[key] = map[comparison][]string{}
 		}
-		f.faulty[key][detail] = append(f.faulty[key][detail], v.Label())
+		f.faulty[key][detail] = append(f.faulty[key][detail], label)
+	}
+	switch {
+	case len(failed) > 0:
 		f.failed++
 	case v.Status == audit.OK:
-		f.healthy = append(f.healthy, v.Label())
+		f.healthy = append(f.healthy, label)
 	default:
-		f.unchecked = append(f.unchecked, v.Label())
+		f.unchecked = append(f.unchecked, label)
 	}
+}
+
+// AddPassedEarlier records a host that a resumed audit leaves out.
+func (f *Findings) AddPassedEarlier(h inventory.Host) {
+	f.passedEarlier = append(f.passedEarlier, audit.Label(h))
 }
 
 // Clean reports whether every host was checked and passed.
@@ -57,7 +67,7 @@ func (f *Findings) Clean() bool { return f.failed == 0 && len(f.unchecked) == 0 
 
 // Headline counts the hosts in one line, such as "3 of 480 hosts failed".
 func (f *Findings) Headline() string {
-	total := text.Count(f.failed+len(f.healthy)+len(f.unchecked), "host")
+	total := text.Count(f.failed+len(f.healthy)+len(f.passedEarlier)+len(f.unchecked), "host")
 	switch {
 	case f.Clean():
 		return total + " passed"
@@ -83,13 +93,16 @@ func (f *Findings) String() string {
 		slices.Sort(entries)
 		fmt.Fprintf(&b, "%s: %s (%s)\n%s", fault.step, text.Line(fault.problem), text.Count(count, "host"), strings.Join(entries, ""))
 	}
-	if len(f.unchecked) > 0 {
-		fmt.Fprintf(&b, "not checked (%s)\n  %s\n", text.Count(len(f.unchecked), "host"), Fold(f.unchecked))
-	}
-	if len(f.healthy) > 0 {
-		fmt.Fprintf(&b, "ok (%s)\n  %s\n", text.Count(len(f.healthy), "host"), Fold(f.healthy))
-	}
+	writeHosts(&b, "not checked", f.unchecked)
+	writeHosts(&b, "ok", f.healthy)
+	writeHosts(&b, "ok in an earlier run", f.passedEarlier)
 	return b.String()
+}
+
+func writeHosts(b *strings.Builder, heading string, hosts []string) {
+	if len(hosts) > 0 {
+		fmt.Fprintf(b, "%s (%s)\n  %s\n", heading, text.Count(len(hosts), "host"), Fold(hosts))
+	}
 }
 
 // String marks each line of a host's own text, so that none can pass for a line of ours.
@@ -111,7 +124,8 @@ func (f *Findings) faults() []fault {
 }
 
 // Key is equal for two runs with the same faults on the same hosts. It leaves
-// out what checks print, where a time or a load differs on every run.
+// out what checks print, where a time or a load differs on every run, and the
+// line numbers of flaws.
 func (f *Findings) Key() string {
 	var lines []string
 	for fault, details := range f.faulty {

@@ -19,6 +19,7 @@ func TestFold(t *testing.T) {
 		"web003 web001 web002 web005 db": "db web[001-003,005]",
 		"n9 n10 n11 n099 n100":           "n[9-11,099-100]",
 		"a1.dc1 a2.dc1 a3.dc1 a1.dc2":    "a1.dc2 a[1-3].dc1",
+		"a# a1":                          "a1 a#",
 		"10.0.0.1 10.0.0.2":              "10.0.0.[1-2]",
 	} {
 		if got := Fold(strings.Fields(names)); got != want {
@@ -66,9 +67,9 @@ func collect(steps map[string]audit.Step) *Findings {
 }
 
 func TestFindings(t *testing.T) {
-	mute := audit.Step{Name: "ping", Status: audit.Timeout, Problem: "no answer"}
+	silent := audit.Step{Name: "ping", Status: audit.Timeout, Problem: "no answer"}
 	f := collect(map[string]audit.Step{
-		"a1": mute, "a2": mute,
+		"a1": silent, "a2": silent,
 		"b": {Name: "disk", Status: audit.Failed, Problem: "exited", Found: "full\x1b[2J\nok (9 hosts)"},
 		"c": {Name: "dns", Status: audit.Failed, Problem: "moved", Expected: "::1", Found: "::2"},
 		"d": {Name: "dns", Status: audit.Skipped},
@@ -88,6 +89,18 @@ ok (1 host)
   e
 `
 	if f.String() != want || f.Headline() != "4 of 6 hosts failed, 1 not checked" || f.Clean() {
+		t.Errorf("got %s\n%s", f.Headline(), f)
+	}
+}
+
+func TestAHostIsListedUnderEachOfItsFaults(t *testing.T) {
+	f := New([]string{"disk", "ntp"})
+	f.Add(audit.Verdict{Host: inventory.Host{Name: "a"}, Status: audit.Failed, Steps: []audit.Step{
+		{Name: "disk", Status: audit.Failed, Problem: "full"}, {Name: "ntp", Status: audit.Timeout, Problem: "slow"},
+	}})
+	f.AddPassedEarlier(inventory.Host{Name: "b"})
+	const want = "disk: full (1 host)\n  a\nntp: slow (1 host)\n  a\nok in an earlier run (1 host)\n  b\n"
+	if f.String() != want || f.Headline() != "1 of 2 hosts failed" {
 		t.Errorf("got %s\n%s", f.Headline(), f)
 	}
 }

@@ -17,7 +17,7 @@ func Fold(names []string) string {
 		parts := splitNumbers(name)
 		var shape strings.Builder
 		for i := 0; i < len(parts); i += 2 {
-			shape.WriteString(parts[i] + "#")
+			shape.WriteString(parts[i] + "\x00")
 		}
 		byShape[shape.String()] = append(byShape[shape.String()], parts)
 	}
@@ -40,11 +40,13 @@ func splitNumbers(name string) []string {
 	var parts []string
 	start := 0
 	for i, c := range []byte(name) {
-		if digit, inNumber := '0' <= c && c <= '9', len(parts)%2 == 1; digit != inNumber {
+		digit, inNumber := '0' <= c && c <= '9', len(parts)%2 == 1
+		if digit != inNumber {
 			parts, start = append(parts, name[start:i]), i
 		}
 	}
-	if parts = append(parts, name[start:]); len(parts)%2 == 0 {
+	parts = append(parts, name[start:])
+	if len(parts)%2 == 0 {
 		parts = append(parts, "")
 	}
 	return parts

@@ -6,66 +6,57 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-	"sync"
 )
 
-// variables are the Ansible variables that bear on an audit.
-type variables struct {
-	Host       value `json:"ansible_host"`
-	OldHost    value `json:"ansible_ssh_host"`
-	Port       value `json:"ansible_port"`
-	OldPort    value `json:"ansible_ssh_port"`
-	User       value `json:"ansible_user"`
-	OldUser    value `json:"ansible_ssh_user"`
-	CommonArgs value `json:"ansible_ssh_common_args"`
-	ExtraArgs  value `json:"ansible_ssh_extra_args"`
-	Address    value `json:"audit_address"`
-	Jump       value `json:"audit_jump"`
-	Skip       value `json:"audit_skip"`
-}
-
-// value is a variable as text. The items of a list are joined by commas.
-type value string
-
-func (v *value) UnmarshalJSON(data []byte) error {
-	switch data[0] {
-	case '"':
-		var s string
-		err := json.Unmarshal(data, &s)
-		*v = value(strings.TrimSpace(s))
-		return err
-	case '[':
-		var items []value
-		err := json.Unmarshal(data, &items)
-		texts := make([]string, len(items))
-		for i, item := range items {
-			texts[i] = string(item)
-		}
-		*v = value(strings.Join(texts, ","))
-		return err
-	case '{': // how inventory plugins wrap text that came from outside
-		var wrapped struct {
-			Text value `json:"__ansible_unsafe"`
-		}
-		err := json.Unmarshal(data, &wrapped)
-		*v = cmp.Or(wrapped.Text, "{...}")
-		return err
-	case 'n':
-		*v = ""
-	default:
-		*v = value(data)
+// looksLikeAnsible recognises Ansible's INI and YAML, and an inventory script.
+func looksLikeAnsible(text string) bool {
+	if strings.HasPrefix(text, "#!") {
+		return true
 	}
-	return nil
+	first := true
+	for line := range strings.Lines(text) {
+		line, _, _ = strings.Cut(line, "#")
+		fields := strings.Fields(line)
+		if len(fields) == 0 || strings.HasPrefix(fields[0], ";") {
+			continue
+		}
+		if isSection(fields[0]) || hasVariable(fields) || first && beginsYAML(text, fields) {
+			return true
+		}
+		first = false
+	}
+	return false
 }
 
-// group is a top-level entry: a group, or _meta, which has only Hostvars.
+// isSection is true of "[web]" and "[web:vars]", and false of "[fd00::1]".
+func isSection(word string) bool {
+	name, opened := strings.CutPrefix(word, "[")
+	name, closed := strings.CutSuffix(name, "]")
+	return opened && closed && plain(name, ".:-") && !isAddress(name)
+}
+
+// hasVariable is true of a host followed by NAME=VALUE. It asks for one of our
+// or Ansible's variables, since a table's notes may look the same.
+func hasVariable(fields []string) bool {
+	return !strings.ContainsAny(fields[0], `,;|"`) && slices.ContainsFunc(fields[1:], func(field string) bool {
+		return (strings.HasPrefix(field, "ansible_") || strings.HasPrefix(field, "audit_")) && strings.Contains(field, "=")
+	})
+}
+
+// beginsYAML judges a text by its first fields. "Servers:" may also be a title.
+func beginsYAML(text string, fields []string) bool {
+	return fields[0] == "plugin:" || (fields[0] == "---" || strings.HasSuffix(fields[0], ":")) && strings.Contains(text, " hosts:")
+}
+
+// group is a top-level entry of the JSON: a group, or _meta, which has only Hostvars.
 type group struct {
 	Hosts, Children []value
-	Vars            json.RawMessage
-	Hostvars        map[value]json.RawMessage
+	Vars            variables
+	// Hostvars are decoded one host at a time, since they may be large.
+	Hostvars map[value]json.RawMessage
 }
 
 func (g *group) UnmarshalJSON(data []byte) error {
@@ -76,90 +67,58 @@ func (g *group) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*fields)(g))
 }
 
-// parseAnsible reads the output of ansible-inventory --list. The hosts come in order of name.
-func parseAnsible(text string) ([]Host, error) {
+// parseAnsibleJSON reads the output of ansible-inventory --list.
+func parseAnsibleJSON(text string) (Inventory, error) {
 	var groups map[value]group
-	if err := json.Unmarshal([]byte(text), &groups); err != nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, atLine(1+strings.Count(text[:syntax.Offset], "\n"), fmt.Errorf("bad JSON: %w", err))
-		}
-		return nil, atLine(1, fmt.Errorf("JSON, but not as ansible-inventory --list writes it: %w", err))
+	err := json.Unmarshal([]byte(text), &groups)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return Inventory{}, atLine(1+strings.Count(text[:syntax.Offset], "\n"), fmt.Errorf("bad JSON: %w", err))
 	}
+	if err != nil {
+		return Inventory{}, errNeedsAnsible // its YAML format may be written as JSON
+	}
+	hostvars := groups["_meta"].Hostvars
+	delete(groups, "_meta")
 
-	// Each host's variables, weakest first. Only --export and scripts leave any with the groups.
-	layers := map[value][]json.RawMessage{}
-	for _, name := range parentsFirst(groups) {
-		for _, host := range members(groups, name, map[value]bool{}) {
-			layers[host] = append(layers[host], groups[name].Vars)
+	var inventory Inventory
+	groupsOf := map[value][]string{}
+	for host := range hostvars {
+		groupsOf[host] = nil
+	}
+	for _, name := range weakestFirst(groups) {
+		inventory.ansibleGroups = append(inventory.ansibleGroups, string(name))
+		for host := range members(groups, name) {
+			groupsOf[host] = append(groupsOf[host], string(name))
 		}
 	}
-	for host, vars := range groups["_meta"].Hostvars {
-		layers[host] = append(layers[host], vars)
+	if len(groupsOf) > maxHosts {
+		return Inventory{}, atLine(1, errTooMany)
 	}
-
-	if len(layers) > maxHosts {
-		return nil, atLine(1, errTooMany)
+	for _, name := range slices.Sorted(maps.Keys(groupsOf)) {
+		// Only --export and scripts leave variables with the groups.
+		vars := variables{}
+		maps.Copy(vars, groups["all"].Vars)
+		for _, in := range groupsOf[name] {
+			maps.Copy(vars, groups[value(in)].Vars)
+		}
+		if own := hostvars[name]; own != nil && own[0] == '{' {
+			_ = json.Unmarshal(own, &vars) // any object fits
+		}
+		if h, remote := ansibleHost(string(name), vars); remote {
+			h.Groups = groupsOf[name]
+			inventory.Hosts = append(inventory.Hosts, h)
+		}
 	}
-
-	lines := firstMentions(text, layers)
-	var hosts []Host
-	for _, name := range slices.Sorted(maps.Keys(layers)) {
-		var vars variables
-		for _, layer := range append([]json.RawMessage{groups["all"].Vars}, layers[name]...) {
-			if err := json.Unmarshal(layer, &vars); err != nil && layer != nil {
-				return nil, atLine(lines[name], fmt.Errorf("the variables of %.80q: %w", name, err))
-			}
-		}
-		if name == "localhost" && cmp.Or(vars.Address, vars.Host, vars.OldHost) == "" {
-			continue // Ansible's name for the machine that it runs on
-		}
-		h, err := vars.host(string(name), lines[name])
-		if err != nil {
-			return nil, err
-		}
-		hosts = append(hosts, h)
-	}
-	return hosts, nil
+	return inventory, nil
 }
 
-func (v variables) host(name string, line int) (Host, error) {
-	r := record{
-		name:    name,
-		address: string(cmp.Or(v.Address, v.Host, v.OldHost, value(name))),
-		port:    string(cmp.Or(v.Port, v.OldPort)),
-		user:    string(cmp.Or(v.User, v.OldUser)),
-		jump:    string(v.Jump),
-		skip:    string(v.Skip),
-	}
-	if !looksLikeAddress(r.address) {
-		return Host{}, atLine(line, fmt.Errorf("%.80q has no IP address in ansible_host or audit_address", name))
-	}
-	if r.jump == "" {
-		args := string(v.CommonArgs + " " + v.ExtraArgs)
-		if m := jumpInArgs().FindStringSubmatch(args); m != nil {
-			r.jump = m[1] + m[2] + m[3]
-		} else if strings.Contains(strings.ToLower(args), "proxycommand") {
-			return Host{}, atLine(line, fmt.Errorf("%.80q has a ProxyCommand that is more than a jump host; "+
-				"name the jump host in audit_jump, or move the command to the ssh configuration and set audit_jump to none", name))
-		}
-	}
-	return r.host(line)
-}
-
-// jumpInArgs finds -J, ProxyJump, or a ProxyCommand that is a plain "ssh -W".
-// An inventory's ProxyCommand is never run: it would make the inventory code.
-var jumpInArgs = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:^|\s)-J\s*["']?([^\s"']+)` +
-		`|(?i:ProxyJump)[=\s]+["']?([^\s"']+)` +
-		`|(?i:ProxyCommand)[=\s]+["']?ssh(?:\s+(?:-q|-W\s*\[?%h\]?:%p))*\s+([^\s"'-][^\s"']*)(?:\s+(?:-q|-W\s*\[?%h\]?:%p))*\s*["']`)
-})
-
-// parentsFirst orders the groups as Ansible applies their variables: by depth, then by name.
-func parentsFirst(groups map[value]group) []value {
+// weakestFirst orders the groups as Ansible applies their variables: by depth,
+// then by ansible_group_priority, then by name.
+func weakestFirst(groups map[value]group) []value {
 	depth := map[value]int{}
 	var descend func(name value, level int)
 	descend = func(name value, level int) {
-		if level <= depth[name] || level > len(groups) { // deeper than that is a cycle
+		if level <= depth[name] || level > len(groups)+1 { // deeper than that is a cycle
 			return
 		}
 		depth[name] = level
@@ -168,39 +127,38 @@ func parentsFirst(groups map[value]group) []value {
 		}
 	}
 	for name := range groups {
-		descend(name, 1)
+		if name == "all" {
+			descend(name, 1)
+		} else {
+			descend(name, 2)
+		}
+	}
+	priority := func(name value) int {
+		n, err := strconv.Atoi(string(decode(groups[name].Vars["ansible_group_priority"])))
+		if err != nil {
+			return 1
+		}
+		return n
 	}
 	return slices.SortedFunc(maps.Keys(depth), func(a, b value) int {
-		return cmp.Or(cmp.Compare(depth[a], depth[b]), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(depth[a], depth[b]), cmp.Compare(priority(a), priority(b)), cmp.Compare(a, b))
 	})
 }
 
-func members(groups map[value]group, name value, visited map[value]bool) []value {
-	if visited[name] {
-		return nil
-	}
-	visited[name] = true
-	hosts := slices.Clone(groups[name].Hosts)
-	for _, child := range groups[name].Children {
-		hosts = append(hosts, members(groups, child, visited)...)
-	}
-	return hosts
-}
-
-// firstMentions finds the line on which each host's name first stands in quotes.
-func firstMentions(text string, hosts map[value][]json.RawMessage) map[value]int {
-	lines := make(map[value]int, len(hosts))
-	number := 0
-	for line := range strings.Lines(text) {
-		number++
-		for word := range strings.SplitSeq(line, `"`) {
-			if _, isHost := hosts[value(word)]; isHost && lines[value(word)] == 0 {
-				lines[value(word)] = number
+// members returns the hosts of a group and of all its descendants.
+func members(groups map[value]group, name value) map[value]bool {
+	hosts, visited := map[value]bool{}, map[value]bool{name: true}
+	for queue := []value{name}; len(queue) > 0; queue = queue[1:] {
+		g := groups[queue[0]]
+		for _, host := range g.Hosts {
+			hosts[host] = true
+		}
+		for _, child := range g.Children {
+			if !visited[child] {
+				visited[child] = true
+				queue = append(queue, child)
 			}
 		}
 	}
-	for host := range hosts {
-		lines[host] = max(lines[host], 1) // a name written with escapes
-	}
-	return lines
+	return hosts
 }

@@ -3,8 +3,9 @@ package inventory
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,30 +13,6 @@ import (
 
 	"golang.org/x/net/idna"
 )
-
-// record is a host as the inventory spells it.
-type record struct {
-	name, address, port, user, jump, skip string
-}
-
-func (r record) host(line int) (Host, error) {
-	name, err := parseName(r.name)
-	if err != nil {
-		return Host{}, atLine(line, err)
-	}
-	h := Host{Name: name, User: r.user, Line: line, Skip: parseSkip(r.skip)}
-	var bad [4]error
-	h.Address, bad[0] = parseAddress(r.address)
-	h.Port, bad[1] = parsePort(r.port)
-	h.Jump, bad[2] = ParseJump(r.jump)
-	bad[3] = CheckUser(r.user)
-	for _, err := range bad {
-		if err != nil {
-			return Host{}, atLine(line, fmt.Errorf("%s: %w", name, err))
-		}
-	}
-	return h, nil
-}
 
 // plain reports whether s is made of ASCII letters, digits, underscores and the
 // given punctuation, and does not begin with that punctuation.
@@ -65,7 +42,7 @@ func parseName(s string) (string, error) {
 	}
 	name = strings.TrimSuffix(name, ".")
 	badLabel := func(label string) bool { return label == "" || len(label) > 63 }
-	if !plain(name, ".-") || len(name) > 253 || slices.ContainsFunc(strings.Split(name, "."), badLabel) {
+	if !plain(name, ".-") || len(name) > maxNameLength || slices.ContainsFunc(strings.Split(name, "."), badLabel) {
 		return "", fmt.Errorf("%.80q is not a host name", s)
 	}
 	return name, nil
@@ -73,9 +50,6 @@ func parseName(s string) (string, error) {
 
 // parseAddress also takes a prefix length, as PostgreSQL's inet and IPAM exports have.
 func parseAddress(s string) (netip.Addr, error) {
-	if s == "" {
-		return netip.Addr{}, errors.New("the address is missing")
-	}
 	addr, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(s, "["), "]"))
 	if prefix, notPrefix := netip.ParsePrefix(s); notPrefix == nil {
 		addr, err = prefix.Addr(), nil
@@ -83,11 +57,11 @@ func parseAddress(s string) (netip.Addr, error) {
 	addr = addr.Unmap()
 	switch {
 	case err != nil && strings.Contains(err.Error(), "leading zero"):
-		return addr, fmt.Errorf("the address %.80q has leading zeros, which some programs read as octal; remove them", s)
+		return netip.Addr{}, fmt.Errorf("the address %.80q has leading zeros, which some programs read as octal; remove them", s)
 	case err != nil || addr.Zone() != "" && !plain(addr.Zone(), ".-"):
-		return addr, fmt.Errorf("%.80q is not an IP address", s)
+		return netip.Addr{}, fmt.Errorf("%.80q is not an IP address", s)
 	case addr.IsUnspecified() || addr.IsMulticast() || addr == netip.AddrFrom4([4]byte{255, 255, 255, 255}):
-		return addr, fmt.Errorf("%s is not the address of one host", addr)
+		return netip.Addr{}, fmt.Errorf("%s is not the address of one host", addr)
 	}
 	return addr, nil
 }
@@ -119,22 +93,31 @@ func CheckUser(s string) error {
 	return nil
 }
 
-func parseSkip(s string) []string {
-	steps := strings.FieldsFunc(strings.ToLower(s), func(r rune) bool {
-		return unicode.IsSpace(r) || strings.ContainsRune(`,;|+/{}"`, r) // braces: a PostgreSQL array
-	})
-	if len(steps) == 0 {
-		return nil
+// parseKeyFile takes a path that can stand between double quotes in ssh's
+// configuration, where "${NAME}" would read our environment.
+func parseKeyFile(path string) (string, error) {
+	if path == "" || strings.ContainsAny(path, `"\$`) || strings.ContainsFunc(path, unicode.IsControl) {
+		return "", fmt.Errorf("%.80q is not a usable path for a key file", path)
 	}
-	slices.Sort(steps)
-	return slices.Compact(steps)
+	// Ansible goes by $HOME, and ssh by the password database.
+	rest, inHome := strings.CutPrefix(path, "~/")
+	if home, err := os.UserHomeDir(); inHome && err == nil {
+		return filepath.Join(home, rest), nil
+	}
+	return path, nil
 }
 
-// Hop is a jump host. User and Port are zero where the ssh configuration decides.
-type Hop struct {
-	User, Host string
-	Port       int
+// splitWords reads a cell that lists steps or groups. Braces are a PostgreSQL array's.
+func splitWords(s string) []string {
+	words := strings.FieldsFunc(s, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;|+/{}"`, r) })
+	if len(words) == 0 {
+		return nil
+	}
+	slices.Sort(words)
+	return slices.Compact(words)
 }
+
+func parseSkip(s string) []string { return splitWords(strings.ToLower(s)) }
 
 // ParseJump reads ssh's ProxyJump syntax: [user@]host[:port], with commas
 // between several. The hop nearest to us comes first.
@@ -144,21 +127,26 @@ func ParseJump(s string) ([]Hop, error) {
 	}
 	var hops []Hop
 	for part := range strings.SplitSeq(s, ",") {
-		var hop Hop
-		host := strings.TrimPrefix(strings.TrimSpace(part), "ssh://")
-		if at := strings.LastIndexByte(host, '@'); at >= 0 {
-			hop.User, host = host[:at], host[at+1:]
-		}
-		var badPort, badName error
-		if name, port, err := net.SplitHostPort(host); err == nil {
-			host = name
-			hop.Port, badPort = parsePort(port)
-		}
-		hop.Host, badName = parseName(host)
-		if errors.Join(badPort, badName, CheckUser(hop.User)) != nil {
+		user, host, port := splitDestination(strings.TrimPrefix(strings.TrimSpace(part), "ssh://"))
+		name, badName := parseName(host)
+		number, badPort := parsePort(port)
+		if errors.Join(badName, badPort, CheckUser(user)) != nil {
 			return nil, fmt.Errorf("%.80q is not a jump host; write [user@]host[:port]", s)
 		}
-		hops = append(hops, hop)
+		hops = append(hops, Hop{Host: name, Login: Login{User: user, Port: number}})
 	}
 	return hops, nil
+}
+
+// splitDestination takes [user@]host[:port] apart. The host may have ranges, or be an IPv6 address.
+func splitDestination(s string) (user, host, port string) {
+	host = s
+	if at := strings.LastIndexByte(s, '@'); at >= 0 {
+		user, host = s[:at], s[at+1:]
+	}
+	parts := splitOutsideRanges(host, func(r rune) bool { return r == ':' })
+	if len(parts) == 2 && parts[0]+":"+parts[1] == host {
+		return user, parts[0], parts[1]
+	}
+	return user, host, ""
 }

@@ -1,211 +1,163 @@
 // Package inventory reads a list of hosts in any of the forms that operators
-// keep one: a table, a hosts-style list or Ansible's JSON.
+// keep one: a table, a list of names or addresses, or an Ansible inventory.
 //
 // Every field of a Host is validated here, so that it can be put on an ssh
-// command line or into a remote script without becoming an option or code.
+// command line or into a remote script without becoming an option or code. A
+// value that fails validation is left out, and becomes a Flaw of its host.
 package inventory
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
-	"slices"
 	"strings"
-
-	"github.com/bossworker/bossworker/cmd/bossworker/internal/input"
 )
 
-const (
-	// maxSize is in bytes. Ansible's JSON may have kilobytes of variables for each host.
-	maxSize  = 256 << 20
-	maxLines = 10_000_000
-	maxHosts = 250_000
-)
+const maxHosts = 250_000
 
 var errTooMany = fmt.Errorf("there are more than %d hosts; audit them in parts", maxHosts)
 
+// errNeedsAnsible means that a text is an inventory that only Ansible can read.
+var errNeedsAnsible = errors.New("an inventory in one of Ansible's own formats")
+
+// Inventory is the hosts in their listed order, or Ansible's in order of name.
+type Inventory struct {
+	Hosts []Host
+	// Warnings is what Ansible said while it read the inventory, if anything.
+	Warnings string
+	// ansibleGroups names all of Ansible's groups, including those without hosts.
+	ansibleGroups []string
+}
+
 // Host is one name at one address. A dual-stack machine is two Hosts.
 type Host struct {
-	Name    string
+	// Name is a valid host name or address, unless the host has a flaw that says
+	// otherwise. It is then only safe to show.
+	Name string
+	// Target is the name or address that Ansible connects to, if that is not Name.
+	Target string
+	// Address is not valid if the inventory gives none.
 	Address netip.Addr
+	// Resolved is set if DNS supplied Address, to all of the name's addresses.
+	Resolved []netip.Addr
 	// Twin is the machine's address in the other IP family, if that is listed too.
 	Twin netip.Addr
 	// Aliases are the further names on its line of a hosts-style list.
 	Aliases []string
-	// Port, User and Jump are zero where the ssh configuration decides.
-	Port int
-	User string
-	Jump []Hop
+	Login   Login
+	Jump    []Hop
+	// SSHConfig is the file that Ansible gives to ssh -F. It is never passed on,
+	// since such a file can run commands.
+	SSHConfig string
 	// Skip names the steps, in lower case, that do not apply to this host.
-	Skip []string
-	// Line is where the inventory lists it.
-	Line int
+	Skip   []string
+	Groups []string
+	// Origin is the line, argument or variable that gives the host its address.
+	Origin string
+	Flaws  []Flaw
 }
 
-// Read is ReadText and Parse.
-func Read(r io.Reader, source string) ([]Host, error) {
-	text, err := ReadText(r, source)
+// Login is how to log in to a machine. The ssh configuration decides what is zero.
+type Login struct {
+	User     string
+	Port     int
+	KeyFiles []string
+	// IdentitiesOnly keeps ssh from offering the other keys of an agent.
+	IdentitiesOnly bool
+}
+
+// Hop is a machine to log in to: a jump host, or the host itself.
+type Hop struct {
+	Host  string
+	Login Login
+}
+
+// Flaw is something wrong with a host's entry.
+type Flaw struct {
+	// Text begins with the line or the variable.
+	Text string
+	// LoginOnly marks a connection setting, which matters only if there is a login.
+	LoginOnly bool
+}
+
+// DNSName is the name that the host should have in DNS, or "" if it is known
+// only by its address.
+func (h Host) DNSName() string {
+	names := h.Names()
+	if len(names) == 0 {
+		return ""
+	}
+	return names[len(names)-1]
+}
+
+// Names are all that the inventory calls the host, apart from addresses and aliases.
+func (h Host) Names() []string {
+	var names []string
+	for _, name := range []string{h.Name, h.Target} {
+		if name != "" && !isAddress(name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// addFlaw records err, unless it is nil.
+func (h *Host) addFlaw(origin string, err error) {
 	if err != nil {
-		return nil, err
+		h.Flaws = append(h.Flaws, Flaw{Text: origin + ": " + err.Error()})
 	}
-	return Parse(text, source)
 }
 
-// Parse takes a whole inventory, which its errors call source. It returns at
-// least one host, or an error that names the first bad line. Exact repeats count once.
-func Parse(text, source string) ([]Host, error) {
-	hosts, err := parse(text, source)
-	if err == nil {
-		hosts, err = withoutRepeats(hosts)
+// addLoginFlaw is addFlaw for a connection setting.
+func (h *Host) addLoginFlaw(origin string, err error) {
+	if err != nil {
+		h.Flaws = append(h.Flaws, Flaw{Text: origin + ": " + err.Error(), LoginOnly: true})
 	}
-	if _, ours := errors.AsType[lineError](err); ours {
-		return nil, fmt.Errorf("%s: %w", source, err)
-	} else if err != nil {
-		return nil, err
-	}
-	if len(hosts) == 0 {
-		return nil, fmt.Errorf("%s lists no hosts", source)
-	}
-	return hosts, nil
 }
 
-// ReadText returns the text of a file with every line end as "\n". Code fences,
-// which come along with text copied from a wiki, become empty lines.
-func ReadText(r io.Reader, source string) (string, error) {
-	buffered := bufio.NewReader(r)
-	if start, _ := buffered.Peek(4); string(start) == "PK\x03\x04" {
-		return "", fmt.Errorf("%s is a workbook or a zip file; save the sheet as CSV", source)
-	}
-	var (
-		// One buffer would be copied as it grew, and take four times the size.
-		chunks []string
-		chunk  []byte
-		size   int
-	)
-	lines := input.NewLines(buffered, source)
-	for line, ok := lines.Next(); ok; line, ok = lines.Next() {
-		if !strings.HasPrefix(line, "```") {
-			chunk = append(chunk, line...)
-		}
-		if chunk = append(chunk, '\n'); len(chunk) >= 1<<20 {
-			chunks, chunk = append(chunks, string(chunk)), chunk[:0]
-		}
-		if size += len(line) + 1; size > maxSize || lines.Number() > maxLines {
-			return "", fmt.Errorf("%s is larger than %d MiB or %d million lines", source, maxSize>>20, maxLines/1_000_000)
-		}
-	}
-	return strings.Join(append(chunks, string(chunk)), ""), lines.Err()
-}
-
-func parse(text, source string) ([]Host, error) {
+// parse recognises the form of a whole inventory, and reads it.
+func parse(text, source string) (Inventory, error) {
 	if strings.HasPrefix(strings.TrimSpace(text), "{") {
-		return parseAnsible(text)
+		return parseAnsibleJSON(text)
 	}
-	if t, ok := findTable(withoutComments(text, ""), source); ok {
+	hosts, err := parseTableOrList(text, source)
+	return Inventory{Hosts: hosts}, err
+}
+
+func parseTableOrList(text, source string) ([]Host, error) {
+	uncommented := withoutComments(text, "")
+	if t, found := findTable(uncommented, source, headings.hasNameAndAddress); found {
 		return t.hosts()
 	}
-	hosts, err := parseList(text)
-	if err != nil {
-		if t, ok := findTable(withoutComments(text, commentedHeader(text)), source); ok {
-			return t.hosts()
-		}
+	if looksLikeAnsible(text) {
+		return nil, errNeedsAnsible
 	}
-	return hosts, err
+	if t, found := findTable(uncommented, source, headings.hasNameOrAddress); found {
+		return t.hosts()
+	}
+	hosts, listErr := parseList(text)
+	if listErr == nil && !anyFlawed(hosts) {
+		return hosts, nil
+	}
+	if t, found := findTable(withoutComments(text, commentedHeader(text)), source, headings.hasNameAndAddress); found {
+		return t.hosts()
+	}
+	return hosts, listErr
 }
 
-// commentedHeader returns a line at the top that looks like a comment, but may be
-// the header: "#,name,ip" or "# name,ip,port".
-func commentedHeader(text string) string {
-	const top = 1000
-	number := 0
-	for line := range strings.Lines(text) {
-		if number++; number > top {
-			break
-		}
-		if isComment(line) {
-			if _, isHeader := findTable(line, ""); isHeader {
-				return line
-			}
+func anyFlawed(hosts []Host) bool {
+	for _, h := range hosts {
+		if len(h.Flaws) > 0 {
+			return true
 		}
 	}
-	return ""
+	return false
 }
 
-// withoutComments empties the comment lines, except those equal to kept.
-func withoutComments(text, kept string) string {
-	if !strings.Contains(text, "#") {
-		return text
-	}
-	var rest strings.Builder
-	rest.Grow(len(text))
-	for line := range strings.Lines(text) {
-		if isComment(line) && line != kept {
-			line = "\n"
-		}
-		rest.WriteString(line)
-	}
-	return rest.String()
-}
+func lineName(number int) string { return fmt.Sprint("line ", number) }
 
-// isComment is false of a row that begins with a number such as "#12".
-func isComment(line string) bool {
-	rest, marked := strings.CutPrefix(strings.TrimSpace(line), "#")
-	afterDigits := strings.TrimLeft(rest, "0123456789")
-	return marked && (afterDigits == rest || strings.IndexAny(afterDigits, ",;\t|") != 0)
-}
-
-// lineError is a fault on a line of the inventory.
+// lineError is a fault that makes a whole inventory unreadable. Unlike the
+// errors of package input, it does not name the file yet.
 type lineError struct{ error }
 
 func atLine(line int, err error) error { return lineError{fmt.Errorf("line %d: %w", line, err)} }
-
-// withoutRepeats drops exact repeats, pairs the two addresses of dual-stack
-// hosts, and refuses lines that contradict each other.
-func withoutRepeats(listed []Host) ([]Host, error) {
-	type identity struct {
-		name string
-		ipv4 bool
-	}
-	// Hosts behind NAT or different jump hosts may share an address.
-	type endpoint struct {
-		address netip.Addr
-		port    int
-		jump    string
-	}
-	byName := make(map[identity]int, len(listed))
-	byEndpoint := make(map[endpoint]int, len(listed))
-	hosts := listed[:0]
-	for _, h := range listed {
-		id := identity{strings.ToLower(h.Name), h.Address.Is4()}
-		if i, seen := byName[id]; seen {
-			if err := contradiction(hosts[i], h); err != nil {
-				return nil, atLine(h.Line, err)
-			}
-			continue
-		}
-		end := endpoint{h.Address, h.Port, fmt.Sprint(h.Jump)}
-		if i, seen := byEndpoint[end]; seen {
-			return nil, atLine(h.Line, fmt.Errorf("%s has the address %s, which line %d gives to %s",
-				h.Name, h.Address, hosts[i].Line, hosts[i].Name))
-		}
-		if i, seen := byName[identity{id.name, !id.ipv4}]; seen {
-			hosts[i].Twin, h.Twin = h.Address, hosts[i].Address
-		}
-		byName[id], byEndpoint[end] = len(hosts), len(hosts)
-		hosts = append(hosts, h)
-	}
-	return hosts, nil
-}
-
-func contradiction(first, again Host) error {
-	if first.Address != again.Address {
-		return fmt.Errorf("%s has the address %s, but %s on line %d", again.Name, again.Address, first.Address, first.Line)
-	}
-	if first.Port != again.Port || first.User != again.User ||
-		!slices.Equal(first.Jump, again.Jump) || !slices.Equal(first.Skip, again.Skip) {
-		return fmt.Errorf("%s has another port, user, jump host or steps to skip on line %d", again.Name, first.Line)
-	}
-	return nil
-}

@@ -10,71 +10,121 @@ import (
 )
 
 func splitLoosely(line string) []string {
-	return strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;|"`, r) })
+	return splitOutsideRanges(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;|"`, r) })
 }
 
-// parseList reads lines of "ADDRESS NAME [ALIAS...]" or "NAME ADDRESS". The
-// stock lines of a real hosts file list no host, and are passed over.
+// parseList reads lines of "ADDRESS NAME [ALIAS...]", of "NAME ADDRESS", or of
+// hosts alone. The stock lines of a real hosts file list no host, and are passed over.
 func parseList(text string) ([]Host, error) {
-	var hosts []Host
-	number := 0
+	// A text that begins with this many unreadable lines is something else.
+	const maxUnreadableAtTop = 20
+	var (
+		hosts      []Host
+		firstFault error
+		anyRead    bool
+		number     int
+	)
 	for line := range strings.Lines(text) {
 		number++
 		line, _, _ = strings.Cut(line, "#")
+		line = strings.TrimSpace(line)
 		fields := splitLoosely(line)
-		if len(fields) == 0 || len(hosts) == 0 && isListHeader(fields) {
+		if !anyRead && isListHeader(fields) {
+			hosts, firstFault = nil, nil // what stood above it was a title
 			continue
 		}
-		if addr, err := netip.ParseAddr(fields[0]); err == nil && len(fields) > 1 && IsStock(addr, fields[1]) {
-			continue
+		entries, fault := listEntries(line, fields, lineName(number))
+		anyRead = anyRead || len(entries) > 0
+		if fault != nil {
+			hosts = append(hosts, flawedHost("", lineName(number), fault))
+			if firstFault == nil {
+				firstFault = atLine(number, fault)
+			}
 		}
-		if len(hosts) == 0 && !slices.ContainsFunc(fields, looksLikeAddress) {
-			return nil, atLine(number, fmt.Errorf(`%.80q is neither "ADDRESS NAME" nor a header with columns such as "name" and "address"`,
-				strings.TrimSpace(line)))
+		for _, e := range entries {
+			var err error
+			hosts, err = e.appendTo(hosts)
+			if err != nil {
+				return nil, err
+			}
 		}
-		if len(fields) > 2 && (!looksLikeAddress(fields[0]) || strings.ContainsAny(line, ",;|")) {
-			return nil, atLine(number, errors.New(`more than two columns need a header, such as "name,address,port"`))
-		}
-		h, err := listedHost(fields, number)
-		if err != nil {
-			return nil, err
-		}
-		if hosts = append(hosts, h); len(hosts) > maxHosts {
+		if len(hosts) > maxHosts {
 			return nil, atLine(number, errTooMany)
 		}
+		if !anyRead && len(hosts) == maxUnreadableAtTop {
+			break
+		}
+	}
+	if !anyRead {
+		return nil, firstFault
 	}
 	return hosts, nil
 }
 
-func listedHost(fields []string, line int) (Host, error) {
-	if len(fields) == 1 {
-		fields = append(fields, "")
-	}
-	r := record{name: fields[0], address: fields[1]}
-	if looksLikeAddress(fields[0]) {
-		r = record{name: fields[1], address: fields[0]}
-	}
-	h, err := r.host(line)
-	if err != nil {
-		return h, err
-	}
-	for _, field := range fields[2:] {
-		alias, err := parseName(field)
-		if err != nil {
-			return h, atLine(line, err)
+// listEntries reads one line of a list.
+func listEntries(line string, fields []string, origin string) ([]entry, error) {
+	addresses := 0
+	for _, field := range fields {
+		if looksLikeAddress(field) {
+			addresses++
 		}
-		h.Aliases = append(h.Aliases, alias)
 	}
-	return h, nil
+	switch {
+	case len(fields) <= 1 || addresses == len(fields) || addresses == 0 && areHostNames(fields):
+		return hostsAlone(fields, origin), nil
+	case addresses == 0:
+		return nil, fmt.Errorf(`%.80q is neither a host, nor "ADDRESS NAME", nor a header with columns such as "name" and "address"`, line)
+	case len(fields) == 2 && looksLikeAddress(fields[1]):
+		return []entry{{origin: origin, name: fields[0], address: fields[1]}}, nil
+	case len(fields) > 2 && (!looksLikeAddress(fields[0]) || strings.ContainsAny(line, ",;|")):
+		return nil, errors.New(`more than two columns need a header, such as "name,address,port"`)
+	}
+	if addr, err := netip.ParseAddr(fields[0]); err == nil && IsStock(addr, fields[1]) {
+		return nil, nil
+	}
+	return []entry{{origin: origin, address: fields[0], name: fields[1], aliases: fields[2:]}}, nil
 }
 
-// looksLikeAddress is true of mistyped addresses too, so that the error blames the right field.
+// hostsAlone reads words of the form [user@]host[:port].
+func hostsAlone(words []string, origin string) []entry {
+	entries := make([]entry, len(words))
+	for i, word := range words {
+		user, name, port := splitDestination(word)
+		entries[i] = entry{origin: origin, user: user, name: name, port: port}
+	}
+	return entries
+}
+
+// areHostNames tells several hosts on a line from a title, or a name and a
+// remark: each has a letter, and also a digit, a dot or a range.
+func areHostNames(words []string) bool {
+	for _, word := range words {
+		if !strings.ContainsFunc(word, unicode.IsLetter) || !strings.ContainsAny(word, "0123456789.[") {
+			return false
+		}
+	}
+	return true
+}
+
+// looksLikeAddress is true of mistyped addresses too, so that a flaw blames the
+// right field, and of addresses with ranges or a port.
 func looksLikeAddress(s string) bool {
-	return isAddress(s) || strings.Count(s, ":") > 1 || strings.Contains(s, ".") && strings.Trim(s, "0123456789./") == ""
+	if isAddress(s) {
+		return true
+	}
+	beforeRange, _, _ := strings.Cut(s, "[")
+	return strings.Count(beforeRange, ":") > 1 || strings.Contains(s, ".") && strings.Trim(s, "0123456789./[]:,-") == ""
 }
 
+// isListHeader recognises "NAME  IP" above aligned columns, and "Hostname" above
+// one column. A word that could well be a host, such as "server", is no heading.
 func isListHeader(fields []string) bool {
-	return !slices.ContainsFunc(fields, looksLikeAddress) && headingsOf(fields).complete()
+	const oneColumn = "fqdn hostname hostnames hostnamefqdn dnsname host hosts name names servername servers nodes " +
+		"ip ips ipaddress ipaddresses address addresses"
+	if len(fields) == 0 || slices.ContainsFunc(fields, looksLikeAddress) {
+		return false
+	}
+	return headingsOf(fields).hasNameAndAddress() || headingsOf([]string{strings.Join(fields, "")}).column(oneColumn) == 0
 }
 
 // IsStock reports whether operating systems ship this pair in their hosts file.

@@ -1,11 +1,12 @@
 // Package login runs commands on a host, one by one, over a single login
 // through the system's ssh, which alone honours all of a user's configuration.
+//
+// ssh is given the host's name, as a user would give it, but must connect to the
+// inventory's address. See route for how the two are kept apart.
 package login
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -13,10 +14,6 @@ import (
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/inventory"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
 )
-
-// JumpHandshakes is how many logins may be under way through one jump host. By
-// default sshd begins to drop connections at ten.
-const JumpHandshakes = 8
 
 // Settings apply to every login.
 type Settings struct {
@@ -26,49 +23,52 @@ type Settings struct {
 	User string
 	// AcceptNewKeys records the keys of unknown hosts. A changed key is always refused.
 	AcceptNewKeys bool
+	// Connector is a command that calls Connect with its last argument.
+	Connector []string
 }
 
 // Client opens sessions, and keeps their handshakes within JumpHandshakes. It
 // remembers what it has read of the ssh configuration. It is safe for concurrent use.
 type Client struct {
-	settings Settings
-	// rerouted holds patterns for the names that the configuration may send elsewhere.
-	rerouted []string
+	settings   Settings
+	config     *config
+	knownHosts knownHosts
+	handshakes handshakeLimiter
 	// refusals holds the *Failure of each path of jump hosts that turned us away.
 	// Trying it again for every host behind it would get this machine banned.
 	refusals sync.Map
-
-	mu    sync.Mutex
-	hops  map[inventory.Hop]*hopLookup
-	gates map[string]chan struct{}
 }
 
 // NewClient fails if ssh is missing or rejects its configuration.
 func NewClient(ctx context.Context, s Settings) (*Client, error) {
-	c := &Client{settings: s, hops: map[inventory.Hop]*hopLookup{}, gates: map[string]chan struct{}{}}
-	var err error
-	c.rerouted, err = c.reroutedNames(ctx)
-	return c, err
+	config, err := readConfig(ctx, s.ConfigFile)
+	return &Client{settings: s, config: config}, err
 }
 
-// destination ends a command line. Inventory has validated every part.
-func (c *Client) destination(hop inventory.Hop) []string {
+// destination ends a command line. Package inventory has validated every part.
+func destination(configFile string, hop inventory.Hop) []string {
 	var args []string
-	if c.settings.ConfigFile != "" {
-		args = append(args, "-F", c.settings.ConfigFile)
+	if configFile != "" {
+		args = append(args, "-F", configFile)
 	}
-	if hop.User != "" {
-		args = append(args, "-l", hop.User)
+	if hop.Login.User != "" {
+		args = append(args, "-l", hop.Login.User)
 	}
-	if hop.Port != 0 {
-		args = append(args, "-p", strconv.Itoa(hop.Port))
+	if hop.Login.Port != 0 {
+		args = append(args, "-p", strconv.Itoa(hop.Login.Port))
+	}
+	for _, path := range hop.Login.KeyFiles {
+		args = append(args, "-o", `IdentityFile="`+path+`"`) // unlike -i, this expands %h
+	}
+	if hop.Login.IdentitiesOnly {
+		args = append(args, "-o", "IdentitiesOnly=yes")
 	}
 	return append(args, "--", hop.Host)
 }
 
-// dial returns the arguments that reach target through the jump hosts, with
-// what no configuration may override: nothing is asked, shared or forwarded.
-func (c *Client) dial(target inventory.Hop, jumps []inventory.Hop, options ...string) []string {
+// loginArguments adds to the options what no configuration may override: nothing
+// is asked, shared or forwarded.
+func (c *Client) loginArguments(target inventory.Hop, options ...string) []string {
 	strict := "yes"
 	if c.settings.AcceptNewKeys {
 		strict = "accept-new"
@@ -76,58 +76,37 @@ func (c *Client) dial(target inventory.Hop, jumps []inventory.Hop, options ...st
 	options = append(options, "BatchMode=yes", "StrictHostKeyChecking="+strict, "UpdateHostKeys=no", "CheckHostIP=no",
 		"NoHostAuthenticationForLocalhost=no", "ControlPath=none", "ClearAllForwardings=yes", "ForwardAgent=no",
 		"ForwardX11=no", "Tunnel=no", "PermitLocalCommand=no", "RemoteCommand=none", "RequestTTY=no")
-	if last := len(jumps) - 1; last >= 0 {
-		// ProxyJump would not hand these options to the jump host's ssh. Only at
-		// level INFO does that say why it could not go on.
-		proxy := "ProxyCommand=ssh -W '[%h]:%p'"
-		for _, word := range c.dial(jumps[last], jumps[:last], "LogLevel=INFO") {
-			proxy += " " + text.Quote(escapeTokens(word))
-		}
-		options = append(options, proxy)
-	}
 	var args []string
 	for _, option := range options {
 		args = append(args, "-o", option)
 	}
-	return append(args, c.destination(target)...)
+	return append(args, destination(c.settings.ConfigFile, target)...)
 }
 
-// arguments dials the name, so that the user's Host rules apply, but connects to the address.
-func (c *Client) arguments(h inventory.Host, r route) []string {
-	args := c.dial(r.target, r.jumps, "LogLevel=ERROR", "HostName="+escapeTokens(h.Address.String()), "HostKeyAlias="+r.keyName)
-	return append(args, "exec sh")
+// throughJumpHosts is a ProxyCommand that leads to host, which may be ssh's token
+// %h. ProxyJump would not hand our options to the jump host's ssh.
+func (c *Client) throughJumpHosts(jumps []inventory.Hop, host string) string {
+	last := len(jumps) - 1
+	options := []string{"LogLevel=INFO"} // only at that level does ssh say why it could not go on
+	if last > 0 {
+		options = append(options, "ProxyCommand="+c.throughJumpHosts(jumps[:last], "%h"))
+	}
+	return "ssh -W '[" + host + "]:%p' " + proxyWords(c.loginArguments(jumps[last], options...))
+}
+
+// proxyWords quotes words for a ProxyCommand, which passes through ssh and then a shell.
+func proxyWords(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = text.Quote(escapeTokens(word))
+	}
+	return strings.Join(quoted, " ")
 }
 
 func escapeTokens(s string) string { return strings.ReplaceAll(s, "%", "%%") }
 
-func (c *Client) hopTo(h inventory.Host) inventory.Hop {
-	return inventory.Hop{User: cmp.Or(h.User, c.settings.User), Host: h.Name, Port: h.Port}
-}
-
-// enter takes a place at each of the named gates, and returns the call that gives them back.
-func (c *Client) enter(ctx context.Context, names []string) (leave func(), err error) {
-	var held []chan struct{}
-	leave = func() {
-		for _, gate := range held {
-			<-gate
-		}
-	}
-	// One order for all, or two routes could each hold what the other waits for.
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		c.mu.Lock()
-		gate := c.gates[name]
-		if gate == nil {
-			gate = make(chan struct{}, JumpHandshakes)
-			c.gates[name] = gate
-		}
-		c.mu.Unlock()
-		select {
-		case gate <- struct{}{}:
-			held = append(held, gate)
-		case <-ctx.Done():
-			leave()
-			return nil, ctx.Err()
-		}
-	}
-	return leave, nil
+// arguments is the whole command line for a login.
+func (c *Client) arguments(r route) []string {
+	options := append([]string{"LogLevel=ERROR"}, r.options...)
+	return append(c.loginArguments(r.target, options...), "exec sh")
 }

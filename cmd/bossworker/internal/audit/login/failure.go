@@ -17,13 +17,18 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Reason }
 
+// connectFailure is how ssh, and Connect too, says that no server was reached.
+const connectFailure = "connect to host "
+
+const unknownName = "Could not resolve hostname "
+
 // causes mark the line of ssh's stderr that matters, most telling first.
 var causes = []string{
 	"Permission denied (", "Too many authentication failures", "Unable to negotiate", "open failed: ",
-	"connect to host ", "Could not resolve hostname ",
+	connectFailure, unknownName,
 }
 
-// explain reads the last words of an ssh that has exited.
+// explain reads the output of an ssh that has exited.
 func (s *Session) explain(stdout string) *Failure {
 	said := lines(s.stderr.String())
 	for _, line := range said {
@@ -45,27 +50,38 @@ func (s *Session) explain(stdout string) *Failure {
 			break
 		}
 	}
-	reason = s.withoutAddress(strings.TrimSuffix(strings.TrimPrefix(reason, "ssh: "), "."))
+	reason = strings.TrimPrefix(strings.TrimPrefix(reason, "ssh: "), "bossworker: ")
+	reason = s.withoutAddress(strings.TrimSuffix(reason, "."))
 	return &Failure{
 		Reason:     reason,
-		Unreached:  strings.HasPrefix(reason, "connect to host ") || strings.Contains(reason, "open failed: "),
+		Unreached:  strings.HasPrefix(reason, connectFailure) || strings.HasPrefix(reason, unknownName) || strings.Contains(reason, "open failed: "),
 		atJumpHost: strings.Contains(reason, ": "+causes[0]) && !strings.Contains(reason, "@ADDRESS: "),
 	}
 }
 
 func (s *Session) keyFailure(name, fault string) *Failure {
-	if name == s.keyName {
+	if len(s.route.jumps) == 0 || s.route.isHost(name) {
 		return &Failure{Reason: "the host key " + fault}
 	}
 	return &Failure{Reason: "the key of jump host " + name + " " + fault, atJumpHost: true}
 }
 
-// withoutAddress replaces the host's address, but not a jump host's that begins like it.
+// withoutAddress replaces the host's address or name, but not a jump host's that begins like it.
 func (s *Session) withoutAddress(reason string) string {
-	address := s.host.Address.String()
-	return strings.TrimSpace(strings.NewReplacer(
-		" "+address+" ", " ADDRESS ", "@"+address+": ", "@ADDRESS: ",
-	).Replace(reason + " "))
+	words := strings.Split(reason, " ")
+	for i, word := range words {
+		at := strings.LastIndexByte(word, '@')
+		name, hadColon := strings.CutSuffix(word[at+1:], ":")
+		// A host may be called "port" or "denied", so a bare word counts only where ssh puts a host.
+		afterPreposition := i > 0 && slices.Contains([]string{"host", "hostname", "by", "with", "to", "from"}, words[i-1])
+		if (at >= 0 || afterPreposition) && s.route.isHost(name) {
+			words[i] = word[:at+1] + "ADDRESS"
+			if hadColon {
+				words[i] += ":"
+			}
+		}
+	}
+	return strings.Join(words, " ")
 }
 
 func between(s, before, after string) (string, bool) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/inventory"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 var web1 = inventory.Host{Name: "Web1", Address: netip.MustParseAddr("127.0.0.9")}
@@ -63,7 +64,7 @@ func TestEachCommandHasItsOwnReply(t *testing.T) {
 	}
 }
 
-func TestSSHGivesWayToTheAudit(t *testing.T) {
+func TestSSHRunsAtALowerPriority(t *testing.T) {
 	s, err := openLocal(t, "exec sh", 0)
 	if err != nil {
 		t.Fatal(err)
@@ -102,7 +103,8 @@ func TestFailuresReadTheSameForEveryHost(t *testing.T) {
 		"@@@\nHost key for web1 has changed and you have requested strict checking.\nHost key verification failed.": {
 			"the host key has changed", false, false,
 		},
-		"Host key for gate has changed and you have requested strict checking.": {"the key of jump host gate has changed", false, true},
+		"root@web1: Permission denied (publickey).":                       {"root@ADDRESS: Permission denied (publickey)", false, false},
+		"ssh: Could not resolve hostname web1: Name or service not known": {"Could not resolve hostname ADDRESS: Name or service not known", true, false},
 		"": {"the session ended (exit status 255)", false, false},
 	} {
 		_, err := openLocal(t, "echo "+text.Quote(said)+" >&2; exit 255", 0)
@@ -113,17 +115,19 @@ func TestFailuresReadTheSameForEveryHost(t *testing.T) {
 }
 
 func TestRouteFollowsTheConfiguration(t *testing.T) {
-	if _, err := exec.LookPath("ssh"); err != nil {
-		t.Skip("needs ssh")
-	}
+	testproc.Need(t, "ssh")
 	included := write(t, "included", "Host inner\n  ProxyJump me@outer:2\nHost tunnelled\n  ProxyCommand nc %h %p\n")
-	c, err := NewClient(t.Context(), Settings{User: "ops", ConfigFile: write(t, "config", "Include "+included+`
+	c, err := NewClient(t.Context(), Settings{User: "ops", Connector: []string{"connect"}, ConfigFile: write(t, "config", "Include "+included+`
 Host alias
   HostName real.test
   Port=2222
 Host "db*"
   HostKeyAlias db
   ProxyJump inner
+Host keyed
+  IdentityFile ~/.ssh/%h.key
+Host 10.1.*
+  User other
 Host loop
   ProxyJump round
 Host round
@@ -132,15 +136,25 @@ Host round
 	if err != nil {
 		t.Fatal(err)
 	}
-	for name, want := range map[string]string{
-		"Plain":     "{{ops Plain 0} [] plain []}",
-		"alias":     "{{ops alias 2222} [] [real.test]:2222 []}",
-		"db1":       "{{ops db1 22} [{me outer 2} { inner 0}] db [inner 22 outer 2]}",
-		"tunnelled": "{{ops tunnelled 22} [] tunnelled [nc %h %p]}",
-		"loop":      "more than 6 hosts",
+	for _, test := range []struct {
+		host inventory.Host
+		want string
+	}{
+		{inventory.Host{Name: "Plain"}, "Plain [HostName=10.1.0.1 HostKeyAlias=plain] []"},
+		{inventory.Host{Name: "plain", Login: inventory.Login{Port: 2}}, "plain [ProxyCommand='connect' '10.1.0.1:2' ProxyUseFdpass=yes] []"},
+		{inventory.Host{Name: "plain", Target: "plain.test"}, "plain.test [HostName=10.1.0.1 HostKeyAlias=plain.test] []"},
+		{inventory.Host{Name: "plain", Target: "10.1.0.1"}, "10.1.0.1 [] []"},
+		{inventory.Host{Name: "alias", Target: "10.1.0.1"}, "alias [ProxyCommand='connect' '10.1.0.1:2222' ProxyUseFdpass=yes] []"},
+		{inventory.Host{Name: "keyed"}, "keyed [ProxyCommand='connect' '10.1.0.1:22' ProxyUseFdpass=yes] []"},
+		{inventory.Host{Name: "db1"}, "db1 [ProxyCommand=ssh -W '[10.1.0.1]:%p' "},
+		{inventory.Host{Name: "db1"}, "'--' 'inner'] [inner 22 outer 2]"},
+		{inventory.Host{Name: "tunnelled"}, "tunnelled [ProxyCommand=nc 10.1.0.1 %p] [nc %h %p]"},
+		{inventory.Host{Name: "loop"}, "more than 6 jump hosts"},
 	} {
-		if got := fmt.Sprint(c.route(t.Context(), inventory.Host{Name: name})); !strings.Contains(got, want) {
-			t.Errorf("%s: got %s, want %s", name, got, want)
+		test.host.Address = netip.MustParseAddr("10.1.0.1")
+		r, err := c.route(t.Context(), test.host)
+		if got := fmt.Sprintln(r.target.Host, r.options, r.jumpHosts, err); !strings.Contains(got, test.want) {
+			t.Errorf("%s: got %s, want %s", test.host.Name, got, test.want)
 		}
 	}
 	if _, err := NewClient(t.Context(), Settings{ConfigFile: write(t, "config", "Prot 22\n")}); !strings.Contains(fmt.Sprint(err), "line 1") {
@@ -148,19 +162,43 @@ Host round
 	}
 }
 
-func TestGateAdmitsOnlySoMany(t *testing.T) {
-	c := &Client{gates: map[string]chan struct{}{}}
-	var leave func()
+func TestAKeyIsSoughtUnderTheNameThatHasOne(t *testing.T) {
+	testproc.Need(t, "ssh-keygen")
+	const key = " ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA\n"
+	for _, hashed := range []bool{false, true} {
+		file := write(t, "known_hosts", "both,10.0.0.1"+key+"10.0.0.2"+key+"[10.0.0.3]:2"+key+"@revoked 10.0.0.4"+key+
+			"@cert-authority *.test,!bad.test"+key+"[10.9.*]:2"+key)
+		if hashed {
+			_ = exec.Command("ssh-keygen", "-H", "-f", file).Run() // it complains of the patterns, and hashes the rest
+			if content, _ := os.ReadFile(file); !strings.Contains(string(content), "|1|") {
+				t.Fatalf("not hashed:\n%s", content)
+			}
+		}
+		var known knownHosts
+		for names, want := range map[string]string{
+			"both 10.0.0.1": "", "a 10.0.0.2": "10.0.0.2", "a 10.0.0.3": "[10.0.0.3]:2", "a 10.0.0.4": "", "a 10.0.0.5": "",
+			"a.test 10.0.0.2": "", "bad.test 10.0.0.2": "10.0.0.2", "a 10.9.0.1": "[10.9.0.1]:2",
+		} {
+			if got := known.aliasFor(evaluated{"userknownhostsfile": "/absent " + file}, strings.Fields(names), 2); got != want {
+				t.Errorf("%s, hashed %t: got %q, want %q", names, hashed, got, want)
+			}
+		}
+	}
+}
+
+func TestAJumpHostTakesOnlySoManyHandshakes(t *testing.T) {
+	var limiter handshakeLimiter
+	var release func()
 	for range JumpHandshakes {
-		leave, _ = c.enter(t.Context(), []string{"gate", "gate"})
+		release, _ = limiter.acquire(t.Context(), []string{"gate", "gate"})
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	if _, err := c.enter(ctx, []string{"gate", "before"}); err == nil || len(c.gates["before"]) != 0 {
-		t.Errorf("one too many: got %v, and %d places held elsewhere", err, len(c.gates["before"]))
+	if _, err := limiter.acquire(ctx, []string{"gate", "before"}); err == nil || len(limiter.semaphore("before")) != 0 {
+		t.Errorf("one too many: got %v, and %d turns held elsewhere", err, len(limiter.semaphore("before")))
 	}
-	leave()
-	if _, err := c.enter(t.Context(), []string{"gate"}); err != nil {
+	release()
+	if _, err := limiter.acquire(t.Context(), []string{"gate"}); err != nil {
 		t.Error(err)
 	}
 }

@@ -1,179 +1,159 @@
 package login
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"unicode"
 
-	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit/inventory"
 )
 
-const maxJumps = 6
+const (
+	maxJumps    = 6
+	defaultPort = 22
+)
 
 // route is the way to a host.
+//
+// ssh has two ways to connect to another address than that of the name it is
+// given. A ProxyCommand changes nothing else, but costs a process. HostName is
+// free, but the address then takes the name's place in tokens such as %h, in Match
+// rules and in the search for the host's key. HostKeyAlias puts the name back for
+// keys and certificates, though only on port 22. So HostName is used where none
+// of that matters, which is for most hosts.
 type route struct {
 	target inventory.Hop
 	jumps  []inventory.Hop
-	// keyName is what known_hosts calls the host after a plain "ssh NAME".
-	keyName string
-	// gates names each machine that the handshake passes through.
-	gates []string
+	// options are for ssh's -o.
+	options []string
+	// names are all that ssh may call the host, in lower case. The first is the
+	// one under which it would look for the host's key.
+	names []string
+	// jumpHosts identifies each machine that the handshake passes through.
+	jumpHosts []string
 }
 
-// configured is what "ssh -G" says of a destination, by lower-case keyword.
-type configured map[string]string
-
 func (c *Client) route(ctx context.Context, h inventory.Host) (route, error) {
-	r := route{target: c.hopTo(h), jumps: h.Jump}
-	var conf configured
-	if slices.ContainsFunc(c.rerouted, func(pattern string) bool { return matches(pattern, h.Name) }) {
+	r := route{target: inventory.Hop{Host: c.nameToDial(h), Login: h.Login}, jumps: h.Jump}
+	r.target.Login.User = cmp.Or(h.Login.User, c.settings.User)
+	values, port := c.config.defaults, cmp.Or(h.Login.Port, defaultPort)
+	special := anyMatches(c.config.special, r.target.Host)
+	if special {
 		var err error
-		if conf, _, err = c.ask(ctx, r.target); err != nil {
+		values, _, err = c.config.evaluate(ctx, r.target)
+		if err != nil {
 			return r, err
 		}
-		// Setting HostName hides the host from "Match host" rules, so keep what they gave.
-		r.target.User = conf["user"]
-		r.target.Port, _ = strconv.Atoi(conf["port"])
+		port, _ = strconv.Atoi(values["port"])
 	}
-	r.keyName = cmp.Or(conf["hostname"], h.Name)
-	if r.target.Port != 0 && r.target.Port != 22 {
-		r.keyName = fmt.Sprintf("[%s]:%d", r.keyName, r.target.Port)
+	if err := c.addJumpHosts(ctx, &r, values); err != nil {
+		return r, err
 	}
-	r.keyName = strings.ToLower(cmp.Or(conf["hostkeyalias"], r.keyName))
+	for _, name := range []string{values["hostkeyalias"], values["hostname"], r.target.Host, h.Name, h.Target} {
+		r.addName(name)
+	}
+	if h.Address.IsValid() {
+		r.addName(h.Address.String())
+	}
 
-	// The nearest jump host may have jump hosts of its own.
-	for unseen := h.Jump; ; {
-		for _, hop := range slices.Backward(unseen) {
-			var err error
-			if conf, err = c.askOnce(ctx, hop); err != nil {
-				return r, err
-			}
-			r.gates = append(r.gates, conf["hostname"]+" "+conf["port"])
-		}
-		var err error
-		if unseen, err = inventory.ParseJump(conf["proxyjump"]); err != nil {
-			return r, fmt.Errorf("ProxyJump: %w", err)
-		}
-		if len(unseen) == 0 {
-			break
-		}
-		if r.jumps = slices.Concat(unseen, r.jumps); len(r.jumps) > maxJumps {
-			return r, fmt.Errorf("ProxyJump leads through more than %d hosts", maxJumps)
-		}
+	var alias string
+	if values["hostkeyalias"] == "" {
+		alias = c.knownHosts.aliasFor(values, r.names, port)
 	}
-	if proxy := conf["proxycommand"]; proxy != "" {
-		r.gates = append(r.gates, proxy)
+	address := escapeTokens(h.Address.String())
+	switch {
+	case len(r.jumps) > 0 && !h.Address.IsValid():
+		r.setProxy(c.throughJumpHosts(r.jumps, "%h"), values)
+	case len(r.jumps) > 0:
+		r.setProxy(c.throughJumpHosts(r.jumps, address), values)
+	case !h.Address.IsValid() || cmp.Or(values["hostname"], r.target.Host) == h.Address.String():
+		// ssh finds the host by itself.
+	case values["proxycommand"] != "":
+		r.setProxy(strings.NewReplacer("%%", "%%", "%h", address).Replace(values["proxycommand"]), values)
+	case needsConnector(special, port, h.Login, values):
+		endpoint := netip.AddrPortFrom(h.Address, uint16(port)).String()
+		r.setProxy(proxyWords(append(slices.Clone(c.settings.Connector), endpoint)), values)
+		r.options = append(r.options, "ProxyUseFdpass=yes")
+	default:
+		r.options = append(r.options, "HostName="+address)
+		alias = cmp.Or(alias, values["hostkeyalias"], keyName(r.names[0], port))
 	}
-	if len(r.jumps) > maxJumps {
-		return r, fmt.Errorf("more than %d jump hosts", maxJumps)
+	if alias != "" {
+		r.options = append(r.options, "HostKeyAlias="+alias)
 	}
 	return r, nil
 }
 
-func matches(pattern, name string) bool {
-	ok, err := path.Match(pattern, strings.ToLower(name))
-	return ok || err != nil
+// nameToDial is what the user's own tools give to ssh, and so what the Host rules
+// are written for. Ansible gives it ansible_host. If that is an address, the name
+// serves better, unless only the address has a rule.
+func (c *Client) nameToDial(h inventory.Host) string {
+	if h.Target == "" {
+		return h.Name
+	}
+	if h.Target == h.DNSName() || anyMatches(c.config.named, h.Target) && !anyMatches(c.config.named, h.Name) {
+		return h.Target
+	}
+	return h.Name
 }
 
-// ask has ssh evaluate its configuration, without connecting. It also returns ssh's stderr.
-func (c *Client) ask(ctx context.Context, hop inventory.Hop, flags ...string) (configured, string, error) {
-	cmd := client.Command(ctx, "ssh", slices.Concat([]string{"-G"}, flags, c.destination(hop))...)
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if _, rejected := errors.AsType[*exec.ExitError](err); rejected {
-		said := slices.DeleteFunc(lines(stderr.String()), func(line string) bool {
-			return strings.HasPrefix(line, "debug") || strings.HasPrefix(line, "OpenSSH_")
-		})
-		return nil, "", fmt.Errorf("ssh rejects its configuration: %s", cmp.Or(append(said, err.Error())...))
-	} else if err != nil {
-		return nil, "", fmt.Errorf("cannot run ssh: %w", err)
+// needsConnector reports whether HostName could change the outcome of a direct login.
+func needsConnector(special bool, port int, login inventory.Login, values evaluated) bool {
+	if values["bindaddress"] != "" || values["bindinterface"] != "" {
+		return false // only ssh's own socket follows these
 	}
-	conf := configured{}
-	for _, line := range lines(string(out)) {
-		keyword, value, _ := strings.Cut(line, " ")
-		conf[keyword] = value
-	}
-	return conf, stderr.String(), nil
+	return special || port != defaultPort || strings.Contains(strings.Join(login.KeyFiles, ""), "%")
 }
 
-type hopLookup struct {
-	sync.Mutex
-	conf configured
+func (r *route) setProxy(command string, values evaluated) {
+	r.options = append(r.options, "ProxyCommand="+command)
+	if values["canonicalizehostname"] == "true" && values["proxyjump"]+values["proxycommand"] == "" {
+		r.options = append(r.options, "CanonicalizeHostname=always") // or our proxy would turn it off
+	}
 }
 
-// askOnce remembers only a success: a failure may be the end of one caller's ctx.
-func (c *Client) askOnce(ctx context.Context, hop inventory.Hop) (conf configured, err error) {
-	c.mu.Lock()
-	lookup := cmp.Or(c.hops[hop], &hopLookup{})
-	c.hops[hop] = lookup
-	c.mu.Unlock()
-	lookup.Lock()
-	defer lookup.Unlock()
-	if lookup.conf == nil {
-		lookup.conf, _, err = c.ask(ctx, hop)
+func (r *route) addName(name string) {
+	name = strings.ToLower(name)
+	if name != "" && !slices.Contains(r.names, name) {
+		r.names = append(r.names, name)
 	}
-	return lookup.conf, err
 }
 
-// reroutedNames finds the names whose port, key name or jump host the
-// configuration might set. Only these cost a second ssh process to find out, so
-// the patterns may match too much, but never too little.
-func (c *Client) reroutedNames(ctx context.Context) ([]string, error) {
-	// An address, which ssh never looks up, whatever CanonicalizeHostname says.
-	_, log, err := c.ask(ctx, inventory.Hop{Host: "127.0.0.1"}, "-v")
-	if err != nil {
-		return nil, err
+// isHost reports whether a name in one of ssh's messages, perhaps as [NAME]:PORT, is the host's.
+func (r *route) isHost(name string) bool {
+	if bracketed, _, hasPort := strings.Cut(name, "]:"); hasPort {
+		name = strings.TrimPrefix(bracketed, "[")
 	}
-	var patterns []string
-	for _, line := range lines(log) {
-		if _, file, ok := strings.Cut(line, "Reading configuration data "); ok {
-			text, err := os.ReadFile(file)
+	return slices.Contains(r.names, strings.ToLower(name))
+}
+
+// addJumpHosts follows the configuration from the host's values towards us: the
+// nearest jump host may have jump hosts of its own.
+func (c *Client) addJumpHosts(ctx context.Context, r *route, values evaluated) error {
+	for unseen := r.jumps; len(r.jumps) <= maxJumps; {
+		var err error
+		for _, hop := range slices.Backward(unseen) {
+			values, err = c.config.evaluateJumpHost(ctx, hop)
 			if err != nil {
-				text = []byte("HostName unknown")
+				return err
 			}
-			patterns = append(patterns, reroutedIn(string(text))...)
+			r.jumpHosts = append(r.jumpHosts, values["hostname"]+" "+values["port"])
 		}
+		unseen, err = inventory.ParseJump(values["proxyjump"])
+		if err != nil {
+			return fmt.Errorf("ProxyJump: %w", err)
+		}
+		if len(unseen) == 0 {
+			if proxy := values["proxycommand"]; proxy != "" {
+				r.jumpHosts = append(r.jumpHosts, proxy)
+			}
+			return nil
+		}
+		r.jumps = slices.Concat(unseen, r.jumps)
 	}
-	return patterns, nil
-}
-
-func reroutedIn(config string) (patterns []string) {
-	block := []string{"*"}
-	for _, line := range lines(strings.ToLower(config)) {
-		words := strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`="'`, r) })
-		if len(words) == 0 {
-			continue
-		}
-		switch words[0] {
-		case "host":
-			block = words[1:]
-		case "match":
-			block = []string{"*"}
-		case "hostname", "port", "hostkeyalias", "proxyjump", "proxycommand", "canonicalizehostname":
-			patterns, block = append(patterns, block...), nil
-		}
-	}
-	return patterns
-}
-
-// lines returns the lines of s that are not blank, trimmed.
-func lines(s string) (kept []string) {
-	for line := range strings.Lines(s) {
-		if line = strings.TrimSpace(line); line != "" {
-			kept = append(kept, line)
-		}
-	}
-	return kept
+	return fmt.Errorf("the way leads through more than %d jump hosts", maxJumps)
 }

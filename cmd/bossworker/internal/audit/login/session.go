@@ -32,14 +32,13 @@ const (
 
 // Session is a shell on a host. After any error it is closed.
 type Session struct {
-	host    inventory.Host
-	keyName string
-	cmd     *exec.Cmd
-	kill    context.CancelFunc
-	stdin   io.WriteCloser
-	pipe    io.Closer
-	stdout  *bufio.Reader
-	stderr  text.Head
+	route  route
+	cmd    *exec.Cmd
+	kill   context.CancelFunc
+	stdin  io.WriteCloser
+	pipe   io.Closer
+	stdout *bufio.Reader
+	stderr text.Head
 	// marker ends each command's output and gives its status, since the status
 	// of ssh itself cannot tell a command's failure from a lost connection.
 	marker string
@@ -63,18 +62,18 @@ func (c *Client) Open(ctx context.Context, h inventory.Host, timeout time.Durati
 	if err != nil {
 		return nil, err
 	}
-	leave, err := c.enter(ctx, r.gates)
+	release, err := c.handshakes.acquire(ctx, r.jumpHosts)
 	if err != nil {
 		return nil, err
 	}
-	defer leave()
+	defer release()
 	path := fmt.Sprint(r.jumps)
 	if refusal, refused := c.refusals.Load(path); refused {
 		return nil, refusal.(*Failure)
 	}
 
-	s := &Session{host: h, keyName: r.keyName, marker: rand.Text() + " ", stderr: text.Head{Limit: maxStderr}}
-	if err := s.start(ctx, c.arguments(h, r)); err != nil {
+	s := &Session{route: r, marker: rand.Text() + " ", stderr: text.Head{Limit: maxStderr}}
+	if err := s.start(ctx, c.arguments(r)); err != nil {
 		s.kill()
 		return nil, fmt.Errorf("cannot run ssh: %w", err)
 	}
@@ -111,7 +110,8 @@ func (s *Session) start(ctx context.Context, args []string) (err error) {
 	}
 	s.cmd.Stderr = &s.stderr
 	s.cmd.WaitDelay = 50 * time.Millisecond // a proxy may outlive ssh, holding its stderr
-	if s.stdin, err = s.cmd.StdinPipe(); err != nil {
+	s.stdin, err = s.cmd.StdinPipe()
+	if err != nil {
 		return err
 	}
 	stdout, err := s.cmd.StdoutPipe()
@@ -119,16 +119,17 @@ func (s *Session) start(ctx context.Context, args []string) (err error) {
 		return err
 	}
 	s.pipe, s.stdout = stdout, bufio.NewReader(stdout)
-	if err = s.cmd.Start(); err == nil {
-		giveWay(s.cmd.Process.Pid)
+	err = s.cmd.Start()
+	if err == nil {
+		lowerPriority(s.cmd.Process.Pid)
 	}
 	return err
 }
 
-// giveWay lowers the priority of ssh and its proxies. Dozens of handshakes fill
+// lowerPriority makes ssh and its proxies nicer. Dozens of handshakes fill
 // every CPU, and the one process that judges them must not wait in line to see a
 // failure or to stop the rest.
-func giveWay(group int) {
+func lowerPriority(group int) {
 	own, err := syscall.Getpriority(syscall.PRIO_PROCESS, 0)
 	if runtime.GOOS == "linux" {
 		own = 20 - own // the system call's own scale
@@ -141,14 +142,15 @@ func giveWay(group int) {
 // Run runs a script of our own, which must not read its input, and returns its
 // stdout. If ctx ends first, so does the session.
 func (s *Session) Run(ctx context.Context, script string) (Reply, error) {
-	spare := context.AfterFunc(ctx, func() {
+	stopWatching := context.AfterFunc(ctx, func() {
 		_ = s.pipe.Close()
 		s.kill()
 	})
 	// If ssh is gone, the read below notices, and finds out why.
 	_, _ = fmt.Fprintf(s.stdin, "%s\nprintf '\\n%s%%d\\n' $?\n", script, s.marker)
 	reply, err := readReply(s.stdout, s.marker)
-	if inTime := spare(); inTime && err == nil {
+	inTime := stopWatching()
+	if inTime && err == nil {
 		return reply, nil
 	}
 	s.Close()
@@ -170,7 +172,7 @@ func (s *Session) RunCommand(ctx context.Context, command string) (Reply, error)
 
 // Close logs out, and returns when ssh has exited.
 func (s *Session) Close() {
-	if s.cmd.ProcessState != nil {
+	if s.Closed() {
 		return
 	}
 	defer s.kill()
@@ -179,7 +181,10 @@ func (s *Session) Close() {
 	_ = s.cmd.Wait() // every command has had its own status
 }
 
-// Abandon is Close without the wait for the host to say goodbye.
+// Closed reports whether the session has ended.
+func (s *Session) Closed() bool { return s.cmd.ProcessState != nil }
+
+// Abandon is Close without the wait for the host to end the session.
 func (s *Session) Abandon() {
 	s.kill()
 	s.Close()
@@ -196,7 +201,8 @@ func readReply(r *bufio.Reader, marker string) (Reply, error) {
 			}
 		}
 		_, _ = output.Write(piece)
-		if lineStart = err == nil; !lineStart && !errors.Is(err, bufio.ErrBufferFull) {
+		lineStart = err == nil
+		if !lineStart && !errors.Is(err, bufio.ErrBufferFull) {
 			return Reply{Output: output.String()}, err
 		}
 	}

@@ -17,9 +17,6 @@ import (
 // ErrNoRecord means that DNS answered, and has no address of the wanted family for the name.
 var ErrNoRecord = errors.New("no such record")
 
-// DebianSelf is the address that Debian and its derivatives give their own name in the hosts file.
-var DebianSelf = netip.AddrFrom4([4]byte{127, 0, 1, 1})
-
 const (
 	resendQuery = 2 * time.Second
 	maxAliases  = 8
@@ -89,16 +86,19 @@ func askSystem(ctx context.Context, name string, ipv4 bool) ([]netip.Addr, error
 		// What precedes the last colon names a source port, which differs every time.
 		return nil, fmt.Errorf("the resolver failed: %s", strings.TrimSpace(failure.Err[strings.LastIndexByte(failure.Err, ':')+1:]))
 	}
-	if len(addrs) == 1 && addrs[0].Unmap() == DebianSelf {
-		// The name is this machine's, and its hosts file hides what DNS says. So
-		// would systemd's stub, whose upstream servers the first file lists.
-		for _, file := range []string{"/run/systemd/resolve/resolv.conf", "/etc/resolv.conf"} {
-			if conf, err := dns.ClientConfigFromFile(file); err == nil && len(conf.Servers) > 0 {
-				return Resolver{net.JoinHostPort(conf.Servers[0], conf.Port), conf.Search}.askServer(ctx, name, ipv4)
-			}
+	return addrs, err
+}
+
+// Upstream returns a resolver that asks the system's DNS server, and so is not
+// answered from the hosts file. It returns false if there is no such server.
+func Upstream() (Resolver, bool) {
+	// systemd's stub reads the hosts file too. The first file lists the servers behind it.
+	for _, file := range []string{"/run/systemd/resolve/resolv.conf", "/etc/resolv.conf"} {
+		if conf, err := dns.ClientConfigFromFile(file); err == nil && len(conf.Servers) > 0 {
+			return Resolver{net.JoinHostPort(conf.Servers[0], conf.Port), conf.Search}, true
 		}
 	}
-	return addrs, err
+	return Resolver{}, false
 }
 
 func (r Resolver) askServer(ctx context.Context, name string, ipv4 bool) (addrs []netip.Addr, err error) {
@@ -114,7 +114,8 @@ func (r Resolver) askServer(ctx context.Context, name string, ipv4 bool) (addrs 
 	}
 	for _, name := range append(names, name) {
 		// An authoritative server refuses domains that are not its own, so any answer moves on.
-		if addrs, err = r.follow(ctx, dns.Fqdn(name), kind); err == nil || ctx.Err() != nil {
+		addrs, err = r.follow(ctx, dns.Fqdn(name), kind)
+		if err == nil || ctx.Err() != nil {
 			break
 		}
 	}

@@ -43,10 +43,10 @@ func Ping(ctx context.Context, addr netip.Addr) error {
 	return nil
 }
 
-// CanPing reports why this process has no means to ping addresses of addr's family, if so.
-func CanPing(ctx context.Context, addr netip.Addr) error {
+// CanPing reports why this process has no means to ping IPv4 or IPv6 addresses, if so.
+func CanPing(ctx context.Context, ipv4 bool) error {
 	loopback := netip.IPv6Loopback()
-	if addr.Is4() {
+	if ipv4 {
 		loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}
 	conn, _, err := openEcho(loopback)

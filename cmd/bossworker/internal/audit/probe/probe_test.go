@@ -95,7 +95,7 @@ func TestLookup(t *testing.T) {
 var loopback = netip.MustParseAddr("127.0.0.1")
 
 func TestPingLoopback(t *testing.T) {
-	if err := CanPing(t.Context(), loopback); err != nil {
+	if err := CanPing(t.Context(), loopback.Is4()); err != nil {
 		t.Skip(err)
 	}
 	if err := Ping(t.Context(), loopback); err != nil {
