@@ -1,19 +1,16 @@
 // Package urls finds out whether pages exist.
+//
+// A job is one request, and its key is the host. Redirects are followed here in
+// the application, by further jobs. So every request counts against the limits of
+// the host that really gets it, and equal requests share one job.
 package urls
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"io"
-	"math"
 	"net/http"
-	"net/http/cookiejar"
-	"net/url"
-	"strconv"
-	"strings"
-	"sync"
-	"time"
+	"slices"
+
+	"github.com/bossworker/bossworker/client"
 )
 
 // Verdicts.
@@ -23,113 +20,102 @@ const (
 	Unknown = "unknown" // anything else
 )
 
-const (
-	userAgent = "bossworker (link checker)"
-	// A body is read only to keep its connection, which is not worth more than this.
-	maxDrain     = 64 << 10
-	maxDrainTime = 100 * time.Millisecond
-	maxRedirects = 20
-)
+const maxRedirects = 20
 
-// Answer is what a server said of a page.
+// Entry is one URL of a list.
+type Entry struct {
+	Text string
+	// Fault, if not empty, says why the text may not be the URL that was meant.
+	Fault string
+}
+
+// Answer is what the servers said of a URL.
 type Answer struct {
-	HTTPStatus int    // 0 if it said nothing
-	Location   string // where redirects led, if there were any
+	HTTPStatus int    // 0 if the last one said nothing
+	Location   string // where redirects led, if there were any; with any password
+	// Earlier are the attempts that were made for this URL before its last one.
+	Earlier []client.Attempt
 }
 
 // Verdict is Exists, Missing or Unknown.
-func (a Answer) Verdict() string {
+func (a Answer) Verdict() string { return verdictOf(a.HTTPStatus) }
+
+func verdictOf(status int) string {
 	switch {
-	case a.HTTPStatus/100 == 2:
+	case status/100 == 2:
 		return Exists
-	case a.HTTPStatus == http.StatusNotFound, a.HTTPStatus == http.StatusGone:
+	case status == http.StatusNotFound, status == http.StatusGone:
 		return Missing
 	}
 	return Unknown
 }
 
-// transport is shared by a worker's jobs. It keeps the default's proxy
-// variables, TLS checks and HTTP/2.
-var transport = sync.OnceValue(func() *http.Transport {
-	t := http.DefaultTransport.(*http.Transport).Clone()
-	t.MaxIdleConns, t.MaxIdleConnsPerHost = 512, 512
-	t.DisableCompression = true
-	t.TLSHandshakeTimeout = time.Minute // a handshake outlives the job that gave up on it
-	t.MaxResponseHeaderBytes = 1 << 20
-	return t
-})
+// Result is the result for an entry. Its times, slot and attempts are those of the last
+// request that was made for it, and are zero if other entries' requests served it.
+type Result = client.Result[Entry, Answer]
 
-// fetch asks with GET, the only question that every server answers truly: to
-// HEAD some say 405, 404 or nothing, and some say 200 of any path. The error is
-// nil only if the page exists; wait is the server's Retry-After, or negative.
-func fetch(ctx context.Context, target *url.URL) (answer Answer, wait time.Duration, err error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	request := &http.Request{Method: http.MethodGet, URL: target, Header: http.Header{"User-Agent": {userAgent}, "Accept": {"*/*"}}}
-	response, err := (&http.Client{Transport: transport(), CheckRedirect: new(redirects).follow}).Do(request.WithContext(ctx))
+// check is an entry on its way through redirects.
+type check struct {
+	result Result
+	// request is the one whose outcome it needs next. Its URL is empty if the entry has none.
+	request request
+	// redirected are the requests before that.
+	redirected []request
+	cookies    cookies
+}
+
+func newCheck(index int, entry Entry) *check {
+	c := &check{result: Result{In: entry, Index: index}}
+	if entry.Fault != "" {
+		c.fail(entry.Fault)
+		return c
+	}
+	var err error
+	c.request.URL, err = parse(entry.Text)
 	if err != nil {
-		return answer, -1, errors.Unwrap(err) // without the URL, so that equal causes fold
+		c.fail(err.Error())
 	}
-	if response.Body != http.NoBody && response.ContentLength <= maxDrain {
-		timer := time.AfterFunc(maxDrainTime, cancel)
-		_, _ = io.CopyN(io.Discard, response.Body, maxDrain+1)
-		timer.Stop()
-	}
-	_ = response.Body.Close()
-
-	answer.HTTPStatus = response.StatusCode
-	if response.Request.Response != nil {
-		answer.Location = response.Request.URL.Redacted()
-	}
-	if answer.Verdict() == Exists {
-		return answer, -1, nil
-	}
-	return answer, retryAfter(response.Header.Get("Retry-After")),
-		errors.New(strings.TrimSpace(fmt.Sprint("HTTP ", response.StatusCode, " ", http.StatusText(response.StatusCode))))
+	return c
 }
 
-// redirects keeps cookies for the length of one check, since some sites send a
-// visitor round until it shows one. Most checks never need the jar.
-type redirects struct{ jar *cookiejar.Jar }
-
-func (r *redirects) follow(next *http.Request, via []*http.Request) error {
-	if len(via) > maxRedirects {
-		return fmt.Errorf("more than %d redirects", maxRedirects)
-	}
-	if r.jar == nil {
-		r.jar, _ = cookiejar.New(nil)
-	}
-	r.jar.SetCookies(via[len(via)-1].URL, next.Response.Cookies())
-	for _, cookie := range r.jar.Cookies(next.URL) {
-		next.AddCookie(cookie)
-	}
-	return nil
+func (c *check) fail(message string) {
+	c.result.Err = &client.JobError{Status: client.StatusFailed, Message: message}
 }
 
-func retryAfter(header string) time.Duration {
-	if seconds, err := strconv.ParseUint(header, 10, 64); err == nil {
-		return time.Duration(min(seconds, math.MaxInt32)) * time.Second
+// noteJob records a job that ran for this check.
+func (c *check) noteJob(job *client.Result[request, response]) {
+	r := &c.result
+	if !r.Start.IsZero() {
+		r.Out.Earlier = append(r.Out.Earlier, client.Attempt{Start: r.Start, Duration: r.Duration, Slot: r.Slot, Status: client.StatusOK})
 	}
-	if at, err := http.ParseTime(header); err == nil {
-		return max(0, time.Until(at))
-	}
-	return -1
+	r.Out.Earlier = append(r.Out.Earlier, job.Earlier()...)
+	r.Start, r.Duration, r.Slot, r.Attempts = job.Start, job.Duration, job.Slot, job.Attempts
 }
 
-// parse takes a URL as a browser's address bar would: example.org/a means https.
-func parse(text string) (*url.URL, error) {
-	if scheme, _, ok := strings.Cut(text, "://"); !ok || strings.ContainsAny(scheme, "/?") {
-		if host, _, _ := strings.Cut(text, "/"); strings.ContainsAny(host, ".:") && host[0] != '.' && !strings.Contains(host, "@") {
-			text = "https://" + text
-		}
+// advance takes the outcome of c.request, and returns false if the check has
+// ended. Otherwise c.request is now where the redirect leads.
+func (c *check) advance(o *outcome) bool {
+	if o.err != nil || o.response.Location == "" {
+		c.result.Out.HTTPStatus, c.result.Err = o.response.Status, o.err
+		return false
 	}
-	target, err := url.Parse(text)
+	if len(c.redirected) == maxRedirects {
+		c.fail(fmt.Sprintf("more than %d redirects", maxRedirects))
+		return false
+	}
+	from := c.request
+	to, err := resolve(from.URL, o.response.Location)
 	if err != nil {
-		return nil, fmt.Errorf("not a URL: %w", errors.Unwrap(err))
+		c.fail("a redirect leads nowhere: " + err.Error())
+		return false
 	}
-	if target.Scheme != "http" && target.Scheme != "https" || target.Hostname() == "" {
-		return nil, errors.New("not an http or https URL")
-	}
-	target.RawQuery = strings.ReplaceAll(target.RawQuery, " ", "%20")
-	return target, nil
+	c.cookies.store(from.URL, o.response.SetCookies)
+	c.redirected = append(c.redirected, from)
+	c.request = request{URL: to, Cookie: c.cookies.header(to), OtherSite: from.OtherSite || !from.URL.sameSite(to)}
+	c.result.Out.Location = string(to)
+	return true
 }
+
+// isRepeating is true if a redirect has led back to an earlier request. The server
+// may answer it differently this time, so the earlier outcome must not be used.
+func (c *check) isRepeating() bool { return slices.Contains(c.redirected, c.request) }
