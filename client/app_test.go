@@ -18,11 +18,15 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/client/testdata/whisper"
 	"github.com/bossworker/bossworker/test/testproc"
 )
 
 // With this variable set, the test binary plays a whole application.
 const appVariable = "CLIENT_TEST_APP"
+
+// With this one too, the application only calls a library that has a private pool.
+const importerVariable = "CLIENT_TEST_IMPORTER"
 
 var (
 	longLine = strings.Repeat("x", 1<<20) + "\n"
@@ -53,6 +57,10 @@ func runApp() {
 		return
 	}
 	ctx, dir := context.Background(), os.Getenv(appVariable+"_DIR")
+	if os.Getenv(importerVariable) != "" {
+		fmt.Println(whisper.Whisper(ctx, "Hello"))
+		os.Exit(0)
+	}
 	terminated := make(chan os.Signal, 1)
 	ossignal.Notify(terminated, syscall.SIGTERM)
 	pool, err := client.Start(client.Config{Workers: 1})
@@ -151,6 +159,19 @@ func TestMistakesNameTheCure(t *testing.T) {
 			t.Errorf("%s: %s, %v", name, out, err)
 		}
 	}
+}
+
+func TestPrivatePoolsNeedNothingOfTheirImporter(t *testing.T) {
+	t.Parallel()
+	got, err := whisper.Whisper(t.Context(), "Hello")
+	must(t, err)
+	equal(t, "in an importer that has pools too", got, "psst, hello!")
+
+	cmd, _ := app(t, "forgetful", newStage(t))
+	cmd.Env = append(cmd.Env, importerVariable+"=1")
+	out, err := cmd.Output()
+	must(t, err)
+	equal(t, "in one that never calls Main", string(out), "psst, hello! <nil>\n")
 }
 
 // refusals are the panics of declarations that are wrong, made before Main.
@@ -292,11 +313,11 @@ func TestPSShowsTheRoles(t *testing.T) {
 func TestCrashInCCode(t *testing.T) {
 	t.Parallel()
 	if enabled, _ := exec.Command("go", "env", "CGO_ENABLED").Output(); string(enabled) != "1\n" {
-		t.Skip("this needs a C compiler")
+		testproc.Unavailable(t, "this needs a C compiler")
 	}
 	out, err := exec.Command("go", "run", "./testdata/cfault").Output()
 	must(t, err)
-	for _, want := range []string{"crashed", "SIGSEGV: segmentation violation", "signal arrived during cgo execution", "_Cfunc_fault", "next: 2 <nil>"} {
+	for _, want := range []string{"crashed", "SIGSEGV: segmentation violation", "signal arrived during cgo execution", "_Cfunc_fault", "signal: segmentation fault", "signal: aborted", "next: 2 <nil>", "buffered by C"} {
 		if !strings.Contains(string(out), want) {
 			t.Errorf("the output lacks %q:\n%s", want, out)
 		}

@@ -1,7 +1,15 @@
-// Command cfault runs a job that segfaults in C, in a worker with many goroutines.
+// Command cfault runs jobs that segfault and abort in C, in a worker with many
+// goroutines, and then one that leaves text in a buffer of C's.
 package main
 
-// static int fault(int n) { return n ? n : *(volatile int *)0; }
+// #include <stdio.h>
+// #include <stdlib.h>
+// static int fault(int n) {
+//   if (n == 0) return *(volatile int *)0;
+//   if (n == 1) abort();
+//   printf("buffered by C");
+//   return n;
+// }
 import "C"
 
 import (
@@ -28,9 +36,13 @@ func main() {
 		log.Fatal(err)
 	}
 	defer pool.Close()
-	out, err := fault.Map(context.Background(), pool, []int{0, 2})
-	if e, ok := errors.AsType[*client.JobError](err); ok {
-		fmt.Println(e, e.Report)
+	ctx := context.Background()
+	for n := range 2 {
+		_, err := fault.Submit(ctx, pool, n).Wait(ctx)
+		if e, ok := errors.AsType[*client.JobError](err); ok {
+			fmt.Println(e, e.Report, "signal:", e.Signal)
+		}
 	}
-	fmt.Println("next:", out[1], pool.Err())
+	out, _ := fault.Submit(ctx, pool, 2).Wait(ctx)
+	fmt.Println("next:", out, pool.Shutdown(ctx))
 }
