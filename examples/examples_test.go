@@ -6,12 +6,17 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/bossworker/bossworker/test/testproc"
 )
@@ -24,7 +29,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer func() { _ = os.RemoveAll(bin) }()
-	if out, err := exec.Command("go", "build", "-o", bin, "./batches", "./deadline", "./crashy", "./chain").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-o", bin, "./batches", "./deadline", "./crashy", "./chain", "./crawler").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v\n%s", err, out))
 	}
 	m.Run()
@@ -80,4 +85,65 @@ input 3000: check: crashed: its worker was killed for using \d+ MiB of memory, o
 
 func TestChain(t *testing.T) {
 	run(t, "host 13: resolve: no such name\nhost 150: inspect: disk full\n198 ok\n", "chain")
+}
+
+// A site has a front page that links to two others and a missing one. It refuses its
+// third request as one too many, and notes the most that it has had at once.
+type site struct {
+	mu                     sync.Mutex
+	requests, atOnce, most int
+}
+
+func (s *site) count(change int) (requests int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.requests += max(change, 0)
+	s.atOnce += change
+	s.most = max(s.most, s.atOnce)
+	return s.requests
+}
+
+func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	number := s.count(1)
+	time.Sleep(10 * time.Millisecond)
+	s.count(-1)
+	switch {
+	case number == 3:
+		w.WriteHeader(http.StatusTooManyRequests)
+	case r.URL.Path == "/missing":
+		http.NotFound(w, r)
+	case r.URL.Path == "/":
+		fmt.Fprint(w, `<a href="missing">gone</a> <a href="mailto:nobody@example.com">mail</a>`)
+		for page := range 2 {
+			fmt.Fprintf(w, `<a href="/%d#top">page</a>`, page)
+		}
+	default:
+		fmt.Fprint(w, `<a href="/">home</a>`)
+	}
+}
+
+func TestCrawler(t *testing.T) {
+	t.Parallel()
+	sites, args := []*site{{}, {}}, []string{"-per-host", "1", "-rate", "1000"}
+	var want []string
+	for _, s := range sites {
+		server := httptest.NewServer(s)
+		defer server.Close()
+		args = append(args, server.URL+"/")
+		for _, line := range []string{"/: 4 links", "/0: 1 links", "/1: 1 links", "/missing: fetch: 404 Not Found"} {
+			want = append(want, server.URL+line)
+		}
+	}
+	out, err := exec.Command(filepath.Join(bin, "crawler"), args...).Output()
+	got := strings.Split(strings.TrimSpace(strings.ReplaceAll(string(out), " (attempt 2)", "")), "\n")
+	slices.Sort(got)
+	slices.Sort(want)
+	if err != nil || !slices.Equal(got, want) {
+		t.Errorf("crawler ended with %v, and printed:\n%s", err, out)
+	}
+	for _, s := range sites {
+		if s.most != 1 || s.requests != 5 {
+			t.Errorf("a site had %d requests, and %d at once", s.requests, s.most)
+		}
+	}
 }

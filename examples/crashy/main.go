@@ -27,8 +27,8 @@ var check = client.Define("check", func(_ context.Context, n int) (bool, error) 
 			n = n%7 + 1
 		}
 	case 3000: // a leak
-		for hoard := [][]byte{}; ; {
-			hoard = append(hoard, bytes.Repeat([]byte{byte(len(hoard))}, 1<<20))
+		for kept := [][]byte{}; ; {
+			kept = append(kept, bytes.Repeat([]byte{byte(len(kept))}, 1<<20))
 		}
 	}
 	return n%2 == 0, nil
