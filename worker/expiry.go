@@ -15,50 +15,66 @@ const never = time.Duration(math.MaxInt64 / 4)
 // An expiry is a context whose deadline can be moved. It has one child, which package
 // context attaches through AfterFunc, and so ends with DeadlineExceeded like any other.
 type expiry struct {
-	done chan struct{}
+	limit func() time.Duration // the deadline on the monotonic clock; 0 for none
+	done  chan struct{}
 
 	mu       sync.Mutex
-	deadline time.Time // zero for none
-	timer    *time.Timer
+	deadline time.Time   // zero for none
+	timer    *time.Timer // nil once the child has ended
 }
 
-// newExpiry takes a time on the monotonic clock.
-func newExpiry(limit time.Duration) *expiry {
-	e := &expiry{done: make(chan struct{})}
-	e.move(limit)
-	if !e.deadline.After(time.Now()) {
+func newExpiry(limit func() time.Duration) *expiry {
+	e := &expiry{limit: limit, done: make(chan struct{})}
+	if e.update() {
 		close(e.done)
 	}
 	return e
 }
 
-// move sets the deadline, or lifts it if limit is 0, unless it has passed or the child has ended.
-func (e *expiry) move(limit time.Duration) {
+// update reads the limit again. It reports whether that has passed, and if not, sets
+// the timer for it.
+func (e *expiry) update() (passed bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	left := never
 	e.deadline = time.Time{}
-	if limit != 0 {
+	if limit := e.limit(); limit != 0 {
 		left = limit - clock.Now()
 		e.deadline = time.Now().Add(left)
 	}
-	if e.timer != nil && e.timer.Stop() {
+	if e.timer != nil && left > 0 {
 		e.timer.Reset(left)
 	}
+	return left <= 0
 }
 
-func (e *expiry) AfterFunc(expire func()) (stop func() bool) {
+func (e *expiry) AfterFunc(endChild func()) (stop func() bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.timer = time.AfterFunc(time.Until(e.deadline), func() {
-		close(e.done)
-		expire()
-	})
-	return func() bool {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		return e.timer.Stop()
+	left := never
+	if !e.deadline.IsZero() {
+		left = time.Until(e.deadline)
 	}
+	e.timer = time.AfterFunc(left, func() {
+		// The limit moves without notice when the boss suspends the worker.
+		if e.update() && e.stopTimer() {
+			close(e.done)
+			endChild()
+		}
+	})
+	return e.stopTimer
+}
+
+// stopTimer reports whether this was its first call.
+func (e *expiry) stopTimer() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.timer == nil {
+		return false
+	}
+	e.timer.Stop()
+	e.timer = nil
+	return true
 }
 
 func (e *expiry) Deadline() (time.Time, bool) {
@@ -101,6 +117,6 @@ func (j *job) restartAt(start time.Duration) {
 	s.restart.Store(int64(start))
 	j.worker.ledger.SetStarted(start)
 	if s.expiry != nil {
-		s.expiry.move(j.limit())
+		s.expiry.update()
 	}
 }

@@ -60,11 +60,12 @@ func (j *job) started() time.Duration {
 }
 
 // limit returns when the job's timeout or its submitter's deadline passes, whichever
-// is first, or 0 if it has neither.
+// is first, or 0 if it has neither. Only the boss knows for how long a job has been
+// suspended, so the timeout of such a job is left to it.
 func (j *job) limit() time.Duration {
 	deadline, start := time.Duration(j.assignment.DeadlineNs), j.started()
 	switch {
-	case j.timeout() == 0 || start == never:
+	case j.timeout() == 0 || start == never || j.worker.ledger.SuspendedSince(j.start):
 		return deadline
 	case deadline == 0:
 		return start + j.timeout()
@@ -79,8 +80,8 @@ func (j *job) state() *state {
 	}
 	s := &state{credit: make(chan struct{}, 1)}
 	parent := context.Background()
-	if limit := j.limit(); limit != 0 {
-		s.expiry = newExpiry(limit)
+	if j.limit() != 0 {
+		s.expiry = newExpiry(j.limit)
 		parent = s.expiry
 	}
 	s.ctx, s.cancel = context.WithCancel(parent)
