@@ -163,6 +163,7 @@ func TestMistakesNameTheCure(t *testing.T) {
 
 func TestPrivatePoolsNeedNothingOfTheirImporter(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	got, err := whisper.Whisper(t.Context(), "Hello")
 	must(t, err)
 	equal(t, "in an importer that has pools too", got, "psst, hello!")

@@ -57,6 +57,7 @@ func init() {
 
 func TestEachPoolRunsTheHooksThatTakeItsSetup(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	for want, setup := range map[string]any{"a ": stageSetup{Greeting: "a"}, " b": &otherSetup{"b"}, "c c": map[string]string{"Greeting": "c"}} {
 		pool := start(t, client.Config{Workers: 1, Setup: setup})
 		equal(t, "greetings", strings.Join(value(t, greetings.Submit(t.Context(), pool, 0)), " "), want)
@@ -65,6 +66,7 @@ func TestEachPoolRunsTheHooksThatTakeItsSetup(t *testing.T) {
 
 func TestLocalsOpenOnceAndCloseInReverse(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	s := newStage(t)
 	pool := start(t, client.Config{Workers: 1, Env: []string{"STOP_LOG=" + s.path("log")}, Locals: []client.LocalConfig{
 		secondLocal.With(resource{Name: "b", Log: s.path("log")}), firstLocal.With(resource{Name: "a", Log: s.path("log")}),
@@ -79,12 +81,14 @@ func TestLocalsOpenOnceAndCloseInReverse(t *testing.T) {
 
 func TestLocalThatIsNotListedOpensAtFirstUse(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	pool := start(t, client.Config{Workers: 1})
 	equal(t, "resource", value(t, getFirst.Submit(t.Context(), pool, 0)), resource{Slot: 1})
 }
 
 func TestHookSeesItsWorkersSlot(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	pool := start(t, client.Config{Workers: 3, Locals: []client.LocalConfig{firstLocal.With(resource{})}})
 	seen := map[int]bool{}
 	for r := range getFirst.AsCompleted(t.Context(), pool, endless) {
@@ -101,6 +105,7 @@ func TestHookSeesItsWorkersSlot(t *testing.T) {
 
 func TestLocalThatCannotOpenFailsTheStartAndClosesTheOthers(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	s := newStage(t)
 	_, err := tryStart(t, client.Config{Workers: 1, Locals: []client.LocalConfig{
 		firstLocal.With(resource{Name: "a", Log: s.path("log")}), secondLocal.With(resource{Name: "b", Log: s.path("log"), FailOpen: "sentinel"}),
@@ -111,6 +116,7 @@ func TestLocalThatCannotOpenFailsTheStartAndClosesTheOthers(t *testing.T) {
 
 func TestShutdownReturnsWhatWentWrongInClosing(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	for fault, want := range map[string]string{"sentinel": "closing second: looking", "panic": "closing second: panic: oh dear", "hang": "StopTimeout of 300ms"} {
 		s := newStage(t)
 		config := client.Config{Workers: 1, Locals: []client.LocalConfig{
@@ -130,6 +136,7 @@ func TestShutdownReturnsWhatWentWrongInClosing(t *testing.T) {
 
 func TestWorkersThatAreReplacedOrDroppedCloseTheirLocals(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	for name, c := range map[string]struct {
 		config client.Config
 		cause  func(*client.Pool) error
@@ -149,6 +156,7 @@ func TestWorkersThatAreReplacedOrDroppedCloseTheirLocals(t *testing.T) {
 
 func TestBadSettingsNameTheCure(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	first := firstLocal.With(resource{})
 	for want, config := range map[string]client.Config{
 		"is in Locals twice":          {Locals: []client.LocalConfig{first, first}},

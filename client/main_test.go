@@ -34,6 +34,14 @@ func start(t testing.TB, config client.Config) *client.Pool {
 	return pool
 }
 
+// needOwnWorkers skips a test in the run whose pools come from Dial.
+func needOwnWorkers(t *testing.T) {
+	t.Helper()
+	if os.Getenv(dialVariable) != "" {
+		t.Skip("this is about a pool's own workers")
+	}
+}
+
 func tryStart(t testing.TB, config client.Config) (*client.Pool, error) {
 	t.Helper()
 	if way := os.Getenv(dialVariable); way != "" {

@@ -144,6 +144,7 @@ func (b *logBuffer) take() string {
 
 func TestHandlersLogReachesTheApplicationBeforeItsResult(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	for _, fault := range []string{"", "kill"} {
 		var log logBuffer
 		pool := start(t, client.Config{Workers: 1, Logger: slog.New(slog.NewJSONHandler(&log, &slog.HandlerOptions{AddSource: true}))})

@@ -33,6 +33,7 @@ var (
 
 func TestRetiredWorkerStartsNoOtherJob(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	pool := start(t, client.Config{Workers: 1})
 	inputs := make([]bool, 2000)
 	inputs[1000] = true
@@ -48,6 +49,7 @@ func TestRetiredWorkerStartsNoOtherJob(t *testing.T) {
 
 func TestLeakUnderRecycleAboveFailsNoJob(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	pool := start(t, client.Config{Workers: 1, RecycleAbove: 150 << 20, MaxMemory: 250 << 20})
 	pids, err := leak.Map(t.Context(), pool, slices.Repeat([]int{10 << 20}, 50))
 	must(t, err)
@@ -58,6 +60,7 @@ func TestLeakUnderRecycleAboveFailsNoJob(t *testing.T) {
 
 func TestReloadUnderLoadFailsNoJob(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	pool := start(t, client.Config{Workers: 2, Setup: stageSetup{Greeting: "old"}})
 	reloaded := make(chan error, 1)
 	for r := range greetings.AsCompleted(t.Context(), pool, endless) {
@@ -80,6 +83,7 @@ func TestReloadUnderLoadFailsNoJob(t *testing.T) {
 
 func TestReloadThatCannotStartKeepsTheOldWorkers(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	s, pool := newStage(t), start(t, client.Config{Workers: 1})
 	before := value(t, retire.Submit(t.Context(), pool, false))
 	s.write("broken", "sentinel")
@@ -93,6 +97,7 @@ func TestReloadThatCannotStartKeepsTheOldWorkers(t *testing.T) {
 
 func TestIdlePoolShrinksAndGrowsBack(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	for _, least := range []int{0, 1} {
 		s, pool := newStage(t), start(t, client.Config{Workers: 2, MinWorkers: least, IdleTimeout: 20 * time.Millisecond})
 		awaitWorkers(t, pool, least)
@@ -107,6 +112,7 @@ func TestIdlePoolShrinksAndGrowsBack(t *testing.T) {
 
 func TestEnvDirAndWrap(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)
 	// This wrapper stays as the worker's parent, as bwrap and unshare --fork do.
@@ -125,6 +131,7 @@ func TestEnvDirAndWrap(t *testing.T) {
 
 func TestMaxMemoryHoldsUnderAWrapper(t *testing.T) {
 	t.Parallel()
+	needOwnWorkers(t)
 	pool := start(t, client.Config{Workers: 1, MaxMemory: 100 << 20, Wrap: []string{"sh", "-c", `"$@"; exit $?`, "sh"}})
 	ended(t, failure(t, act.Submit(t.Context(), pool, part{Vice: "eat"})), client.StatusCrashed, "MaxMemory", client.ErrMemory)
 }
