@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -86,3 +87,53 @@ func TestBadKeyFailsOnlyItsJob(t *testing.T) {
 	equal(t, "outputs", fmt.Sprint(out), "[4 0 9]")
 	ended(t, failure(t, square.With(client.Options{RatePerKey: 1}).Submit(t.Context(), pool, 1)), client.StatusFailed, "call KeyBy")
 }
+
+var burn = client.Define("burn", func(_ context.Context, d time.Duration) (int, error) {
+	eat(64 << 20)
+	for usage := new(syscall.Rusage); time.Duration(usage.Utime.Nano()+usage.Stime.Nano()) < d; {
+		if err := syscall.Getrusage(syscall.RUSAGE_SELF, usage); err != nil {
+			return 0, err
+		}
+	}
+	return 0, nil
+})
+
+func TestResultSaysWhatTheJobUsed(t *testing.T) {
+	t.Parallel()
+	pool := start(t, client.Config{Workers: 1, Memory: client.AvailableMemory})
+	r, err := burn.Submit(t.Context(), pool, 400*time.Millisecond).Result(t.Context())
+	must(t, errors.Join(err, r.Err))
+	if r.CPU < 200*time.Millisecond || r.PeakMemory < 64<<20 {
+		t.Errorf("it used %v and %d bytes", r.CPU, r.PeakMemory)
+	}
+}
+
+func TestSuspendedJobKeepsItsTime(t *testing.T) {
+	t.Parallel()
+	needOwnWorkers(t)
+	const timeout = 1500 * time.Millisecond
+	s, pool := newStage(t), start(t, client.Config{Workers: 1})
+	running := gatedThenLooks.With(client.Options{Timeout: timeout}).Submit(t.Context(), pool, s.gated("a"))
+	waiting := act.Submit(t.Context(), pool, s.part("b", ""))
+	s.started("a")
+	resume, err := pool.Suspend()
+	must(t, err)
+	s.open("a")
+	time.Sleep(timeout)
+	equal(t, "starts while suspended", s.order(), "a")
+	resume()
+	value(t, running)
+	value(t, waiting)
+}
+
+// gatedThenLooks has its context's timer running while it waits.
+var gatedThenLooks = client.Define("gatedThenLooks", func(ctx context.Context, p part) (int, error) {
+	done := ctx.Done()
+	_, err := perform(ctx, p)
+	select {
+	case <-done:
+		return 0, ctx.Err()
+	case <-time.After(10 * time.Millisecond):
+		return 0, err
+	}
+})

@@ -23,6 +23,10 @@ import (
 // [Options].PerWorker.
 const MaxWorkers = 4096
 
+// AvailableMemory, as [Config].Memory, sets no budget. It delays the starts of jobs that
+// the machine's or the container's free memory would not hold.
+const AvailableMemory = -1
+
 const defaultGrace = 250 * time.Millisecond
 
 // Config describes a pool. Its zero value works.
@@ -55,9 +59,12 @@ type Config struct {
 	// MaxMemory kills a worker, and so its job, once it holds that many bytes. For both
 	// limits, only memory that the system cannot reclaim counts.
 	MaxMemory int64
-	// Memory is a budget, in bytes, for all running jobs together; see [Needs].
+	// Memory is a budget, in bytes, for the boss and all below it, or [AvailableMemory].
+	// Only jobs that fit are started, going by their [Needs] or else by what others of
+	// their task have taken. If they grow toward the budget, some are suspended.
 	Memory int64
-	// GPUs are the ids of the devices that jobs may ask for in their [Needs].
+	// GPUs are the ids of the devices that jobs may ask for in their [Needs]; by default
+	// those in CUDA_VISIBLE_DEVICES, or else those that nvidia-smi lists.
 	GPUs []string
 
 	// Locals lists the values that each worker opens before its first job; see [DefineLocal].
@@ -90,6 +97,13 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
+func (c *Config) memoryBudget() int64 {
+	if c.Memory == AvailableMemory {
+		return 0
+	}
+	return c.Memory
+}
+
 func checkSize(workers int) error {
 	if workers < 1 || workers > MaxWorkers {
 		return fmt.Errorf("a pool has from 1 to %d workers, not %d", MaxWorkers, workers)
@@ -101,7 +115,7 @@ func (c *Config) checkLimits() error {
 	for name, value := range map[string]int64{
 		"IdleTimeout": int64(c.IdleTimeout), "MinWorkers": int64(c.MinWorkers), "MaxQueued": int64(c.MaxQueued),
 		"StartTimeout": int64(c.StartTimeout), "StopTimeout": int64(c.StopTimeout), "MaxJobsPerWorker": int64(c.MaxJobsPerWorker),
-		"RecycleAbove": c.RecycleAbove, "MaxMemory": c.MaxMemory, "Memory": c.Memory,
+		"RecycleAbove": c.RecycleAbove, "MaxMemory": c.MaxMemory, "Memory": c.memoryBudget(),
 	} {
 		if value < 0 {
 			return fmt.Errorf("%s is negative; leave it 0 for the default", name)
@@ -126,7 +140,7 @@ func (c *Config) wire() (*pb.Config, error) {
 		Workers: uint32(c.Workers), IdleTimeoutNs: int64(c.IdleTimeout), MinWorkers: uint32(c.MinWorkers),
 		GraceNs: int64(max(c.Grace, 0)), StartTimeoutNs: int64(c.StartTimeout), StopTimeoutNs: int64(c.StopTimeout),
 		MaxJobsPerWorker: uint64(c.MaxJobsPerWorker), RecycleAbove: c.RecycleAbove, MaxMemory: c.MaxMemory,
-		MemoryBudget: c.Memory, Gpus: c.GPUs,
+		MemoryBudget: c.memoryBudget(), FitMemory: c.Memory == AvailableMemory, Gpus: c.GPUs,
 	}
 	return config, errors.Join(c.checkLimits(), c.wireProcess(config), c.wireSettings(config))
 }

@@ -54,7 +54,7 @@ func (g *group) receiveResults(r *pb.Results, outputs wire.Batch, epoch int64) e
 	o := outcomes{index: int(r.Index), count: int(r.Count), outputs: outputs, source: &source{r, epoch}}
 	steps, answered := g.plan.steps, span.Span{From: r.Index, To: r.Index + uint64(r.Count)}
 	noneOrAll := func(n int) bool { return n == 0 || n == o.count }
-	if int(r.Step) >= len(steps) || !noneOrAll(outputs.Len()) || !noneOrAll(len(r.StartsNs)) || len(r.StartsNs) != len(r.DurationsNs) ||
+	if int(r.Step) >= len(steps) || !noneOrAll(outputs.Len()) || !noneOrAll(len(r.Slots)) || !noneOrAll(len(r.StartsNs)) || len(r.StartsNs) != len(r.DurationsNs) ||
 		!g.unanswered.Has(answered) {
 		return wire.ErrMalformed
 	}

@@ -23,6 +23,10 @@ type Result[In, Out any] struct {
 	PID      int
 	// Waited is the time from the job's arrival at the boss until Start.
 	Waited time.Duration
+	// CPU and PeakMemory, in bytes, are what the last attempt used, with its descendants.
+	// They are zero for a job too short to measure. PeakMemory is sampled.
+	CPU        time.Duration
+	PeakMemory int64
 	// Attempts is how often the job started; in a chain, its last step.
 	Attempts int
 
@@ -68,13 +72,17 @@ func (r *Result[In, Out]) describe(s *source, index int) {
 	}
 	from := s.results
 	r.Slot, r.PID, r.Attempts = int(from.Slot), int(from.Pid), int(from.Attempts)
+	r.CPU, r.PeakMemory = time.Duration(from.CpuNs), from.PeakMemory
+	i := index - int(from.Index)
+	if len(from.Slots) > 0 {
+		r.Slot = int(from.Slots[i])
+	}
 	if len(from.Earlier) > 0 {
 		r.source = s
 	}
 	if len(from.StartsNs) == 0 {
 		return
 	}
-	i := index - int(from.Index)
 	r.Start, r.Duration = s.time(from.StartsNs[i]), time.Duration(from.DurationsNs[i])
 	if from.QueuedNs != 0 {
 		r.Waited = time.Duration(max(from.StartsNs[i]-from.QueuedNs, 0))

@@ -2,6 +2,7 @@ package client
 
 import (
 	"maps"
+	"time"
 
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -17,6 +18,18 @@ type Stats struct {
 	Ended map[Status]int
 	// WorkerDeaths counts the workers that died, or had to be killed.
 	WorkerDeaths int
+	Memory       MemoryStats
+}
+
+// MemoryStats says how much memory a pool holds, and how that has held its jobs back.
+type MemoryStats struct {
+	// InUse is the bytes that the boss and all below it held when last sampled.
+	InUse int64
+	// Short says that some job waits for memory now, and ShortFor for how long in all one has.
+	Short    bool
+	ShortFor time.Duration
+	// Suspended counts the jobs that are suspended for memory now, and EverSuspended those that have been.
+	Suspended, EverSuspended int
 }
 
 // WorkerStats describes one worker. Its Slot is 0 while it waits to be killed.
@@ -26,8 +39,8 @@ type WorkerStats struct{ PID, Slot, Running int }
 func (p *Pool) Stats() (Stats, error) { return p.ask(func(*pb.SessionRequest) {}) }
 
 // Suspend stops the pool's jobs until resume is called, as Ctrl-Z does to a shell's.
-// When it returns no further job starts. On a pool from [Dial], only that pool's jobs
-// are suspended.
+// When it returns no further job starts, and running ones are stopped, with their
+// timeouts. On a pool from [Dial], running jobs go on, and other clients are not affected.
 func (p *Pool) Suspend() (resume func(), err error) {
 	resume = func() {
 		p.out.Add(0, func(m *pb.SessionRequest) { m.Suspension = pb.Suspension_SUSPENSION_RESUME })
@@ -58,6 +71,9 @@ func (p *Pool) ask(request func(*pb.SessionRequest)) (Stats, error) {
 
 func statsOf(s *pb.Stats) Stats {
 	stats := Stats{Queued: int(s.GetQueued()), WorkerDeaths: int(s.GetWorkerDeaths())}
+	if m := s.GetMemory(); m != nil {
+		stats.Memory = MemoryStats{m.InUse, m.Short, time.Duration(m.ShortNs), int(m.Suspended), int(m.EverSuspended)}
+	}
 	for _, w := range s.GetWorkers() {
 		stats.Running += int(w.Running)
 		stats.Workers = append(stats.Workers, WorkerStats{int(w.Pid), int(w.Slot), int(w.Running)})
