@@ -91,6 +91,7 @@ func (w *worker) logStopFailure(failure *pb.Failure) {
 func (w *worker) log(record slog.Record, stopFailure []byte) error {
 	data, err := logwire.Encode(record, stopFailure)
 	if err == nil {
+		self.hasLogged.Store(true)
 		w.reporter.log(data)
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/bossworker/bossworker/internal/clock"
@@ -42,6 +43,7 @@ var self struct {
 	slot        int
 	stopTimeout time.Duration
 	recycler    recycler
+	hasLogged   atomic.Bool
 }
 
 // start runs the start hooks, and says hello.
@@ -84,6 +86,10 @@ func (w *worker) stop() {
 	}
 	if failure != nil {
 		w.logStopFailure(failure)
+	}
+	// The boss looks in a dead worker's ledger only for the results of jobs.
+	if self.hasLogged.Load() {
+		w.reporter.send(&pb.WorkResponse{Confirm: true})
 	}
 	cstdio.Flush()
 }
