@@ -9,7 +9,6 @@ import (
 
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/input"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/joblog"
-	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/blocks"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/template"
 )
 
@@ -21,20 +20,27 @@ type Batch struct {
 	Seq  int // from 1
 	Rows [][]string
 
-	block    *blocks.Block // in place of Rows, under --pipe
-	identity [][]string    // what a job log knows it by, if that is not Rows
-	doubt    string        // if not empty, why it is not to run
-	bytes    int           // about what it takes in memory
+	stdin    *stdin     // in place of Rows, under --pipe
+	identity [][]string // what a job log knows it by, if that is not Rows
+	doubt    string     // if not empty, why it is not to run
+	bytes    int        // about what it takes in memory
 }
 
 // Values returns the values of all rows.
 func (b Batch) Values() []string { return slices.Concat(b.Rows...) }
 
 func (b Batch) String() string {
-	if b.block != nil {
-		return fmt.Sprintf("bytes %d to %d", b.block.Offset, b.block.Offset+b.block.Length)
+	if b.stdin != nil {
+		return fmt.Sprintf("bytes %d to %d", b.stdin.offset, b.stdin.offset+b.stdin.length)
 	}
 	return strings.Join(b.Values(), " ")
+}
+
+// release frees what the garbage collector would not.
+func (b Batch) release() {
+	if b.stdin != nil && b.stdin.blob != nil {
+		_ = b.stdin.blob.Close() // which cannot fail
+	}
 }
 
 func (b Batch) logRows() [][]string {

@@ -23,6 +23,7 @@ func (o *Options) dryRun(plan *Plan) (result error) {
 		if err != nil {
 			return err
 		}
+		b.release()
 		line, err := plan.Show(b)
 		if err != nil {
 			fmt.Fprintf(os.Stderr, "bossworker: %.200q would not run: %s\n", b, text.Line(err.Error()))

@@ -44,6 +44,7 @@ func (p *pending) remove(index int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.bytes -= p.batches[index].bytes
+	p.batches[index].release()
 	delete(p.batches, index)
 	p.hasRoom.Signal()
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
+	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/input"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/joblog"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/blocks"
@@ -183,14 +184,15 @@ func (p *pipe) batches(log *joblog.Log, numbered bool) iter.Seq2[Batch, error] {
 				return
 			}
 			seq++
-			b := Batch{Seq: seq, block: &block, bytes: len(block.Header) + len(block.Data)}
+			b := Batch{Seq: seq, bytes: len(block.Header) + len(block.Data)}
 			if log != nil {
 				b.identity = [][]string{p.identify(block)}
 			}
 			if log != nil && (numbered && log.SkipJob(seq, b.identity) || !numbered && log.Skip(b.identity[0])) {
 				continue
 			}
-			if !yield(b, nil) {
+			b.stdin, err = p.newStdin(block)
+			if !yield(b, err) || err != nil {
 				return
 			}
 		}
@@ -232,15 +234,34 @@ func (p *pipe) stopSharingFile() error {
 	return nil
 }
 
-// feed makes a block the job's stdin.
-func (p *pipe) feed(job *command.Job, block *blocks.Block) {
-	switch {
-	case p.path != "":
-		job.Stdin = block.Header
-		job.StdinFile = &command.FilePart{Path: p.path, Offset: block.Offset, Length: block.Length}
-	case len(block.Header) == 0:
-		job.Stdin = block.Data
-	default:
-		job.Stdin = slices.Concat(block.Header, block.Data)
+// A Blob costs a few system calls, which a smaller block does not repay.
+const minBlobSize = 64 << 10
+
+// stdin is a block, as a job's stdin. Its blob, if it has one, must be closed.
+type stdin struct {
+	offset, length int64 // of the block in the input
+	bytes          []byte
+	blob           *client.Blob
+	part           *command.FilePart
+}
+
+// newStdin copies a block's header and data, which the next block will overwrite.
+func (p *pipe) newStdin(block blocks.Block) (*stdin, error) {
+	in := &stdin{offset: block.Offset, length: block.Length}
+	if p.path != "" {
+		in.part = &command.FilePart{Path: p.path, Offset: block.Offset, Length: block.Length}
 	}
+	size := len(block.Header) + len(block.Data)
+	if size < minBlobSize {
+		in.bytes = slices.Concat(block.Header, block.Data)
+		return in, nil
+	}
+	blob, err := client.NewBlob(size)
+	if err != nil {
+		return nil, err
+	}
+	copy(blob.Bytes(), block.Header)
+	copy(blob.Bytes()[len(block.Header):], block.Data)
+	in.blob = blob
+	return in, nil
 }

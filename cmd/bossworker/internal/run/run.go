@@ -201,8 +201,8 @@ func (e *engine) job(b Batch) command.Job {
 	if err != nil {
 		job.Refusal = err.Error()
 	}
-	if b.block != nil {
-		e.plan.pipe.feed(&job, b.block)
+	if b.stdin != nil {
+		job.Stdin, job.StdinBlob, job.StdinFile = b.stdin.bytes, b.stdin.blob, b.stdin.part
 	}
 	return job
 }

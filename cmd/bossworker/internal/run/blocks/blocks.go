@@ -30,7 +30,7 @@ type Config struct {
 type Block struct {
 	Header         []byte
 	Offset, Length int64
-	// Data holds the range, unless the block is from Parts.
+	// Data holds the range, unless the block is from Parts. It is valid until the next block is asked for.
 	Data []byte
 }
 
@@ -38,7 +38,8 @@ type Block struct {
 // how the stream arrives.
 type cutter struct {
 	from   io.Reader
-	data   []byte // read and not yet taken; what has been taken is never overwritten
+	buffer []byte
+	data   []byte // the part of buffer that has been read and not yet taken
 	offset int64  // of data in the stream
 	ended  bool
 }
@@ -69,7 +70,8 @@ func (c *cutter) takeHeader(config Config) ([]byte, error) {
 	if config.HeaderLines == 0 {
 		return nil, nil
 	}
-	return c.takeRecords(Records{End: Lines.End, CSVSeparators: config.Records.CSVSeparators}, config.HeaderLines)
+	header, err := c.takeRecords(Records{End: Lines.End, CSVSeparators: config.Records.CSVSeparators}, config.HeaderLines)
+	return bytes.Clone(header), err
 }
 
 // takeUpTo takes the records that fit in size bytes, or one that is longer.
@@ -126,10 +128,15 @@ func (c *cutter) tooLong(found int) error {
 	return fmt.Errorf("the %d records from byte %d are %w", found+1, c.offset, ErrTooLong)
 }
 
-// read reads once. If data is full, it first moves to a buffer of at least size bytes.
+// read reads once. If data has reached the end of the buffer, it first moves to the start
+// of one that has at least size bytes.
 func (c *cutter) read(size int) error {
 	if len(c.data) == cap(c.data) {
-		c.data = append(make([]byte, 0, max(size, len(c.data)+minRead)), c.data...)
+		size = max(size, len(c.data)+minRead)
+		if size > len(c.buffer) {
+			c.buffer = make([]byte, size)
+		}
+		c.data = c.buffer[:copy(c.buffer, c.data)]
 	}
 	n, err := c.from.Read(c.data[len(c.data):cap(c.data)])
 	c.data = c.data[:len(c.data)+n]
