@@ -94,7 +94,7 @@ var foreignFlags = []struct{ names, way string }{
 	{"o opentty tty T", "jobs have no terminal; run such commands in a shell loop"},
 	{"H", "use --halt"},
 	{"termseq", "a job gets SIGTERM, and SIGKILL after --grace TIME"},
-	{"memfree memsuspend noswap", "use --max-memory SIZE"},
+	{"memfree memsuspend noswap", "jobs start only while there is memory for them; --memory SIZE says what each needs, and --memory-budget SIZE limits them all"},
 	{"load limit", "limit the jobs with -j, as in -j 50%, or their starts with --rate"},
 	{"nice", "start bossworker under nice: its jobs inherit that"},
 	{"numberofcpus numberofsockets numberofcores numberofthreads usesocketsinsteadofthreads usecoresinsteadofthreads usecpusinsteadofcores",
