@@ -66,8 +66,6 @@ end at the first command word.
 	driver.Group(fs, "Jobs", func() {
 		o.Shared.Register(fs)
 		fs.Var(driver.Duration(&o.Grace), "grace", "`TIME` from SIGTERM to SIGKILL when a job is stopped")
-		fs.Func("max-memory", "kill a job that with its children holds over `SIZE`: 500M, 2G",
-			sizeFlag(&o.MaxMemory, 1<<20, "a size of 1M or more, as in 500M or 2G"))
 		fs.Var(&o.Shared.Halt, "halt", "stop early, `WHEN` is as in soon,fail=3 or now,fail=10% or now,success=1")
 		o.Log.Register(fs)
 	})
@@ -79,6 +77,12 @@ end at the first command word.
 	driver.Group(fs, "Output", func() { o.Output.Register(fs) })
 	driver.Group(fs, "Blocks for stdin", func() { o.Pipe.Register(fs) })
 	driver.Regroup(fs, "Output", "keep-order", "json", "report", "quiet")
+	driver.Group(fs, "Resources", func() {
+		o.Resources.Register(fs)
+		o.Shared.Pool.Register(fs)
+		fs.Func("max-memory", "kill a job that with its children holds over `SIZE`: 500M, 2G",
+			sizeFlag(&o.MaxMemory, 1<<20, "a size of 1M or more, as in 500M or 2G"))
+	})
 	driver.Group(fs, "On a daemon", func() {
 		fs.StringVar((*string)(&daemon), "socket", "", "run the jobs on the daemon at `PATH`; --socket= is the usual one")
 		fs.StringSliceVar(&o.Env, "env", nil, "in a cluster, pass on the variable `NAME`; no others travel")

@@ -134,6 +134,11 @@ func TestNoJobStartsAfterCtrlZ(t *testing.T) {
 	checkCtrlZ(t, t.TempDir())
 }
 
+func TestNoJobStartsOnADaemonAfterCtrlZ(t *testing.T) {
+	s := serve(t)
+	checkCtrlZ(t, s.home, "--socket", s.socket)
+}
+
 func checkCtrlZ(t *testing.T, dir string, flags ...string) {
 	r := launchIn(t, dir, slices.Concat([]string{"run", "-j1"}, flags,
 		[]string{":::", "echo up > ready; " + untilGo, "test -e continued", "test -e continued "})...)

@@ -106,7 +106,7 @@ func Do[In, Out any](s *Session, spec Spec[In, Out]) *Outcome {
 	}
 	e.fault = cmp.Or(e.fault, s.console.flush())
 	stopProgress()
-	outcome.Notes = spec.Log.Notes()
+	outcome.Notes = append(spec.Log.Notes(), s.memoryNotes()...)
 	return e.recorder.finish(e.whyStopped())
 }
 
@@ -132,9 +132,9 @@ func (e *execution[In, Out]) showProgress() (stop func()) {
 	if e.spec.Name != nil {
 		e.recorder.progress.names = map[int]string{}
 	}
-	return e.recorder.progress.show(e.session.console, e.flags.KeepOrder && e.spec.Window == 0, func() (running, queued int) {
+	return e.recorder.progress.show(e.session.console, e.flags.KeepOrder && e.spec.Window == 0, func() client.Stats {
 		stats, _ := e.session.pool.Stats() // a dead boss shows in the results
-		return stats.Running, stats.Queued
+		return stats
 	})
 }
 
@@ -157,11 +157,12 @@ func (e *execution[In, Out]) checkStop(result client.Result[In, Out]) {
 func (e *execution[In, Out]) record(result client.Result[In, Out]) {
 	job := &Job{
 		Seq: result.Index + 1, Status: result.Status().String(), Error: e.explain(result.Err),
-		Attempts: result.Attempts, Slot: result.Slot, Start: result.Start, Duration: result.Duration, Earlier: result.Earlier(),
+		Attempts: result.Attempts, Slot: result.Slot, Start: result.Start, Duration: result.Duration,
+		Earlier: result.Earlier(), CPU: result.CPU, PeakMemory: result.PeakMemory,
 	}
 	jobErr, ok := errors.AsType[*client.JobError](result.Err)
 	if ok {
-		job.Detail = jobErr.Report
+		job.Detail, job.unsatisfiable = jobErr.Report, errors.Is(jobErr, client.ErrUnsatisfiable)
 	}
 	e.spec.Describe(result, job)
 	if e.fault == nil {
@@ -181,7 +182,8 @@ func (e *execution[In, Out]) explain(err error) string {
 	if err == nil {
 		return ""
 	}
-	if status := client.StatusOf(err); status == client.StatusCancelled || status == client.StatusSkipped {
+	status := client.StatusOf(err)
+	if status == client.StatusCancelled || status == client.StatusSkipped && !errors.Is(err, client.ErrUnsatisfiable) {
 		switch {
 		case e.halted.Load():
 			return "stopped by --halt"

@@ -24,8 +24,12 @@ type Flags struct {
 	Rate                             PerStep[float64]
 	FailFast, KeepOrder, JSON, Quiet bool
 	Report                           string
-	// Halt has no flag among the shared ones.
+
+	// Register adds no flags for these.
 	Halt Halt
+	Pool PoolFlags
+	// Weighted says that a job may count as several of Jobs.
+	Weighted bool
 }
 
 // maxJobs bounds -j, so that a slip of the finger does not swamp the machine.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver/report"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
 )
 
 // The statuses of a job, as client.Status spells them.
@@ -28,6 +29,8 @@ type Job struct {
 	Attempts, Slot int
 	Start          time.Time
 	Duration       time.Duration
+	CPU            time.Duration
+	PeakMemory     int64
 	Earlier        []client.Attempt // the attempts before the last
 	Fields         []Field          // members of its JSON object, after the shared ones
 	Detail         string           // more text for the report
@@ -38,6 +41,13 @@ type Job struct {
 	ExitCode *int
 	Signal   *string
 	Process  string // see joblog.Entry
+
+	unsatisfiable bool // it was skipped because it can never fit, which the summary must say
+}
+
+// UsageFields are the members of a job's JSON object that say what it took.
+func (j *Job) UsageFields() []Field {
+	return []Field{{"cpu_ms", text.Milliseconds(j.CPU)}, {"peak_memory", j.PeakMemory}}
 }
 
 // isFailure tells a job that went wrong from one that was stopped from outside.
@@ -125,6 +135,9 @@ func (o *Outcome) Err() error {
 func (o *Outcome) add(job *Job) {
 	o.Total++
 	o.Counts[job.Status]++
+	if job.unsatisfiable && o.failures != nil {
+		o.failures.add(job)
+	}
 	if !isFailure(job.Status) {
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
+	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
 )
 
@@ -83,12 +84,12 @@ type frame struct {
 	done, failed, running int
 	elapsed               time.Duration
 	longest               string // the job that has run longest
+	memory                client.MemoryStats
 	longestFor            time.Duration
 }
 
-// show draws a bar until stop is called. load returns how many jobs
-// the pool has running and queued.
-func (p *progress) show(c *console, ordered bool, load func() (running, queued int)) (stop func()) {
+// show draws a bar until stop is called. load describes the pool.
+func (p *progress) show(c *console, ordered bool, load func() client.Stats) (stop func()) {
 	start := time.Now()
 	quit, gone := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -101,8 +102,10 @@ func (p *progress) show(c *console, ordered bool, load func() (running, queued i
 			case <-time.After(wait):
 			}
 			read := int(p.read.Load())
-			running, queued := load()
+			stats := load()
+			running, queued := stats.Running, stats.Queued
 			f := frame{done: int(p.done.Load()), failed: int(p.failed.Load()), running: running, elapsed: time.Since(start)}
+			f.memory = stats.Memory
 			f.total = int(p.total.Load())
 			if ordered { // results that wait for their turn are done too
 				f.done = max(f.done, read-running-queued)
@@ -131,6 +134,11 @@ func (f frame) render(width int) string {
 		line += fmt.Sprint("/", f.total)
 	}
 	line += fmt.Sprintf(" done, %d failed, %d running", f.failed, f.running)
+	if f.memory.Suspended > 0 {
+		line += fmt.Sprintf(" (%d suspended for memory)", f.memory.Suspended)
+	} else if f.memory.Short {
+		line += " (short of memory)"
+	}
 	// The rate is over the whole run. The library's covers five seconds, which
 	// says nothing about jobs that take minutes.
 	if rate := float64(f.done) / f.elapsed.Seconds(); f.done > 0 {

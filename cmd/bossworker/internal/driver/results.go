@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 
+	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver/report"
 )
 
@@ -41,7 +42,10 @@ func (r *Results) ShowProgress(total int, load func() (running, queued int)) {
 	progress := &r.recorder.progress
 	progress.total.Store(int64(total))
 	progress.read.Store(int64(total))
-	r.stopProgress = progress.show(r.console, false, load)
+	r.stopProgress = progress.show(r.console, false, func() (stats client.Stats) {
+		stats.Running, stats.Queued = load()
+		return stats
+	})
 }
 
 // Stdout is for a job's output.

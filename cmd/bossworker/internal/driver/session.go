@@ -2,6 +2,8 @@ package driver
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"runtime"
 	"syscall"
@@ -25,6 +27,8 @@ type PoolConfig struct {
 	Workers int
 	// Grace is what a stopped handler needs to clean up; zero is the client's default.
 	Grace time.Duration
+	// FitMemory delays the starts of jobs that would not fit the machine's memory.
+	FitMemory bool
 	// These are client.Config's.
 	Setup                     any
 	Locals                    []client.LocalConfig
@@ -53,6 +57,9 @@ func Open(flags *Flags, config PoolConfig) (*Session, error) {
 			return nil, err
 		}
 	}
+	if config.Dial != nil && (flags.Pool.MemoryBudget != 0 || flags.Pool.GPUs != nil) {
+		return nil, errors.New("--memory-budget and --gpu-ids describe a pool; for a daemon, give them to bossworker serve")
+	}
 	s := &Session{flags: flags, workers: config.Workers}
 	if s.workers == 0 && config.Dial == nil {
 		s.workers = workersFor(flags.Jobs)
@@ -64,9 +71,13 @@ func Open(flags *Flags, config PoolConfig) (*Session, error) {
 	if config.Dial != nil {
 		s.pool, err = config.Dial()
 	} else {
+		memory := flags.Pool.MemoryBudget
+		if memory == 0 && config.FitMemory {
+			memory = client.AvailableMemory
+		}
 		s.pool, err = client.Start(client.Config{
 			Workers: s.workers, Grace: config.Grace, Setup: config.Setup, Locals: config.Locals,
-			StartTimeout: config.StartTimeout, StopTimeout: config.StopTimeout,
+			StartTimeout: config.StartTimeout, StopTimeout: config.StopTimeout, Memory: memory, GPUs: flags.Pool.GPUs,
 		})
 	}
 	if err != nil {
@@ -122,10 +133,27 @@ func (s *Session) Options(step string) client.Options {
 	options.PerWorker = ceilDiv(f.Jobs, s.workers)
 	// Where the number of workers is the limit, the boss can send jobs ahead,
 	// but a worker would then start one before the boss knew of a failure.
-	if f.Jobs != s.workers || f.FailFast {
+	if f.Jobs != s.workers || f.FailFast || f.Weighted {
 		options.Concurrency = f.Jobs
 	}
 	return options
+}
+
+// memoryNotes say whether memory has held jobs back, in a pool of our own.
+func (s *Session) memoryNotes() []string {
+	const worthSaying = 500 * time.Millisecond
+	if s.workers == 0 {
+		return nil
+	}
+	stats, _ := s.pool.Stats() // a dead boss shows in the results
+	var notes []string
+	if stats.Memory.ShortFor >= worthSaying {
+		notes = append(notes, fmt.Sprint("jobs waited for memory for ", rounded(stats.Memory.ShortFor)))
+	}
+	if stats.Memory.EverSuspended > 0 {
+		notes = append(notes, fmt.Sprint(stats.Memory.EverSuspended, " suspended for memory on the way"))
+	}
+	return notes
 }
 
 // Summarize writes the closing summary, unless the run is one to keep quiet about.

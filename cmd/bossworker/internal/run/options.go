@@ -13,12 +13,13 @@ import (
 
 // Options are what the flags of `bossworker run` say.
 type Options struct {
-	Shared  driver.Flags
-	Input   InputFlags
-	Command CommandFlags
-	Pipe    PipeFlags
-	Output  OutputFlags
-	Log     joblog.Flags
+	Shared    driver.Flags
+	Input     InputFlags
+	Command   CommandFlags
+	Pipe      PipeFlags
+	Output    OutputFlags
+	Resources ResourceFlags
+	Log       joblog.Flags
 
 	DryRun    bool
 	Grace     time.Duration

@@ -31,14 +31,15 @@ type (
 
 // An engine is one run under way.
 type engine struct {
-	options *Options
-	plan    *Plan
-	tagger  tagger
-	session *driver.Session
-	base    command.Job // what all jobs share
-	pending *pending
-	outputs *output.Collector
-	results *resultsDir // nil without --results
+	options   *Options
+	plan      *Plan
+	tagger    tagger
+	resources *Resources
+	session   *driver.Session
+	base      command.Job // what all jobs share
+	pending   *pending
+	outputs   *output.Collector
+	results   *resultsDir // nil without --results
 
 	// The job in hand, from describe to done.
 	result result
@@ -54,8 +55,11 @@ func Run(o *Options, args []string) (err error) {
 	if o.DryRun {
 		return o.dryRun(e.plan)
 	}
-	o.Shared.Jobs = e.plan.Inputs.AtMost(o.Shared.Jobs)
-	e.session, err = driver.Open(&o.Shared, driver.PoolConfig{Grace: command.PoolGrace(o.Grace), Dial: o.Dial})
+	o.Shared.Weighted = o.Resources.CPUs != ""
+	if !o.Shared.Weighted {
+		o.Shared.Jobs = e.plan.Inputs.AtMost(o.Shared.Jobs)
+	}
+	e.session, err = driver.Open(&o.Shared, driver.PoolConfig{Grace: command.PoolGrace(o.Grace), FitMemory: true, Dial: o.Dial})
 	if err != nil {
 		return err
 	}
@@ -86,6 +90,10 @@ func newEngine(o *Options, args []string) (e *engine, err error) {
 	}
 	e = &engine{options: o, pending: newPending(cmp.Or(o.Shared.Jobs, 64))}
 	e.plan, err = o.plan(args)
+	if err != nil {
+		return nil, err
+	}
+	e.resources, err = o.Resources.Parse(e.plan.Command.Config)
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +165,8 @@ func (e *engine) task() client.Task[command.Job, command.Exit] {
 	options := e.session.Options("")
 	// The result waits for a stopped command, so that what it says after SIGTERM is kept.
 	options.Grace, options.AwaitStop = command.PoolGrace(e.options.Grace), true
-	return command.Task.With(options).OnOutput(e.receive)
+	task := command.Task.With(options).OnOutput(e.receive)
+	return WithResources(task, e.resources, func(job command.Job) (string, client.Needs) { return job.Key, job.Needs })
 }
 
 // readWhole turns a spec's Stream into its List.
@@ -196,8 +205,11 @@ func (e *engine) jobs(batches iter.Seq2[Batch, error]) iter.Seq2[command.Job, er
 
 func (e *engine) job(b Batch) command.Job {
 	job := e.base
-	argv, err := e.plan.Argv(b)
-	job.Argv = argv
+	var err error
+	job.Argv, err = e.plan.Argv(b)
+	if err == nil {
+		job.Key, job.Needs, err = e.resources.Of(b.Seq, b.Rows)
+	}
 	if err != nil {
 		job.Refusal = err.Error()
 	}
@@ -251,6 +263,7 @@ func (e *engine) describe(r result, job *driver.Job) {
 			{Name: "exit_code", Value: job.ExitCode}, {Name: "signal", Value: job.Signal},
 			{Name: "stdout", Value: stdout}, {Name: "stderr", Value: stderr},
 		}
+		job.Fields = append(job.Fields, job.UsageFields()...)
 		if values := b.Values(); len(values) > 1 {
 			job.Fields = append(job.Fields, driver.Field{Name: "values", Value: values})
 		}
