@@ -31,6 +31,8 @@ type Spec[In, Out any] struct {
 	// Stream is input to read lazily, in place of List. An error ends it: the
 	// jobs before it finish, and then it is the run's error.
 	Stream iter.Seq2[In, error]
+	// Short says that Stream is small enough to be read whole, and is to be treated as a List.
+	Short bool
 	// Window, if not zero, is how many items may be under way at once, over all
 	// the steps of a chain.
 	Window int
@@ -76,6 +78,12 @@ type execution[In, Out any] struct {
 // Do runs every input through the task, and writes the output and the report.
 // A session may be used for one run after another.
 func Do[In, Out any](s *Session, spec Spec[In, Out]) *Outcome {
+	if spec.Stream != nil && (spec.Short || s.flags.Halt.NeedsTotal()) {
+		err := spec.readWhole()
+		if err != nil {
+			return newRecorder(spec.Noun).finish(err)
+		}
+	}
 	e := newExecution(s, spec)
 	e.ctx, e.cancel = context.WithCancelCause(s.ctx)
 	defer e.cancel(nil)
@@ -108,6 +116,22 @@ func Do[In, Out any](s *Session, spec Spec[In, Out]) *Outcome {
 	stopProgress()
 	outcome.Notes = append(spec.Log.Notes(), s.memoryNotes()...)
 	return e.recorder.finish(e.whyStopped())
+}
+
+// readWhole turns the Stream into a List.
+func (s *Spec[In, Out]) readWhole() error {
+	const maxJobs = 1_000_000
+	for in, err := range s.Stream {
+		if err != nil {
+			return err
+		}
+		if len(s.List) == maxJobs {
+			return ErrTooMuchToCount
+		}
+		s.List = append(s.List, in)
+	}
+	s.Stream = nil
+	return nil
 }
 
 func newExecution[In, Out any](s *Session, spec Spec[In, Out]) *execution[In, Out] {

@@ -17,6 +17,9 @@ type Halt struct {
 	share  bool
 }
 
+// ErrTooMuchToCount refuses input that is too large to be read whole for a share.
+var ErrTooMuchToCount = errors.New("--halt with a share reads the whole input first, and this is too large for that; give it a number of jobs")
+
 // Type names the value in --help.
 func (h *Halt) Type() string { return "WHEN" }
 
@@ -46,7 +49,7 @@ func (h *Halt) Set(s string) error {
 	return nil
 }
 
-// NeedsTotal reports whether the rule is a share of all jobs. Do must then be given a List.
+// NeedsTotal reports whether the rule is a share of all jobs. Do then reads its whole input first.
 func (h *Halt) NeedsTotal() bool { return h.share }
 
 func (h *Halt) enabled() bool { return h.source != "" }

@@ -1,15 +1,23 @@
 package run
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver"
+)
 
 // maxAhead bounds the inputs that wait for their results. The client's own window
 // sees only what goes into commands, and a wide row may give them one short cell.
 const maxAhead = 32 << 20
 
+// maxWhole bounds input that is read whole before any job starts.
+const maxWhole = 256 << 20
+
 // pending holds the jobs' inputs, by index, from when they are read until their
 // results are written.
 type pending struct {
-	atOnce int // how many may be there whatever their size
+	atOnce int  // how many may be there whatever their size
+	whole  bool // all are read before any result
 
 	mu      sync.Mutex
 	hasRoom sync.Cond
@@ -24,14 +32,18 @@ func newPending(atOnce int) *pending {
 }
 
 // add waits while too much input has been read ahead.
-func (p *pending) add(index int, b Batch) {
+func (p *pending) add(index int, b Batch) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.bytes > maxAhead && len(p.batches) > p.atOnce {
+	if p.whole && p.bytes > maxWhole {
+		return driver.ErrTooMuchToCount
+	}
+	for !p.whole && p.bytes > maxAhead && len(p.batches) > p.atOnce {
 		p.hasRoom.Wait()
 	}
 	p.batches[index] = b
 	p.bytes += b.bytes
+	return nil
 }
 
 func (p *pending) get(index int) Batch {

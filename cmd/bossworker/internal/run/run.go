@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
-	"math"
 	"strings"
 
 	"github.com/bossworker/bossworker/client"
@@ -16,12 +15,6 @@ import (
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/output"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/template"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
-)
-
-// Input that must be read whole before a job starts may have this much.
-const (
-	maxListedJobs  = 1_000_000
-	maxListedBytes = 256 << 20
 )
 
 type (
@@ -134,6 +127,7 @@ func (e *engine) run(log *joblog.Log) error {
 		Title:    strings.TrimSpace("bossworker run " + text.Clip(template.Join(e.plan.Command.Words), 500)),
 		Task:     e.task(),
 		Stream:   e.jobs(e.plan.Batches(log)),
+		Short:    e.plan.Inputs.Listed,
 		Name:     func(index int, _ command.Job) string { return e.pending.get(index).String() },
 		Describe: e.describe,
 		Done:     e.done,
@@ -148,13 +142,7 @@ func (e *engine) run(log *joblog.Log) error {
 	if o.Output.Verbose {
 		s.Starting = e.announce
 	}
-	// Every input of a list has a result, however early the run stops.
-	if e.plan.Inputs.Listed || o.Shared.Halt.NeedsTotal() {
-		err := e.readWhole(&s)
-		if err != nil {
-			return err
-		}
-	}
+	e.pending.whole = s.Short || o.Shared.Halt.NeedsTotal()
 	outcome := driver.Do(session, s)
 	outcome.Notes = append(outcome.Notes, e.plan.Notes()...)
 	session.Summarize(outcome)
@@ -169,32 +157,17 @@ func (e *engine) task() client.Task[command.Job, command.Exit] {
 	return WithResources(task, e.resources, func(job command.Job) (string, client.Needs) { return job.Key, job.Needs })
 }
 
-// readWhole turns a spec's Stream into its List.
-func (e *engine) readWhole(s *spec) error {
-	e.pending.atOnce = math.MaxInt
-	for job, err := range s.Stream {
-		if err != nil {
-			return err
-		}
-		if len(s.List) == maxListedJobs || e.pending.bytes > maxListedBytes {
-			return fmt.Errorf("--halt with a share reads all inputs first, and these are over %d jobs or %d MiB; give it a number of jobs",
-				maxListedJobs, maxListedBytes>>20)
-		}
-		s.List = append(s.List, job)
-	}
-	s.Stream = nil
-	return nil
-}
-
 func (e *engine) jobs(batches iter.Seq2[Batch, error]) iter.Seq2[command.Job, error] {
 	return func(yield func(command.Job, error) bool) {
 		index := 0
 		for b, err := range batches {
+			if err == nil {
+				err = e.pending.add(index, b)
+			}
 			if err != nil {
 				yield(command.Job{}, err)
 				return
 			}
-			e.pending.add(index, b)
 			index++
 			if !yield(e.job(b), nil) {
 				return
