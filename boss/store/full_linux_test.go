@@ -1,12 +1,14 @@
 package store_test
 
 import (
+	"slices"
 	"strings"
-	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bossworker/bossworker/boss/store"
 	"github.com/bossworker/bossworker/client"
 	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // these tests are written in its words
 	"github.com/bossworker/bossworker/test/testproc"
@@ -37,10 +39,7 @@ func TestWhileNoWriteSucceedsNothingIsAcceptedStartedOrLost(t *testing.T) {
 func TestFullDiskRefusesNewJobsAndFinishesTheOthers(t *testing.T) {
 	t.Parallel()
 	s, h := NewTracker(t), newFixture(t, 1)
-	if err := syscall.Mount("tmpfs", h.Dir, "tmpfs", 0, "size=4m"); err != nil {
-		t.Skipf("a small disk cannot be mounted: %v", err)
-	}
-	t.Cleanup(func() { _ = syscall.Unmount(h.Dir, syscall.MNT_DETACH) })
+	h.Dir = store.SmallDisk(t, 4)
 	pool := h.serve()
 	accepted := len(Enqueue(t, pool, Act, s.Gated("first")))
 	for {
@@ -54,4 +53,26 @@ func TestFullDiskRefusesNewJobsAndFinishesTheOthers(t *testing.T) {
 	if got := Outcomes(t, pool) + " "; got != strings.Repeat("ok/1 ", accepted) || accepted < 20 {
 		t.Errorf("%d jobs were accepted, and they ended %s", accepted, got)
 	}
+}
+
+func TestADiskFilledByOutputRecoversAsResultsExpire(t *testing.T) {
+	t.Parallel()
+	const jobs, size = 60, 500_000
+	s, h := NewTracker(t), newFixture(t, 2)
+	h.Dir, h.Keep = store.SmallDisk(t, 16), 300*time.Millisecond
+	pool := h.serve()
+	job := s.Job("loud")
+	job.Say, job.Times = strings.Repeat("x", size/1000), 1000
+	// They are one batch, which cannot end until the first of them have made room.
+	Enqueue(t, pool, Act, slices.Repeat([]Script{job}, jobs)...)
+	gaps := 0
+	live := client.Query{Wait: true, Live: true, OnOutput: func(p client.Piece) {
+		if len(p.Data) == 0 {
+			gaps++
+		}
+	}}
+	for _, record := range Find(t, pool, live) {
+		Must(t, record.Err)
+	}
+	Equal(t, "starts, and gaps in the output", []int{len(s.Starts()), gaps}, "[60 0]")
 }

@@ -2,12 +2,14 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -98,17 +100,27 @@ func inspect(path string) error {
 		return err
 	}
 	defer func() { _ = db.Close() }() // nothing was written
-	return db.View(func(tx *bbolt.Tx) error {
+	var found int
+	err = db.View(func(tx *bbolt.Tx) error {
 		info, err := os.Stat(path)
 		if err != nil || info.Size() < tx.Size() {
 			return errors.Join(errors.New("it is cut short"), err)
 		}
-		found, err := versionOf(tx)
-		if err != nil {
-			return err
-		}
-		return each(slices.Concat(bucketsOf[:found+1]...), func(name []byte) error { return checkBucket(tx, name) })
+		found, err = versionOf(tx)
+		return err
 	})
+	if err != nil {
+		return err
+	}
+	names := slices.Concat(bucketsOf[:found+1]...)
+	errs := make([]error, len(names))
+	var checks sync.WaitGroup
+	for i, name := range names {
+		check := func(tx *bbolt.Tx) error { return checkBucket(tx, name) }
+		checks.Go(func() { errs[i] = guarded(func() error { return db.View(check) }) })
+	}
+	checks.Wait()
+	return cmp.Or(errs...)
 }
 
 // versionOf returns the format of a file, which is 0 if it is new.

@@ -67,7 +67,7 @@ func (t *txn) addOutput(p *pb.Piece) error {
 	bucket, previous := t.tx.Bucket(outputBucket), last.piece
 	next := &pb.Piece{Id: p.Id, Offset: endOf(previous), Attempt: p.Attempt, Stderr: p.Stderr, Data: p.Data}
 	switch {
-	case !t.w.space.takeForOutput(int64(len(p.Data))):
+	case t.dropOutput || !t.w.space.takeForOutput(int64(len(p.Data))):
 		next.Offset, next.Data = endOf(next), nil
 		if len(previous.Data) == 0 {
 			t.buffer(outputBucket, pairKey(p.Id, previous.Offset), nil)

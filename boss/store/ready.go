@@ -76,6 +76,30 @@ func (x *readyIndex) clock(priority int64) uint64 {
 	return now
 }
 
+// resume advances each priority of an index that has just been built to its first entry.
+func (x *readyIndex) resume() {
+	earliest := map[int64]uint64{}
+	for e := range x.all {
+		if time, known := earliest[e.priority]; !known || e.time < time {
+			earliest[e.priority] = e.time
+		}
+	}
+	for priority, time := range earliest {
+		x.now[priority] = max(x.now[priority], time)
+	}
+}
+
+// all yields the entries, in no order.
+func (x *readyIndex) all(yield func(entry) bool) {
+	for _, h := range x.tasks {
+		for i := range h.n {
+			if !yield(*h.at(i)) {
+				return
+			}
+		}
+	}
+}
+
 // assign returns the first of a submitter's next n virtual times.
 func (x *readyIndex) assign(who submitter, n uint64) uint64 {
 	time := max(x.clock(who.priority), x.next[who])
@@ -146,11 +170,8 @@ func (x *readyIndex) prune() {
 		return
 	}
 	now := map[int64]uint64{}
-	for _, h := range x.tasks {
-		for i := range h.n {
-			priority := h.at(i).priority
-			now[priority] = x.clock(priority)
-		}
+	for e := range x.all {
+		now[e.priority] = x.clock(e.priority)
 	}
 	next := map[submitter]uint64{}
 	for who, time := range x.next {

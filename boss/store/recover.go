@@ -1,10 +1,13 @@
 package store
 
 import (
+	"bytes"
+	"encoding/binary"
 	"log/slog"
 	"slices"
 
 	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
@@ -63,34 +66,33 @@ func (w *writer) readMeta(tx *bbolt.Tx) (err error) {
 // buildIndex makes the ready index anew from the pending records, and shows each to visit.
 func (w *writer) buildIndex(tx *bbolt.Tx, visit func(span.Span, []*pb.Run)) error {
 	defer releasePages(tx)
-	index := newReadyIndex()
-	earliest := map[int64]uint64{} // the lowest virtual time of each priority
-	pages := pageReleaser{tx: tx}
-	var pending pb.Pending
+	index, pages := newReadyIndex(), pageReleaser{tx: tx}
+	var parser pendingParser
+	var entries []entry
 	for ids, value := range overlapping(tx.Bucket(pendingBucket), span.All) {
-		if err := parse(value, &pending); err != nil {
+		pending, err := parser.parse(ids, value)
+		if err != nil {
 			return err
 		}
 		visit(ids, pending.Runs)
 		pages.read(value)
-		index.now[pending.Priority] = max(index.now[pending.Priority], pending.Clock)
+		if pending.Clock > 0 {
+			index.now[pending.Priority] = max(index.now[pending.Priority], pending.Clock)
+		}
 		index.latest = max(index.latest, pending.Turn+ids.Len())
-		for _, e := range entriesOf(ids, &pending) {
+		entries = appendEntries(entries[:0], ids, pending)
+		for _, e := range entries {
 			index.add(taskEntry{pending.Task, e})
-			if time, known := earliest[e.priority]; !known || e.time < time {
-				earliest[e.priority] = e.time
-			}
 		}
 	}
-	for priority, time := range earliest {
-		index.now[priority] = max(index.now[priority], time)
-	}
+	index.resume()
 	w.ready, w.stale, w.leasing.parked = index, 0, nil
 	return nil
 }
 
-// entriesOf returns entries that cover a batch's ready jobs: one, unless their priorities differ.
-func entriesOf(ids span.Span, pending *pb.Pending) (entries []entry) {
+// appendEntries appends entries that cover a batch's ready jobs: one, unless their
+// priorities differ.
+func appendEntries(entries []entry, ids span.Span, pending *pb.Pending) []entry {
 	for _, r := range pending.Runs {
 		if !queue.Leasable(r) {
 			continue
@@ -103,6 +105,55 @@ func entriesOf(ids span.Span, pending *pb.Pending) (entries []entry) {
 		entries = append(entries, entry{priority, pending.Turn + r.Id - ids.From, span.Of(r)})
 	}
 	return entries
+}
+
+// A pendingParser parses one pending record after another. Jobs that were submitted one
+// by one have a record each, and with a million of those the protobuf library takes half
+// of a start. So the parser itself reads the record of a batch that is untouched.
+type pendingParser struct {
+	pending pb.Pending
+	whole   [1]*pb.Run
+}
+
+// The numbers of the fields of Pending, and of Run.
+const (
+	taskField, priorityField, turnField, runsField, clockField protowire.Number = 1, 2, 3, 4, 5
+	idField, countField, inputsField                           protowire.Number = 1, 2, 4
+)
+
+// parse returns a message that is valid until the next call. It may lack Private.
+func (p *pendingParser) parse(batch span.Span, value []byte) (*pb.Pending, error) {
+	var buffer [2 * (1 + binary.MaxVarintLen64)]byte
+	untouched := protowire.AppendVarint(protowire.AppendTag(buffer[:0], idField, protowire.VarintType), batch.From)
+	untouched = protowire.AppendVarint(protowire.AppendTag(untouched, countField, protowire.VarintType), batch.Len())
+	pending, isUntouched := &p.pending, false
+	var task []byte
+	pending.Priority, pending.Turn, pending.Clock = 0, 0, 0
+	err := eachField(value, func(f field) {
+		switch f.number {
+		case taskField:
+			task = f.bytes()
+		case priorityField:
+			pending.Priority = protowire.DecodeZigZag(f.varint())
+		case turnField:
+			pending.Turn = f.varint()
+		case runsField:
+			isUntouched = bytes.Equal(f.bytes(), untouched)
+		case clockField:
+			pending.Clock = f.varint()
+		}
+	})
+	if err != nil || !isUntouched {
+		return pending, parse(value, pending)
+	}
+	if string(task) != pending.Task {
+		pending.Task = string(task)
+	}
+	if p.whole[0] == nil {
+		p.whole[0] = new(pb.Run)
+	}
+	p.whole[0].Id, p.whole[0].Count, pending.Runs = batch.From, uint32(batch.Len()), p.whole[:]
+	return pending, nil
 }
 
 // maintainIndex frees the memory of jobs that have left the ready index. A rebuild

@@ -47,8 +47,10 @@ type txn struct {
 	secrets    map[uint64]int64 // changes in the number of jobs that use each
 	// retrySecret is the number of the secret that a retry has stored, if any.
 	retrySecret uint64
-	tails       map[uint64]*tail
-	buffered    []bufferedWrite
+	// dropOutput is set if there is no room for any.
+	dropOutput bool
+	tails      map[uint64]*tail
+	buffered   []bufferedWrite
 
 	// For the writer, after the commit.
 	ready, woken  []taskEntry

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"syscall"
 
 	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
@@ -20,6 +21,13 @@ func (s *store) Record(ctx context.Context, changes *queue.Changes) error {
 		}
 	}
 	err := s.writer.change(ctx, apply)
+	if !tookEffect(err) && errors.Is(err, syscall.ENOSPC) && len(changes.Output) > 0 {
+		// The file's free pages are too scattered for the output, which must not hold up results.
+		err = s.writer.changeAlone(ctx, func(t *txn) error {
+			t.dropOutput = true
+			return apply(t)
+		})
+	}
 	if err == nil {
 		s.recorded = nil
 	} else if errors.Is(err, errUnconfirmed) {
