@@ -62,11 +62,12 @@ func (b *batch) record(clock uint64) *pb.Pending {
 // good as one that was not. So the cache is the only record of some leases, and always
 // keeps the batches that have any. Of the others it keeps a few, to save parsing.
 type batchCache struct {
+	file           *file
 	leased, recent map[span.Span]*batch
 }
 
-func newBatchCache() batchCache {
-	return batchCache{leased: map[span.Span]*batch{}, recent: map[span.Span]*batch{}}
+func newBatchCache(f *file) batchCache {
+	return batchCache{file: f, leased: map[span.Span]*batch{}, recent: map[span.Span]*batch{}}
 }
 
 // load returns a copy of a batch that the caller may change, given its pending record.
@@ -82,7 +83,7 @@ func (c batchCache) load(tx *bbolt.Tx, ids span.Span, record []byte) (*batch, er
 	if err := parse(record, &pending); err != nil {
 		return nil, err
 	}
-	jobs, err := readRun(tx.Bucket(jobsBucket), ids, false)
+	jobs, err := c.file.readRun(tx.Bucket(jobsBucket), ids, false)
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,8 @@ type file struct {
 	db     *bbolt.DB
 	handle *os.File
 
-	transactions atomic.Uint64
+	// mapped is roughly how many bytes of the file count as the boss's memory.
+	mapped atomic.Int64
 	// renamed is set while the directory's entry for a compacted file is not yet durable.
 	renamed bool
 }
@@ -41,7 +42,7 @@ func (f *file) view(fn func(*bbolt.Tx) error) error {
 	defer f.mu.RUnlock()
 	return guarded(func() error {
 		return f.db.View(func(tx *bbolt.Tx) error {
-			f.countTransaction(tx)
+			f.countRead(tx, 0)
 			return fn(tx)
 		})
 	})
@@ -61,7 +62,7 @@ func (f *file) update(fn func(*bbolt.Tx) (changed bool, err error)) error {
 			return err
 		}
 		defer func() { _ = tx.Rollback() }() // nothing, after a commit
-		f.countTransaction(tx)
+		f.countRead(tx, 0)
 		changed, err := fn(tx)
 		if err != nil || !changed {
 			return err
@@ -164,9 +165,17 @@ func guarded(fn func() error) (err error) {
 	return fn()
 }
 
-// countTransaction releases the pages that short transactions have read, now and then.
-func (f *file) countTransaction(tx *bbolt.Tx) {
-	if f.transactions.Add(1)%256 == 0 {
+const (
+	// The system maps up to this much round each page that is touched.
+	mappedAround = 64 << 10
+	mostMapped   = 16 << 20
+)
+
+// countRead notes that a transaction has read some bytes in one place, and releases the
+// pages of all transactions now and then.
+func (f *file) countRead(tx *bbolt.Tx, bytes int) {
+	if f.mapped.Add(int64(mappedAround+bytes)) > mostMapped {
+		f.mapped.Store(0)
 		releasePages(tx)
 	}
 }
@@ -178,9 +187,8 @@ type pageReleaser struct {
 }
 
 func (p *pageReleaser) read(value []byte) {
-	// The system maps up to 64 KiB round each page that is touched.
-	p.bytes += 32 + min(len(value), 64<<10)
-	if p.bytes > 16<<20 {
+	p.bytes += 32 + len(value)
+	if p.bytes > mostMapped {
 		p.bytes = 0
 		releasePages(p.tx)
 	}

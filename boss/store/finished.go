@@ -46,7 +46,7 @@ func (s *store) compact(ctx context.Context, most int64) error {
 
 // retry reopens the finished jobs among some of a batch.
 func (t *txn) retry(ids span.Span, chosen span.Set, retry queue.Retry) error {
-	jobs, err := readRun(t.tx.Bucket(jobsBucket), ids, false)
+	jobs, err := t.w.file.readRun(t.tx.Bucket(jobsBucket), ids, false)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (t *txn) takeResults(batch span.Span, spec *pb.Spec, chosen span.Set) (take
 	}
 	label := t.label(batch, spec)
 	for _, ids := range records {
-		result, err := readRun(bucket, ids, true)
+		result, err := t.w.file.readRun(bucket, ids, true)
 		if errors.Is(err, errDamaged) && chosen.Has(ids) {
 			// One damaged record must not keep its batch, and all later ones, from expiring.
 			result = &pb.Run{Id: ids.From, Count: uint32(ids.Len()), Outcome: new(pb.Outcome)}
@@ -122,7 +122,7 @@ func (t *txn) takeResults(batch span.Span, spec *pb.Spec, chosen span.Set) (take
 		for _, part := range chosen.Within(ids) {
 			r := span.Cut(result, part)
 			taken = append(taken, r)
-			t.dirty = true
+			t.dirty, t.freed = true, true
 			t.work++
 			t.changed = append(t.changed, part)
 			t.counts.Remove(r)
@@ -139,7 +139,7 @@ func (t *txn) takeResults(batch span.Span, spec *pb.Spec, chosen span.Set) (take
 func (t *txn) delete(batch span.Span, chosen span.Set) error {
 	batches := t.tx.Bucket(jobsBucket)
 	var spec *pb.Spec
-	if jobs, err := readRun(batches, batch, false); err == nil {
+	if jobs, err := t.w.file.readRun(batches, batch, false); err == nil {
 		spec = jobs.Spec // a damaged batch can be deleted too
 	}
 	taken, err := t.takeResults(batch, spec, chosen)

@@ -135,7 +135,7 @@ func (w *writer) firstReady(tx *bbolt.Tx, e entry) (*batch, *pb.Run, error) {
 				continue
 			}
 			if last := w.leasing.last; last == nil || span.Of(last) != ids {
-				jobs, err := readRun(tx.Bucket(jobsBucket), ids, true)
+				jobs, err := w.file.readRun(tx.Bucket(jobsBucket), ids, true)
 				if err != nil {
 					return nil, nil, err
 				}

@@ -131,6 +131,9 @@ func (s *store) readOutput(_ context.Context, id, offset uint64, visit func(*pb.
 		var found []*pb.Piece
 		err := s.file.view(func(tx *bbolt.Tx) (err error) {
 			found, more, err = readPieces(tx.Bucket(outputBucket), id, offset)
+			if more {
+				s.file.countRead(tx, pageSize)
+			}
 			return err
 		})
 		if err != nil || len(found) == 0 {

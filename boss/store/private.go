@@ -111,7 +111,7 @@ func (t *txn) erasePrivate(b *batch) error {
 		t.obsoleteFiles = append(t.obsoleteFiles, inputsName(b.ids.From))
 		return nil
 	}
-	jobs, err := readRun(t.tx.Bucket(jobsBucket), b.ids, true)
+	jobs, err := t.w.file.readRun(t.tx.Bucket(jobsBucket), b.ids, true)
 	t.erasures = append(t.erasures, erasure{jobs, ended})
 	return err
 }
@@ -177,7 +177,7 @@ func (w *writer) readCheckpoint(r *pb.Run) (input []byte, err error) {
 		return w.private.read(checkpointName(r))
 	}
 	err = w.file.view(func(tx *bbolt.Tx) error {
-		checkpoint, err := readRun(tx.Bucket(checkpointsBucket), span.Of(r), true)
+		checkpoint, err := w.file.readRun(tx.Bucket(checkpointsBucket), span.Of(r), true)
 		input = checkpoint.GetInputs().GetData()
 		return err
 	})

@@ -99,10 +99,24 @@ func valueOf(b *bbolt.Bucket, key, value []byte) []byte {
 	return nil
 }
 
-// readRun returns the run with exactly this span. To leave out its inputs saves copying them.
-func readRun(b *bbolt.Bucket, ids span.Span, withInputs bool) (*pb.Run, error) {
-	key, r := spanKey(ids), new(pb.Run)
-	value := valueOf(b, key, b.Get(key))
+// runValue returns the record of the run with exactly this span.
+func runValue(b *bbolt.Bucket, ids span.Span) []byte {
+	key := spanKey(ids)
+	return valueOf(b, key, b.Get(key))
+}
+
+// readRun parses such a record.
+func (f *file) readRun(b *bbolt.Bucket, ids span.Span, withInputs bool) (*pb.Run, error) {
+	value := runValue(b, ids)
+	if len(value) > mappedAround {
+		defer f.countRead(b.Tx(), len(value))
+	}
+	return parseRun(value, withInputs)
+}
+
+// parseRun can leave out the inputs, which saves copying them.
+func parseRun(value []byte, withInputs bool) (*pb.Run, error) {
+	r := new(pb.Run)
 	if withInputs {
 		return r, parse(value, r)
 	}

@@ -159,7 +159,7 @@ func (p *pendingParser) parse(batch span.Span, value []byte) (*pb.Pending, error
 // maintainIndex frees the memory of jobs that have left the ready index. A rebuild
 // reads every unfinished batch, so it waits until as many entries are stale.
 func (w *writer) maintainIndex() {
-	const slack = 4096
+	const slack = 1024
 	w.ready.prune()
 	unfinished := int(w.counts.TotalUnfinished())
 	if w.stale <= slack+max(w.ready.entries/2, unfinished/4) {

@@ -44,7 +44,11 @@ func (s *store) Scan(ctx context.Context, query queue.Query, visit func(queue.Pa
 func (s *store) scan(ctx context.Context, sc *scanner, visit func(queue.Page) error) error {
 	for len(sc.left) > 0 {
 		sc.page, sc.size = queue.Page{Output: s.readOutput}, 0
-		if err := cmp.Or(ctx.Err(), s.file.view(sc.readPage)); err != nil {
+		err := s.file.view(func(tx *bbolt.Tx) error {
+			defer func() { s.file.countRead(tx, sc.size) }()
+			return sc.readPage(tx)
+		})
+		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
 		if len(sc.page.Runs)+len(sc.page.Writers) == 0 {
@@ -121,14 +125,12 @@ func (sc *scanner) readBatch(batch span.Span, ids span.Set) (span.Span, error) {
 	if len(runs) == 0 {
 		return read, nil
 	}
-	jobs, err := readRun(sc.tx.Bucket(jobsBucket), batch, sc.query.Detail.Values)
+	value := runValue(sc.tx.Bucket(jobsBucket), batch)
+	jobs, err := parseRun(value, sc.query.Detail.Values)
 	if err != nil {
 		return read, err
 	}
-	sc.size += len(jobs.Inputs.GetData()) + len(jobs.Spec.GetLabel())
-	if jobs.Attributes != nil {
-		sc.size += len(jobs.Attributes.Keys) + 16*int(jobs.Count)
-	}
+	sc.size += len(value)
 	for _, r := range runs {
 		sc.size += recordOverhead
 		sc.page.Runs = append(sc.page.Runs, withJobs(r, jobs))

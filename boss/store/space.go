@@ -32,6 +32,11 @@ type space struct {
 	onDisk int64
 	// allocated is how far the file has blocks on the disk.
 	allocated int64
+	// size is how far the file's pages reached at the last measurement.
+	size int64
+	// scattered is set when the file has grown although it had free pages. Those are then
+	// too scattered to count as room, until a deletion frees more.
+	scattered bool
 
 	// perJob is what a job has stored lately. It rises at once, and falls slowly.
 	perJob int64
@@ -54,7 +59,12 @@ func (s *space) measure() {
 	s.reserve = min(largestReserve, s.disk/8)
 	size, free := s.file.usage()
 	s.allocated = max(s.allocated, size)
-	s.room = s.onDisk + s.allocated - size + free
+	s.scattered = s.scattered || size > s.size
+	s.size = size
+	s.room = s.onDisk + s.allocated - size
+	if !s.scattered {
+		s.room += free
+	}
 
 	// Going a little further than needed saves a call at most commits.
 	extra := min(size+s.reserve*5/8-s.allocated, s.onDisk)
@@ -67,12 +77,19 @@ func (s *space) measure() {
 // reset is for a file that has just been opened, and may have been allocated before.
 func (s *space) reset() {
 	size, _ := s.file.usage()
-	s.allocated = 0
+	s.allocated, s.size, s.scattered = 0, size, false
 	s.measure()
 	if wanted := size + s.reserve/2; s.allocated < wanted && allocate(s.file.handle, size, wanted-size) {
 		s.allocated = wanted
 		s.measure()
 	}
+}
+
+// noteDeletion lets the free pages count as room again.
+func (s *space) noteDeletion() {
+	s.size, _ = s.file.usage()
+	s.scattered = false
+	s.measure()
 }
 
 // take uses room, if at least floor bytes are left afterwards.

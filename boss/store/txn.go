@@ -57,6 +57,7 @@ type txn struct {
 	stale         int
 	released      int64
 	notices       []queue.Transition
+	freed         bool // results were deleted
 	recall        bool
 	compactUpTo   int64
 	obsoleteFiles []string

@@ -57,7 +57,7 @@ func newWriter(o Options, f *file, b *board, consumer queue.Consumer) *writer {
 	return &writer{
 		options: o, consumer: consumer, file: f, private: newPrivateFiles(o.Dir), board: b,
 		requests: make(chan *request), wake: make(chan struct{}, 1), closing: make(chan struct{}),
-		space: space{file: f}, cache: newBatchCache(),
+		space: space{file: f}, cache: newBatchCache(f),
 	}
 }
 
@@ -208,6 +208,9 @@ func (w *writer) transact(apply func(*txn) error) error {
 func (w *writer) adopt(t *txn) {
 	w.counts, w.paused, w.due = t.counts, t.paused, t.due
 	w.stale += t.stale
+	if t.freed {
+		w.space.noteDeletion()
+	}
 	w.leasing.held -= t.released
 	for _, b := range t.batches {
 		w.cache.keep(b)
