@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -33,6 +34,9 @@ func (d *Daemon) admit(jobs *pb.Section) error {
 	why := sched.TaskList(abilities.GetTasks()).Missing(jobs.Spec.Steps)
 	if why != "" {
 		return status.Error(codes.FailedPrecondition, why)
+	}
+	if d.inCluster && slices.ContainsFunc(jobs.Spec.Steps, (*pb.Step).GetSticky) {
+		why = sched.NoStickyInCluster
 	}
 	if !d.inCluster && abilities.GetCpus() > 0 {
 		why = sched.Unmet(jobs.Attributes, abilities)

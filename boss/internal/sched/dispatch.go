@@ -82,8 +82,7 @@ func (s *Scheduler) dispatchFront(st *stage) verdict {
 		return progressed
 	}
 	if st.window != nil {
-		s.forwardFront(st)
-		return progressed
+		return s.forwardFront(st)
 	}
 	if !s.fits(front) {
 		return s.passOver(st)

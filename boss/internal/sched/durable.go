@@ -88,7 +88,7 @@ func (s *Scheduler) Resume(g *Group, jobs Jobs, progress Progress) {
 	b := s.newBatch(&g.stages[progress.Step], jobs.Index, jobs)
 	b.starts, b.charged = progress.Starts, progress.Charged
 	if progress.Last != nil {
-		b.history = &history{last: progress.Last}
+		b.history, b.alone = &history{last: progress.Last}, progress.Last.OutOfMemory
 	}
 	s.accept(b, nil, 0)
 }
@@ -112,6 +112,9 @@ func (s *Scheduler) UsePoolGrace(g *Group) {
 // Withdraw gives back those queued jobs of a group that are still as they came.
 func (s *Scheduler) Withdraw(g *Group, came Progress) {
 	st := &g.stages[came.Step]
+	if st.options.Sticky {
+		return // the later jobs of their keys would go first
+	}
 	var kept []*batch
 	for st.queue.jobs > 0 {
 		b := s.dequeue(st, st.queue.front().len())

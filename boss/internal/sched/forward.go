@@ -53,6 +53,9 @@ const (
 	cancelTimeout = 5 * time.Second
 )
 
+// NoStickyInCluster is why a cluster refuses sticky jobs.
+const NoStickyInCluster = "Sticky cannot hold in a cluster, where any boss may run a job"
+
 // A window is the flow control of a stage whose jobs are forwarded.
 type window struct {
 	jobs, bytes             int // in the cluster
@@ -66,7 +69,7 @@ func (s *Scheduler) prepareForwarding(g *Group) {
 		st := &g.stages[i]
 		st.window = new(window)
 		if st.options.Sticky {
-			s.Stop(g, &pb.Failure{Cause: pb.Cause_CAUSE_UNSATISFIABLE, Message: []byte("Sticky cannot hold in a cluster, where any boss may run a job")})
+			s.Stop(g, &pb.Failure{Cause: pb.Cause_CAUSE_UNSATISFIABLE, Message: []byte(NoStickyInCluster)})
 		}
 	}
 }
@@ -89,15 +92,22 @@ func (st *stage) mayForward() bool {
 }
 
 // forwardFront forwards as many of a stage's first jobs as the limits allow.
-func (s *Scheduler) forwardFront(st *stage) {
+func (s *Scheduler) forwardFront(st *stage) verdict {
 	g, t, front := st.group, st.task, st.queue.front()
 	if k := front.firstKey(); k != nil && k.full(st) {
 		s.parkFront(st, &k.waiting)
-		return
+		return progressed
+	}
+	if why := s.unsatisfiable(st, front.firstNeed()); why != nil {
+		s.endWaiting(s.dequeue(st, 1), why)
+		return progressed
 	}
 	room := int(min(uint64(max(st.windowSize()-st.window.jobs, 1)), g.pausedFrom-front.index))
 	if t.concurrency.limit > 0 {
 		room = min(room, int(t.concurrency.limit)-t.active)
+		if t.active+front.firstNeed().cpus > int(t.concurrency.limit) {
+			return overLimit
+		}
 	}
 	if t.rate.limit > 0 {
 		room = int(min(float64(room), 1+t.rate.limit*rateLookahead.Seconds()))
@@ -109,13 +119,22 @@ func (s *Scheduler) forwardFront(st *stage) {
 			break
 		}
 		n := next.countUpTo(min(next.len(), room-f.jobs.jobs), windowBytes/8-f.jobs.bytes)
-		f.add(s.dequeue(st, s.acquireKeys(st, n, nil)))
+		if t.concurrency.limit > 0 && next.needs() != nil {
+			n = 1 // each may count as several
+		}
+		if t.concurrency.limit > 0 && t.active+next.firstNeed().cpus+n-1 > int(t.concurrency.limit) {
+			break
+		}
+		jobs := s.dequeue(st, s.acquireKeys(st, n, nil))
+		f.add(jobs)
+		s.countForwarded(jobs, 1)
 	}
 	g.forwarded[f] = struct{}{}
 	st.window.storing++
-	s.countForwarded(st, f.jobs.jobs, f.jobs.bytes)
+	s.rank(st)
 	s.countDispatch(st, f.jobs.jobs)
 	g.client.Forwarder.Forward(f)
+	return progressed
 }
 
 func newForwarded(first *batch) *Forwarded {
@@ -155,11 +174,16 @@ func (f *Forwarded) add(b *batch) {
 	f.jobs.insert(b)
 }
 
-func (s *Scheduler) countForwarded(st *stage, jobs, bytes int) {
-	st.window.jobs += jobs
-	st.window.bytes += bytes
-	st.task.active += jobs
-	st.group.client.forwardedJobs += jobs
+// countForwarded counts jobs as going to the cluster (sign 1), or as back from it (sign -1).
+func (s *Scheduler) countForwarded(b *batch, sign int) {
+	st, cpus := b.stage, b.len()
+	for _, n := range b.needs() {
+		cpus += n.cpus - 1
+	}
+	st.window.jobs += sign * b.len()
+	st.window.bytes += sign * len(b.inputs.Data)
+	st.task.active += sign * cpus
+	st.group.client.forwardedJobs += sign * b.len()
 	s.rank(st)
 }
 
@@ -203,7 +227,7 @@ func (s *Scheduler) Returned(f *Forwarded, count, starts, slot int, outcome Repo
 	st.window.returnedBytes += len(outcome.Values.Data)
 	for count > 0 {
 		limit := count
-		if len(f.cancelled) > 0 || outcome.Failure.GetCause() == pb.Cause_CAUSE_UNSPECIFIED && outcome.Failure != nil {
+		if len(f.cancelled) > 0 || (outcome.Failure != nil && outcome.Failure.Cause == pb.Cause_CAUSE_UNSPECIFIED) {
 			limit = 1 // each may fare differently from here on
 		}
 		jobs := f.jobs.extract(outcome.Number, limit)
@@ -214,7 +238,7 @@ func (s *Scheduler) Returned(f *Forwarded, count, starts, slot int, outcome Repo
 		}
 		count -= jobs.len()
 		jobs.starts += starts
-		s.countForwarded(st, -jobs.len(), -len(jobs.inputs.Data))
+		s.countForwarded(jobs, -1)
 		s.releaseKeys(jobs, nil, starts > 0)
 		s.resolveForwarded(f, jobs, at, outcome.cut(jobs.len()))
 	}

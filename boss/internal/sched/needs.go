@@ -109,23 +109,38 @@ func Unmet(a *pb.Attributes, abilities *pb.Abilities) string {
 	return ""
 }
 
-// unsatisfiable explains why a need can never be met here, or returns nil.
+// unsatisfiable explains why a need can never be met, or returns nil.
 func (s *Scheduler) unsatisfiable(st *stage, n need) *pb.Failure {
-	if st.window != nil || s.supervisor.size == 0 {
-		return nil // another boss may meet it
+	all := n // as far as this boss cannot tell
+	if limit := int(st.task.concurrency.limit); limit > 0 {
+		all.cpus = limit
 	}
-	if r := &s.resources; n.gpus > 0 && len(s.config.Gpus) == 0 && !r.gpusFound && s.memory.monitor != nil {
-		if !r.gpusSought {
-			r.gpusSought = true
-			s.memory.monitor.FindGPUs()
+	if st.window == nil && s.supervisor.size > 0 {
+		all.cpus = s.cpuCapacity(st)
+		if n.memory > 0 {
+			all.memory = s.MemoryCapacity()
 		}
-		return nil // it does not fit, and is judged again once they are found
+		if n.gpus > 0 && s.seekGPUs() {
+			all.gpus = len(s.GPUs())
+		}
 	}
-	why := n.exceeds(need{cpus: s.cpuCapacity(st), memory: s.MemoryCapacity(), gpus: len(s.GPUs())})
+	why := n.exceeds(all)
 	if why == "" {
 		return nil
 	}
 	return &pb.Failure{Cause: pb.Cause_CAUSE_UNSATISFIABLE, Message: []byte(why)}
+}
+
+// seekGPUs starts the search for the default devices if need be, and reports whether
+// the pool's devices are known. Until they are, a job that needs one does not fit.
+func (s *Scheduler) seekGPUs() (known bool) {
+	r := &s.resources
+	known = len(s.config.Gpus) > 0 || r.gpusFound || s.memory.monitor == nil
+	if !known && !r.gpusSought {
+		r.gpusSought = true
+		s.memory.monitor.FindGPUs()
+	}
+	return known
 }
 
 // fits reports whether the first job of a batch can have what it needs now. It is
