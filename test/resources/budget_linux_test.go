@@ -176,7 +176,7 @@ func TestSuspendedJobOutlastsItsTimeout(t *testing.T) {
 			must(os.WriteFile(filepath.Join(dir, "end"), nil, 0o600))
 			time.Sleep(timeout) // the passing of this time is what is tested
 			resume()
-			if out, err := job.Wait(); err != nil || out != "ended" {
+			if out, err := job.Wait(t.Context()); err != nil || out != "ended" {
 				t.Errorf("got %q and %v", out, err)
 			}
 		})

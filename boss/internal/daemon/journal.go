@@ -20,9 +20,10 @@ import (
 // each worker that a kill can leave in doubt.
 const maxAhead = 512
 
-// MaxAhead limits how many jobs wait on a worker.
-func (c *consumer) MaxAhead(task string) int {
-	if slices.Contains(c.daemon.config.OneByOne, task) {
+// MaxAhead limits how many jobs wait on a worker. An idempotent job that is in doubt
+// simply runs again.
+func (c *consumer) MaxAhead(step *pb.Step) int {
+	if slices.Contains(c.daemon.config.OneByOne, step.Task) && !step.Idempotent {
 		return 1
 	}
 	return maxAhead

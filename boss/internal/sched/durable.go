@@ -24,8 +24,8 @@ type Journal interface {
 	// for its next attempt. They get no result here.
 	GiveBack(Unfinished)
 	// MaxAhead returns the most jobs that a worker may hold once it has been given
-	// some of a task's.
-	MaxAhead(task string) int
+	// some of a step's.
+	MaxAhead(*pb.Step) int
 }
 
 // A Gate stands for jobs that have been given a worker, and are not yet sent to it.
@@ -78,7 +78,7 @@ func (s *Scheduler) giveBack(b *batch, wait time.Duration) {
 
 func (st *stage) maxAhead() int {
 	if journal := st.group.client.Journal; journal != nil {
-		return journal.MaxAhead(st.options.Task)
+		return journal.MaxAhead(st.options)
 	}
 	return math.MaxInt
 }

@@ -88,7 +88,7 @@ func (w *world) Reloaded(failure *pb.Failure) {
 // The world is also the journal of a durable client.
 func (w *world) RecordStarts(_, _ uint64, _, _, _ int) {}
 func (w *world) Confirm(gate Gate)                     { w.gates = append(w.gates, gate) }
-func (w *world) MaxAhead(string) int                   { return cmp.Or(w.mostAhead, math.MaxInt) }
+func (w *world) MaxAhead(*pb.Step) int                 { return cmp.Or(w.mostAhead, math.MaxInt) }
 
 // GiveBack keeps the jobs as if they had their result.
 func (w *world) GiveBack(u Unfinished) {
