@@ -25,16 +25,23 @@ func toValue(in any) (Value, error) {
 	}
 	// This escape is what encoding/json writes in place of a bad byte.
 	data := string(encoded)
-	if strings.Contains(strings.ReplaceAll(data, `\\`, ""), `\ufffd`) {
+	if hasEscape(data, `\ufffd`) {
 		return Value{}, errNotUTF8
 	}
 	return Value{JSON, data}, nil
+}
+
+func hasEscape(data, escape string) bool {
+	return strings.Contains(strings.ReplaceAll(data, `\\`, ""), escape)
 }
 
 // fromValue decodes an answer into what out points to.
 func fromValue(answer Value, out any) error {
 	if answer.Kind == Text {
 		return fromText(answer.Data, out)
+	}
+	if hasEscape(answer.Data, `\ud`) { // the adapters escape only a surrogate that has no partner
+		return errNotUTF8
 	}
 	target := reflect.ValueOf(out).Elem()
 	if answer.Data == "null" && !mayBeNull(target.Type()) {

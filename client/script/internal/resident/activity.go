@@ -1,7 +1,7 @@
 package resident
 
 // Activity is one look at what a program is doing. Two equal ones mean that none
-// of its threads ran in between.
+// of its waiting threads ran in between.
 type Activity struct {
 	// ReadsInput is true if a thread waits for more of the requests.
 	ReadsInput bool
@@ -9,5 +9,5 @@ type Activity struct {
 	// Only more input can then make the program go on.
 	Blocked bool
 
-	switches string // each thread's count of context switches
+	switches string // each waiting thread's count of context switches
 }

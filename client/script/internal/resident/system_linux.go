@@ -3,7 +3,6 @@ package resident
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -17,44 +16,75 @@ func poll(pipes []unix.PollFd, limit time.Duration) (int, error) {
 	return unix.Poll(pipes, int(limit.Milliseconds()))
 }
 
-// Activity looks at what the threads of the program's process group are doing.
+// Activity looks at what the program and its descendants are doing.
 func (p *Process) Activity() Activity {
 	input, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(p.requestReader))
-	activity := Activity{Blocked: true}
+	s := survey{input: input, seen: map[string]bool{}, activity: Activity{Blocked: true}}
+	s.addProcess(strconv.Itoa(p.pid))
+	if !s.activity.ReadsInput || !s.activity.Blocked {
+		s.activity.Blocked = false
+		return s.activity
+	}
+	// An orphan may be working on the answer. Finding one takes a pass over all processes.
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil {
 			continue
 		}
-		if group, _ := unix.Getpgid(pid); group != p.pid {
-			continue
-		}
-		threads, _ := filepath.Glob("/proc/" + entry.Name() + "/task/*")
-		for _, thread := range threads {
-			activity.add(thread, input)
+		if group, _ := unix.Getpgid(pid); group == p.pid {
+			s.addProcess(entry.Name())
 		}
 	}
-	activity.Blocked = activity.Blocked && activity.ReadsInput
-	return activity
+	return s.activity
 }
 
-func (a *Activity) add(thread, input string) {
-	// What cannot be read counts as busy.
-	call, _ := os.ReadFile(thread + "/syscall")
-	status, _ := os.ReadFile(thread + "/status")
-	_, switches, _ := strings.Cut(string(status), "voluntary_ctxt_switches:")
-	a.switches += thread + switches
+// A survey gathers an Activity. What it cannot read counts as busy.
+type survey struct {
+	input    string // the requests' pipe, as /proc names it
+	seen     map[string]bool
+	activity Activity
+}
 
+func (s *survey) addProcess(pid string) {
+	if s.seen[pid] {
+		return
+	}
+	s.seen[pid] = true
+	threads, _ := os.ReadDir("/proc/" + pid + "/task")
+	for _, thread := range threads {
+		dir := "/proc/" + pid + "/task/" + thread.Name()
+		children, err := os.ReadFile(dir + "/children")
+		if !s.addThread(dir) || err != nil {
+			s.activity.Blocked = false
+		}
+		for child := range strings.FieldsSeq(string(children)) {
+			s.addProcess(child)
+		}
+	}
+}
+
+// addThread reports whether a thread waits for a child, or to read a pipe.
+func (s *survey) addThread(dir string) bool {
+	call, _ := os.ReadFile(dir + "/syscall")
 	var number, descriptor int
 	_, err := fmt.Sscanf(string(call), "%d %v", &number, &descriptor)
-	switch {
-	case err == nil && (number == unix.SYS_WAIT4 || number == unix.SYS_WAITID):
-	case err == nil && (number == unix.SYS_READ || number == unix.SYS_READV):
-		file, _ := os.Readlink(thread + "/fd/" + strconv.Itoa(descriptor))
-		a.ReadsInput = a.ReadsInput || file == input && file != ""
-		a.Blocked = a.Blocked && strings.HasPrefix(file, "pipe:")
-	default:
-		a.Blocked = false
+	if err != nil {
+		return false
 	}
+	switch number {
+	case unix.SYS_WAIT4, unix.SYS_WAITID:
+	case unix.SYS_READ, unix.SYS_READV:
+		file, _ := os.Readlink(dir + "/fd/" + strconv.Itoa(descriptor))
+		if !strings.HasPrefix(file, "pipe:") {
+			return false
+		}
+		s.activity.ReadsInput = s.activity.ReadsInput || file == s.input
+	default:
+		return false
+	}
+	status, _ := os.ReadFile(dir + "/status")
+	_, switches, _ := strings.Cut(string(status), "voluntary_ctxt_switches:")
+	s.activity.switches += dir + switches
+	return true
 }
