@@ -20,7 +20,7 @@ open my $replies,  '>&=:raw', 4 or die "descriptor 4: $!\n";
 sub send_frame {
     my ( $kind, $data ) = @_;
     my $frame = pack 'a N/a*', $kind, $data;
-    my $sent  = 0;
+    my $sent  = syswrite( $replies, $frame ) // 0;
     while ( $sent < length $frame ) {
         my $count = syswrite $replies, $frame, length($frame) - $sent, $sent;
         exit 1 if !defined $count && !$!{EINTR};
@@ -79,16 +79,22 @@ sub decoded {
     return $text;
 }
 
-sub is_number {
+# Perl 5.36 has this built in, and several times faster.
+my $is_number = builtin->can('created_as_number') // sub {
     my ($value) = @_;
+    require B;
     my $flags = B::svref_2object( \$value )->FLAGS;
-    return !( $flags & B::SVf_POK() ) && $flags & ( B::SVf_IOK() | B::SVf_NOK() ) && $value * 0 == 0;
-}
+    return !( $flags & B::SVf_POK() ) && $flags & ( B::SVf_IOK() | B::SVf_NOK() );
+};
 
 sub reply {
     my ($result) = @_;
     return ( 'j', 'null' ) if !defined $result;
-    return ( is_number($result) ? 'j' : 't', as_bytes("$result") ) if !ref $result;
+    if ( !ref $result ) {
+        return ( $result * 0 == 0 ? 'j' : 't', "$result" ) if $is_number->($result);    # Inf and NaN are text
+        utf8::encode($result) if utf8::is_utf8($result);
+        return ( 't', $result );
+    }
     my $encoded = json()->encode($result);
     $encoded = json()->encode( decoded($result) ) if $encoded =~ /[\x80-\xff]/x;
     die "the result holds Inf or NaN, which JSON cannot\n"
@@ -121,7 +127,6 @@ sub serve {
     return;
 }
 
-require B;
 for my $handle ( \*STDERR, \*STDOUT ) {
     select $handle;    ## no critic (ProhibitOneArgSelect)
     $| = 1;            ## no critic (RequireLocalizedPunctuationVars)

@@ -28,7 +28,10 @@ def double_or_die(line: str) -> str:
 
 def main() -> None:
     function = double_or_die if "die" in sys.argv else double
-    for line in [arg for arg in sys.argv[1:] if arg != "die"] or sys.stdin:
+    if sys.argv[-1].isdigit():
+        sys.stdout.write(function(sys.argv[-1]) + "\n")  # in one piece, since xargs lets outputs mix
+        return
+    for line in sys.stdin:
         print(function(line))
 
 

@@ -13,7 +13,8 @@ def main() -> None:
         import pebble
 
         with pebble.ProcessPool(WORKERS) as pool:
-            print("\n".join(pool.map(double, sys.stdin, timeout=10).result()))
+            futures = [pool.schedule(double, (line,), timeout=10) for line in sys.stdin]
+            print("\n".join(future.result() for future in futures))
     else:
         with multiprocessing.Pool(WORKERS) as plain:
             print("\n".join(plain.imap_unordered(double, sys.stdin)))
