@@ -76,7 +76,7 @@ func TestWordsMeantForAShellAreRefused(t *testing.T) {
 			"rm¦-f¦{}¦&&¦touch¦keep", "rm¦-f¦{}¦;¦typo¦keep", "a¦{}¦||¦b", "ls¦-t¦|¦head", "echo¦{}¦>¦out", "wc¦-l¦<", "a¦{}¦>>¦log", "a¦{}¦2>&1",
 			"a¦{}¦2>/dev/null", "a¦{}¦>{.}.out", "a¦{}¦&>¦log", "a¦{}¦&", "cat¦{}¦| wc -l", "echo¦{};¦rm¦{}", "rm¦{} && touch keep", "echo¦{} > out",
 			"grep¦x¦{}¦>¦out", "tr¦a¦b¦<¦{}", "test¦-f¦{}¦&&¦rm¦{}", "expr¦{}¦+¦1¦>¦{}.out", "find¦{}¦-exec¦ls¦{}¦;¦;¦rm¦x", "sort¦-t¦,¦{}¦|¦uniq",
-			"mv¦{}¦$DEST/", "mv¦{}¦$(dirname {})/x", "mv¦{}¦`date +%F`", `rm¦-f¦x¦"{}"`, "A=1¦a¦{}", "gzip -9¦{}",
+			"mv¦{}¦$DEST/", "mv¦{}¦$(dirname {})/x", "mv¦{}¦`date +%F`", `rm¦-f¦x¦"{}"`, "A=1¦a¦{}", "perl¦-ne¦'print 1'", "gzip -9¦{}",
 		},
 		false: {
 			"cut¦-d¦|¦-f1¦{}", "tr¦|¦,", "tr¦,¦;", "expr¦{}¦>¦2", "find¦{}¦-exec¦ls¦{}¦;", "find¦{}¦-exec¦a¦{}¦;¦-exec¦b¦;", "grep¦-c¦>¦{}",

@@ -23,9 +23,10 @@ const (
 
 var (
 	// operatorWord finds an operator that begins a word, or follows a name in it.
-	operatorWord = newPattern(`(?s)^(` + namePattern + `*?) *(&&|\|\||\|&|&>>?|\d?>[>&|]?|<<<|\d?<|[|;&]) *(.*)$`)
-	fileName     = newPattern(`^` + namePattern + `+$`)
-	assignment   = newPattern(`^([A-Za-z_]\w*)=`)
+	operatorWord    = newPattern(`(?s)^(` + namePattern + `*?) *(&&|\|\||\|&|&>>?|\d?>[>&|]?|<<<|\d?<|[|;&]) *(.*)$`)
+	fileName        = newPattern(`^` + namePattern + `+$`)
+	interpreterName = newPattern(`^(perl|python|ruby|node)[\d.]*$`)
+	assignment      = newPattern(`^([A-Za-z_]\w*)=`)
 	// These three have an expansion, or quotes, that a shell would have removed.
 	substitutionWord = newPattern(`^"?` + namePattern + `*(\$\(|` + "`" + `).*[)` + "`" + `]` + namePattern + `*"?$`)
 	variableWord     = newPattern(`^"?` + namePattern + `*?\$\{?([A-Z_a-z]\w+)\}?` + namePattern + `*"?$`)
@@ -65,6 +66,9 @@ func meantForShell(words []string, i int) bool {
 		_, err := exec.LookPath(word)
 		return err != nil && (assignment.MatchString(word) || strings.ContainsAny(word, " ;|&<>") && !strings.Contains(word, tokenOpen))
 	}
+	if quotedTwice(earlier, word) {
+		return true
+	}
 	if isOperand(earlier) {
 		return false
 	}
@@ -80,6 +84,17 @@ func meantForShell(words []string, i int) bool {
 		return true
 	}
 	return !takesText(path.Base(words[0])) && needsExpansion(word, earlier[i-1])
+}
+
+// quotedTwice finds a program that still has its quotes, as in perl -e "'print 1'".
+// That is a string constant, which does nothing and succeeds.
+func quotedTwice(earlier []string, word string) bool {
+	inner, opens := strings.CutPrefix(word, "'")
+	inner, closes := strings.CutSuffix(inner, "'")
+	if !opens || !closes || strings.Contains(inner, "'") || len(earlier) < 2 {
+		return false
+	}
+	return interpreterName.MatchString(path.Base(earlier[0])) && isOption(earlier[len(earlier)-1], "ceE")
 }
 
 // isOperand reports whether the word after earlier is a pattern, a format or a
