@@ -178,6 +178,8 @@ func queueError(ctx context.Context, err error) error {
 		return refusal{s.Message(), ErrUnknownJob}
 	case s.Code() == codes.FailedPrecondition:
 		return refusal{s.Message(), ErrUnknownTask}
+	case s.Code() == codes.OutOfRange:
+		return refusal{s.Message(), ErrUnsatisfiable}
 	case s.Code() == codes.Unimplemented:
 		return errors.New("the daemon is older than this program; restart it with the new version")
 	case s.Code() == codes.Unavailable || s.Code() == codes.Canceled:

@@ -147,14 +147,21 @@ func storedTime(t time.Time) int64 {
 }
 
 // EnqueueGraph is [Task.Enqueue] for the jobs of a graph.
-func (p *Pool) EnqueueGraph(ctx context.Context, filing Filing, g *Graph) (Receipt, error) {
+func (p *Pool) EnqueueGraph(ctx context.Context, filing Filing, g *Graph) (_ Receipt, err error) {
 	if p.queue == nil {
 		return Receipt{}, ErrNoQueue
 	}
 	if len(g.sections) == 0 {
 		return Receipt{}, nil
 	}
-	request, err := g.request(&filing, p.config.Timeout)
+	carrier, done := p.program.beginSubmission(ctx, g.sections[0].plan.steps[0].task)
+	if done != nil {
+		defer func() { done(err) }()
+	}
+	p.mu.Lock()
+	timeout := p.config.Timeout // which Reload may change
+	p.mu.Unlock()
+	request, err := g.request(&filing, timeout, carrier)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -165,7 +172,7 @@ func (p *Pool) EnqueueGraph(ctx context.Context, filing Filing, g *Graph) (Recei
 	return Receipt{IDs: idsOf([]*pb.Span{response.Ids}, math.MaxInt), Existing: response.Existing}, nil
 }
 
-func (g *Graph) request(filing *Filing, timeout time.Duration) (*pb.EnqueueRequest, error) {
+func (g *Graph) request(filing *Filing, timeout time.Duration, carrier string) (*pb.EnqueueRequest, error) {
 	secret, err := encodeSecret(filing.Secret)
 	if err != nil {
 		return nil, err
@@ -173,7 +180,8 @@ func (g *Graph) request(filing *Filing, timeout time.Duration) (*pb.EnqueueReque
 	sections := make([]*pb.Section, len(g.sections))
 	for i, s := range g.sections {
 		spec := &pb.Spec{
-			Steps: s.plan.wire(timeout), Label: []byte(cmp.Or(s.label, filing.Label)), Private: filing.Private, WholeOutput: filing.WholeOutput,
+			Steps: s.plan.carrying(carrier).wire(timeout),
+			Label: []byte(cmp.Or(s.label, filing.Label)), Private: filing.Private, WholeOutput: filing.WholeOutput,
 		}
 		sections[i] = &pb.Section{Spec: spec, Inputs: &s.inputs, Attributes: s.attributes}
 	}

@@ -95,7 +95,10 @@ func (t Task[In, Out]) Await(ctx context.Context, p *Pool, id JobID) (result Res
 // Result decodes the record of one of the task's jobs, which must have been found
 // with [Query].Values. In is zero if the input is private, and Index and Waited always.
 func (t Task[In, Out]) Result(r Record) Result[In, Out] {
-	result := Result[In, Out]{Err: r.Err, Start: r.Start, Duration: r.Duration, Slot: r.Slot, PID: r.PID, Attempts: r.Attempts, source: r.source}
+	result := Result[In, Out]{
+		Err: r.Err, Start: r.Start, Duration: r.Duration, Slot: r.Slot, PID: r.PID, Attempts: r.Attempts,
+		CPU: r.CPU, PeakMemory: r.PeakMemory, source: r.source,
+	}
 	var dec codec.Decoder
 	if t.in.Decode(&dec, r.input, &result.In) != nil {
 		take(&result.In)

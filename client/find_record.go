@@ -77,6 +77,9 @@ type Record struct {
 	Slot     int
 	PID      int
 	Attempts int
+	// CPU and PeakMemory are as in a [Result].
+	CPU        time.Duration
+	PeakMemory int64
 
 	input, output []byte
 	source        *source // if there were earlier attempts
@@ -143,6 +146,7 @@ func eachRecord(run *pb.Run, yield func(Record) bool) bool {
 		if len(outcome.GetStartsNs()) > 0 {
 			r.Start = time.Unix(0, outcome.StartsNs[i])
 			r.Duration = time.Duration(attrs.At(outcome.DurationsNs, i))
+			r.CPU, r.PeakMemory = time.Duration(attrs.At(outcome.CpuNs, i)), attrs.At(outcome.PeakMemory, i)
 		}
 		if !yield(r) {
 			return false

@@ -29,8 +29,6 @@ type Script struct {
 	// Fault is "fail", "permanent", "later" (retry in an hour), "panic", "kill" or "hang".
 	Fault string
 	Until int // the attempt from which it has no fault, if set
-
-	Vice, Mutter string // the old names of Fault and Stderr
 }
 
 // The tasks.
@@ -58,11 +56,11 @@ func act(ctx context.Context, s Script) (string, error) {
 	for s.Gate != "" && ctx.Err() == nil && syscall.Access(s.Gate, 0) != nil {
 		time.Sleep(time.Millisecond)
 	}
-	fmt.Fprint(job.Stderr, s.Stderr+s.Mutter)
+	fmt.Fprint(job.Stderr, s.Stderr)
 	if s.Until > 0 && job.Attempt >= s.Until {
 		return s.Name, ctx.Err()
 	}
-	switch s.Fault + s.Vice {
+	switch s.Fault {
 	case "fail":
 		return s.Name, ErrNoLuck
 	case "permanent":

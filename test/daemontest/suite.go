@@ -39,6 +39,8 @@ var daemonTests = map[string]suiteTest{
 	"SubmittersTakeTurns":        {workers(1), submittersTakeTurns},
 	"LimitHoldsUpNoOtherTask":    {workers(2), limitHoldsUpNoOtherTask},
 	"Dependencies":               {workers(2), dependencies},
+	"GraphOfTasks":               {workers(2), graphOfTasks},
+	"RemoveByLabel":              {workers(1), removeByLabel},
 	"NotBefore":                  {workers(1), notBefore},
 	"PauseAndPrioritize":         {workers(1), pauseAndPrioritize},
 	"RetryWithANewSecret":        {workers(1), retryWithANewSecret},
