@@ -134,6 +134,13 @@ func FuzzParseIDs(f *testing.F) {
 	})
 }
 
+func TestRecycleAboveMustLeaveRoomForAWorker(t *testing.T) {
+	t.Parallel()
+	r := launch(t, "serve", "--socket", daemontest.Socket(t), "--state", t.TempDir(), "--recycle-above", "1M")
+	r.exit(2)
+	r.expectStderr("before its first job")
+}
+
 func TestWorkersAreRecycledAndEndWhenIdle(t *testing.T) {
 	for name, flags := range map[string][]string{"jobs": {"--max-jobs", "1"}, "idle": {"--idle-timeout", "0.05"}} {
 		t.Run(name, func(t *testing.T) {

@@ -5,7 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
+
+	"github.com/docker/go-units"
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/command"
@@ -35,9 +39,13 @@ type jobView struct {
 	Submitted  time.Time       `json:"submitted"`
 	Started    time.Time       `json:"started,omitzero"`
 	DurationMS float64         `json:"duration_ms"`
+	CPUMS      float64         `json:"cpu_ms"`
+	PeakMemory int64           `json:"peak_memory"`
 	ExitCode   *int            `json:"exit_code,omitempty"`
 	Signal     *string         `json:"signal,omitempty"`
 	Output     json.RawMessage `json:"output,omitempty"`
+
+	earlier []client.Attempt
 }
 
 // anyTask decodes the values of every task.
@@ -56,6 +64,7 @@ func view(r client.Record) *jobView {
 		ID: r.ID, Task: r.Task, Key: r.Key, Label: r.Label, Status: r.State.String(), Attempts: r.Attempts, Retries: r.Retries,
 		Priority: r.Priority, WaitsFor: r.Awaited, NotBefore: r.NotBefore, Obstacle: r.Obstacle,
 		Submitted: r.Submitted, Started: r.Start, DurationMS: text.Milliseconds(r.Duration),
+		CPUMS: text.Milliseconds(r.CPU), PeakMemory: r.PeakMemory,
 	}
 	if r.State == client.Running && !r.Start.IsZero() {
 		v.DurationMS = text.Milliseconds(max(time.Since(r.Start), 0)) // another machine's clock may be ahead
@@ -78,7 +87,7 @@ func view(r client.Record) *jobView {
 // addCommand returns the job's error.
 func (v *jobView) addCommand(r client.Record) error {
 	result := command.Task.Result(r)
-	v.Dir = result.In.Dir
+	v.Dir, v.earlier = result.In.Dir, result.Earlier()
 	if origin := result.In.Origin; origin != nil {
 		v.Input, v.Name = origin.Line, origin.Name
 	}
@@ -90,7 +99,7 @@ func (v *jobView) addCommand(r client.Record) error {
 // addValues returns the job's error.
 func (v *jobView) addValues(r client.Record) error {
 	result := anyTask.Result(r)
-	v.Input = string(toJSON(result.In))
+	v.Input, v.earlier = string(toJSON(result.In)), result.Earlier()
 	if r.State == client.Ended && (result.Err == nil || result.Out != nil) {
 		v.Output = toJSON(result.Out)
 	}
@@ -128,6 +137,18 @@ func (v *jobView) took() string {
 		return took.Round(time.Second).String()
 	}
 	return took.Round(time.Millisecond).String()
+}
+
+// used returns what is known of the job's use of the machine.
+func (v *jobView) used() string {
+	var parts []string
+	if v.CPUMS > 0 {
+		parts = append(parts, fmt.Sprint(time.Duration(v.CPUMS*float64(time.Millisecond)).Round(time.Millisecond), " of CPU"))
+	}
+	if v.PeakMemory > 0 {
+		parts = append(parts, units.BytesSize(float64(v.PeakMemory))+" of memory at the peak")
+	}
+	return strings.Join(parts, ", ")
 }
 
 // waitsFor says what keeps an unfinished job from starting, besides a pause or busy workers.

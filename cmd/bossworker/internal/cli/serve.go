@@ -28,6 +28,7 @@ type serveOptions struct {
 	cluster         clusterOptions
 	workers         client.Config // what the flags under "Workers" set
 	calls           callFlags
+	resources       driver.PoolFlags
 	jobs            int
 	worker, metrics string
 	drain, grace    time.Duration
@@ -74,6 +75,7 @@ finish and keeps the queue; a second signal kills them.`,
 	fs.Var(driver.Duration(&o.drain), "drain", "after SIGTERM, give running jobs this `TIME` to finish")
 	fs.Var(driver.Duration(&o.grace), "grace", "the `TIME` that a job with no --grace of its own has to stop")
 	fs.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at http://`ADDR`/metrics")
+	o.resources.Register(fs)
 	driver.Group(fs, "Workers", func() { o.registerWorkers(fs) })
 	driver.Group(fs, "Cluster", func() { o.cluster.register(fs) })
 	return cmd
@@ -113,6 +115,7 @@ func (o *serveOptions) daemon(log *slog.Logger) (d client.Daemon, err error) {
 	}
 	config := o.workers
 	config.Workers, config.Grace, config.Logger = cmp.Or(o.jobs, -1), command.PoolGrace(o.grace), log
+	config.Memory, config.GPUs = cmp.Or(o.resources.MemoryBudget, client.AvailableMemory), o.resources.GPUs
 	return client.Daemon{Config: config, Socket: sockets[0], Queue: queue, Worker: o.worker, OneByOne: []string{command.TaskName}}, nil
 }
 

@@ -150,7 +150,7 @@ func writeDetails(page io.Writer, v *jobView) {
 		{"key", v.Key}, {"label", v.Label}, {"priority", fmt.Sprint(v.Priority)},
 		{"status", v.Status}, {"waits for", v.waitsFor()}, {"error", v.Error},
 		{"attempts", fmt.Sprint(v.Attempts)}, {"retries", unlessZero(v.Retries)},
-		{"submitted", timestamp(v.Submitted)}, {"started", timestamp(v.Started)}, {"took", v.took()},
+		{"submitted", timestamp(v.Submitted)}, {"started", timestamp(v.Started)}, {"took", v.took()}, {"used", v.used()},
 		{"output", string(v.Output)},
 	} {
 		if row[1] != "" {

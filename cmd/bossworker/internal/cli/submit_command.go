@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/cmd/bossworker/internal/graph"
-	"github.com/bossworker/bossworker/cmd/bossworker/internal/input"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/command"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/template"
@@ -17,13 +15,15 @@ import (
 
 // A commandKind makes the jobs of commands that have the same flags.
 type commandKind struct {
-	flags jobFlags
-	task  client.Task[command.Stored, command.Exit]
-	base  command.Stored
+	flags     jobFlags
+	resources *run.Resources
+	task      client.Task[command.Stored, command.Exit]
+	base      command.Stored
 }
 
-// newCommandKind also puts the environment into the submission, as its secret.
-func (s *submission) newCommandKind(flags jobFlags) (*commandKind, error) {
+// newCommandKind also puts the environment into the submission, as its secret. Inputs
+// describes what the placeholders in the flags can name.
+func (s *submission) newCommandKind(flags jobFlags, inputs template.Config) (*commandKind, error) {
 	if s.filing.Secret == nil {
 		env, err := command.CallerEnvironment(s.pool.InCluster(), s.options.env)
 		if err != nil {
@@ -37,7 +37,13 @@ func (s *submission) newCommandKind(flags jobFlags) (*commandKind, error) {
 	}
 	base := command.Stored{Dir: here.Dir, Umask: here.Umask, Grace: flags.commandGrace(), MaxMemory: flags.maxMemory}
 	base.Origin.Passed = s.options.env
-	return &commandKind{flags: flags, task: command.StoredTask.With(flags.commandOptions()), base: base}, nil
+	resources, err := flags.resources.Parse(inputs)
+	if err != nil {
+		return nil, err
+	}
+	task := run.WithResources(command.StoredTask.With(flags.commandOptions()), resources,
+		func(job command.Stored) (string, client.Needs) { return job.Key, job.Needs })
+	return &commandKind{flags: flags, resources: resources, task: task, base: base}, nil
 }
 
 // job returns a job that runs argv, which lists show as line.
@@ -63,12 +69,19 @@ func (k *commandKind) literalJob(words []string, shell string) (command.Stored, 
 	return k.job(argv, line, command.Digests(template.VariablesOf(line), k.base.Origin.Passed)), err
 }
 
-func (k *commandKind) placement() client.Placement {
-	return client.Placement{Label: k.flags.label, NotBefore: k.flags.notBefore}
+// add gives a job the key and the needs for its inputs, and adds it to jobs.
+func (k *commandKind) add(jobs *client.Graph, job command.Stored, inputs run.Batch, placement client.Placement) (_ client.Node, err error) {
+	job.Key, job.Needs, err = k.resources.Of(inputs.Seq, inputs.Rows)
+	if err != nil {
+		return 0, err
+	}
+	return k.task.AddTo(jobs, job, placement)
 }
 
+var noInputs = run.Batch{Seq: 1}
+
 func (s *submission) submitCommand(ctx context.Context, words []string) error {
-	kind, err := s.newCommandKind(s.options.job)
+	kind, err := s.newCommandKind(s.options.job, template.Config{})
 	if err != nil {
 		return err
 	}
@@ -77,7 +90,7 @@ func (s *submission) submitCommand(ctx context.Context, words []string) error {
 		return err
 	}
 	var jobs client.Graph
-	if _, err := kind.task.AddTo(&jobs, job, client.Placement{}); err != nil {
+	if _, err := kind.add(&jobs, job, noInputs, client.Placement{}); err != nil {
 		return err
 	}
 	s.shareFlags()
@@ -93,11 +106,11 @@ func (s *submission) shareFlags() {
 
 // submitBatch submits a command for each input, or none if any input is refused.
 func (s *submission) submitBatch(ctx context.Context, args []string) error {
-	kind, err := s.newCommandKind(s.options.job)
+	plan, err := run.NewPlan(&s.options.input, &s.options.command, args)
 	if err != nil {
 		return err
 	}
-	plan, err := run.NewPlan(&s.options.input, &s.options.command, args)
+	kind, err := s.newCommandKind(s.options.job, plan.Command.Config)
 	if err != nil {
 		return err
 	}
@@ -114,7 +127,7 @@ func (s *submission) submitBatch(ctx context.Context, args []string) error {
 		argv, err := plan.Argv(batch)
 		if err == nil {
 			line, _ := plan.Show(batch) // it fails only if Argv does
-			_, err = kind.task.AddTo(&jobs, kind.job(argv, line, digests), client.Placement{})
+			_, err = kind.add(&jobs, kind.job(argv, line, digests), batch, client.Placement{})
 		}
 		if err != nil {
 			return fmt.Errorf("nothing was submitted: job %d (%s): %w", batch.Seq, text.Clip(batch.String(), 200), err)
@@ -130,93 +143,4 @@ func (s *submission) submitBatch(ctx context.Context, args []string) error {
 	}
 	s.shareFlags()
 	return s.store(ctx, &jobs)
-}
-
-// submitGraph submits the jobs of --graph, and reports their ids in the order of its lines.
-func (s *submission) submitGraph(ctx context.Context) error {
-	lines, err := input.OpenLines(s.options.graph)
-	if err != nil {
-		return err
-	}
-	listed, order, err := graph.Read(lines)
-	if err != nil {
-		return fmt.Errorf("nothing was submitted: %w", err)
-	}
-	if len(listed) == 0 {
-		remark("the graph is empty, so nothing was submitted")
-		return nil
-	}
-	b := &graphBuilder{submission: s, nodes: make([]client.Node, len(listed)), kinds: map[string]*commandKind{}}
-	for _, position := range order {
-		b.nodes[position], err = b.add(&listed[position])
-		if err != nil {
-			return fmt.Errorf("nothing was submitted: line %d: %w", listed[position].Line, err)
-		}
-	}
-	receipt, err := s.enqueue(ctx, &b.jobs)
-	if err != nil {
-		return err
-	}
-	if len(receipt.IDs) != len(listed) { // the key is that of other jobs
-		return s.report(receipt.IDs, nil)
-	}
-	ids, names := make([]client.JobID, len(listed)), make([]string, len(listed))
-	for position, node := range b.nodes {
-		ids[position], names[position] = receipt.IDs[node], listed[position].Name
-	}
-	return s.report(ids, names)
-}
-
-// A graphBuilder turns the lines of a graph into jobs.
-type graphBuilder struct {
-	submission *submission
-	jobs       client.Graph
-	nodes      []client.Node           // of the lines that have been added, by position
-	kinds      map[string]*commandKind // by a line's options
-}
-
-func (b *graphBuilder) add(line *graph.Job) (client.Node, error) {
-	kind, err := b.kindOf(line)
-	if err != nil {
-		return 0, err
-	}
-	words := line.Words
-	if line.ShellLine != "" {
-		words = []string{line.ShellLine}
-	}
-	var job command.Stored
-	if len(line.Words) == 1 { // a program without arguments, which meets no shell
-		job = kind.job(words, template.Join(words), command.Digests(kind.base.Origin.Passed))
-	} else {
-		job, err = kind.literalJob(words, b.submission.options.command.Shell)
-	}
-	if err != nil {
-		return 0, err
-	}
-	job.Origin.Name = line.Name
-	placement := kind.placement()
-	placement.After, placement.AfterEnd = b.nodesOf(line.After), b.nodesOf(line.AfterEnd)
-	return kind.task.AddTo(&b.jobs, job, placement)
-}
-
-func (b *graphBuilder) kindOf(line *graph.Job) (*commandKind, error) {
-	options := fmt.Sprintf("%q", line.Options)
-	if kind := b.kinds[options]; kind != nil {
-		return kind, nil
-	}
-	flags, err := b.submission.options.job.with(line.Options)
-	if err != nil {
-		return nil, err
-	}
-	flags.remarkTime(fmt.Sprintf("line %d is ", line.Line))
-	b.kinds[options], err = b.submission.newCommandKind(flags)
-	return b.kinds[options], err
-}
-
-func (b *graphBuilder) nodesOf(positions []int) []client.Node {
-	nodes := make([]client.Node, len(positions))
-	for i, position := range positions {
-		nodes[i] = b.nodes[position]
-	}
-	return nodes
 }

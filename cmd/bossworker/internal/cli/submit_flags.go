@@ -12,6 +12,7 @@ import (
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/run"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/command"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/when"
 )
@@ -25,6 +26,7 @@ type jobFlags struct {
 	maxMemory int64
 	label     string
 	notBefore time.Time
+	resources run.ResourceFlags
 }
 
 func defaultJobFlags() jobFlags {
@@ -60,6 +62,9 @@ func (f *jobFlags) register(fs *pflag.FlagSet) {
 		f.notBefore = time.Now().Add(delay)
 		return err
 	})
+	resources := f.resources
+	f.resources.Register(fs) // which clears them
+	f.resources = resources
 }
 
 func (f *jobFlags) check() error {

@@ -12,7 +12,9 @@ import (
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/input"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/run"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/command"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/template"
 )
 
 const (
@@ -37,9 +39,23 @@ type taskBatch struct {
 	err    error
 }
 
+// remoteTask returns the task of --task. All its jobs have the same key and needs.
+func (o *submitOptions) remoteTask() (task client.Task[any, any], err error) {
+	resources, err := o.job.resources.Parse(template.Config{})
+	if err != nil {
+		return task, err
+	}
+	key, needs, err := resources.Of(noInputs.Seq, noInputs.Rows)
+	task = client.Remote[any, any](o.task).With(o.job.taskOptions())
+	return run.WithResources(task, resources, func(any) (string, client.Needs) { return key, needs }), err
+}
+
 func (s *submission) submitTask(ctx context.Context) error {
 	o := s.options
-	task := client.Remote[any, any](o.task).With(o.job.taskOptions())
+	task, err := o.remoteTask()
+	if err != nil {
+		return err
+	}
 	s.filing.Private = o.task == command.TaskName // such an input may hold an environment
 	// With no input at all, this still refuses a task that the workers lack.
 	if _, err := task.Enqueue(ctx, s.pool, s.filing); err != nil {

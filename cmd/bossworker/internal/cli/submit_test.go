@@ -188,3 +188,17 @@ func TestSubmitAtATime(t *testing.T) {
 	s.start()
 	s.expect(0, `status +scheduled\nwaits for +2191-04-(29|30)`, "", "status", "1")
 }
+
+func TestSubmitWithNeedsAndKeys(t *testing.T) {
+	s := serve(t, "-j3", "--gpu-ids", "7,8", "--memory-budget", "4G")
+	s.expect(0, `^7,8\n$`, "", "submit", "--wait", "-q", "--gpus", "2", "echo $CUDA_VISIBLE_DEVICES")
+	s.expect(0, `^[78]\n$`, `{"command": "echo $CUDA_VISIBLE_DEVICES", "gpus": 1}`, "submit", "--wait", "-q", "--graph", "-")
+	s.expect(2, `memory`, "", "submit", "--memory", "{}G", "true", ":::", "1", "5")
+	s.expect(2, `CPUs`, "1", "submit", "--cpus", "4", "--task", "daemontest.double")
+	s.expect(2, `--key-by`, "", "submit", "--key-by", "{}", "--per-key", "1", "true")
+	// Two jobs with one key would meet in mkdir.
+	s.expect(0, `4 ok`, "", "submit", "--wait", "--key-by", "{}", "--per-key", "1", "mkdir {} && sleep 0.05 && rmdir {}", ":::", "a", "a", "b", "a")
+	s.expect(1, `1 timeout`, "", "submit", "--wait", "--stall-timeout", "0.05", "sleep 300")
+	s.expect(0, `"cpu_ms":[1-9]`, "", "submit", "--wait", "--json", "seq 3000000 > /dev/null")
+	s.expect(0, `\nused +\S+ of CPU`, "", "status", "8")
+}

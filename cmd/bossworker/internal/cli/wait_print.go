@@ -82,7 +82,10 @@ func (p *resultPrinter) print(r client.Record) error {
 		return written.Lost
 	}
 	v := view(r)
-	job := &driver.Job{Input: v.Input, Status: v.Status, Error: v.Error, Attempts: r.Attempts, Slot: r.Slot, Start: r.Start, Duration: r.Duration}
+	job := &driver.Job{
+		Input: v.Input, Status: v.Status, Error: v.Error, Attempts: r.Attempts, Slot: r.Slot, Start: r.Start, Duration: r.Duration,
+		Earlier: v.earlier, CPU: r.CPU, PeakMemory: r.PeakMemory,
+	}
 	dropped := p.gaps.missing(r.Attempts)
 	if dropped > 0 {
 		p.incomplete = true
@@ -92,7 +95,7 @@ func (p *resultPrinter) print(r client.Record) error {
 		job.Detail = written.Stdout.Tail(1000) + written.Stderr.Tail(2000) + v.Stack
 	}
 	if p.flags.json {
-		job.Fields = resultFields(v, written, dropped)
+		job.Fields = append(resultFields(v, written, dropped), job.UsageFields()...)
 	} else if err := p.printText(v, written); err != nil {
 		return err
 	}

@@ -20,6 +20,9 @@ type Stored struct {
 	Grace     time.Duration
 	MaxMemory int64
 	Origin    Origin
+
+	Key   string       `msgpack:"-"`
+	Needs client.Needs `msgpack:"-"`
 }
 
 // StoredTask is Task, for enqueuing with an Environment as the filing's secret.
