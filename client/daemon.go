@@ -45,7 +45,8 @@ type Daemon struct {
 	// a Go program that calls Main, or any that speaks the worker protocol.
 	Worker string
 	// OneByOne names the tasks whose enqueued jobs are never sent ahead to a busy
-	// worker. After a kill, only those that were running are in doubt.
+	// worker, unless they are Idempotent. After a kill, only those that were running
+	// are in doubt.
 	OneByOne []string
 }
 
