@@ -106,10 +106,7 @@ func (s *service) reload(model, want string) {
 type span struct {
 	Name                string
 	SpanContext, Parent struct{ TraceID, SpanID string }
-	Attributes          []struct {
-		Key   string
-		Value struct{ Value any }
-	}
+	Attributes          []map[string]any
 }
 
 // stop ends the service, and returns its spans by trace.
@@ -142,8 +139,10 @@ func TestEverySpanOfARequestIsInOneTrace(t *testing.T) {
 				t.Fatalf("request %d has no span %q below %s, only %v", n, name, parent, spans)
 			}
 			parent = spans[at].SpanContext.SpanID
-			if name == "run score" {
-				pids[spans[at].Attributes[0].Value.Value] = true
+			for _, a := range spans[at].Attributes {
+				if pid, ok := a["process.pid"]; ok {
+					pids[pid] = true
+				}
 			}
 		}
 	}
