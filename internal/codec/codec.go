@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/bossworker/bossworker/internal/shm"
 )
@@ -42,12 +43,22 @@ const (
 // A Codec encodes and decodes values of one type. It is safe for concurrent use.
 type Codec[T any] struct {
 	plan     *plan
+	flat     flat
 	portable bool
 }
 
 // For returns the codec of T, or an error naming the part of T that would not
 // survive the trip.
 func For[T any]() (Codec[T], error) {
+	c, err := general[T]()
+	if err == nil {
+		c.flat = flatOf(reflect.TypeFor[T]())
+	}
+	return c, err
+}
+
+// general returns a codec with no shortcut for the whole value, which is quicker to get.
+func general[T any]() (Codec[T], error) {
 	p, err := planFor(reflect.TypeFor[T]())
 	return Codec[T]{plan: p}, err
 }
@@ -60,7 +71,15 @@ func (c Codec[T]) Portable() Codec[T] {
 }
 
 // Append adds the encoding of *v to dst. On error it returns dst as it was.
-func (c Codec[T]) Append(e *Encoder, dst []byte, v *T) (out []byte, err error) {
+func (c Codec[T]) Append(e *Encoder, dst []byte, v *T) ([]byte, error) {
+	if out, ok := c.flat.append(dst, unsafe.Pointer(v)); ok {
+		e.Blobs = nil
+		return out, nil
+	}
+	return c.appendByPlan(e, dst, v)
+}
+
+func (c *Codec[T]) appendByPlan(e *Encoder, dst []byte, v *T) (out []byte, err error) {
 	out = dst
 	defer catch(&err)
 	e.buf, e.limit, e.nesting, e.portable = dst, len(dst)+MaxSize, 0, c.portable
@@ -81,7 +100,19 @@ func (c Codec[T]) Append(e *Encoder, dst []byte, v *T) (out []byte, err error) {
 
 // Decode fills *v, which must be zero, from src. Large byte slices in *v share
 // memory with src, unless d.Copy is set.
-func (c Codec[T]) Decode(d *Decoder, src []byte, v *T) (err error) {
+func (c Codec[T]) Decode(d *Decoder, src []byte, v *T) error {
+	if c.flat == nil {
+		return c.decodeByPlan(d, src, v)
+	}
+	if c.flat.parse(src, unsafe.Pointer(v)) {
+		d.Blobs = nil
+		return nil
+	}
+	*v = *new(T)
+	return c.decodeByPlan(d, src, v)
+}
+
+func (c *Codec[T]) decodeByPlan(d *Decoder, src []byte, v *T) (err error) {
 	defer catch(&err)
 	d.nesting, d.Blobs = 0, nil
 	if shm.IsReference(src) {
@@ -97,7 +128,7 @@ func (c Codec[T]) Decode(d *Decoder, src []byte, v *T) (err error) {
 
 // Marshal returns the encoding of v, for callers that are in no hurry.
 func Marshal[T any](v T) ([]byte, error) {
-	c, err := For[T]()
+	c, err := general[T]()
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +138,7 @@ func Marshal[T any](v T) ([]byte, error) {
 // Unmarshal is the reverse of Marshal.
 func Unmarshal[T any](data []byte) (T, error) {
 	var v T
-	c, err := For[T]()
+	c, err := general[T]()
 	if err == nil {
 		err = c.Decode(new(Decoder), data, &v)
 	}

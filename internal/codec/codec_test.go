@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"math/big"
@@ -64,6 +65,44 @@ func TestAnyValueComesBackEqual(t *testing.T) {
 		v := rapid.Make[everything]().Draw(t, "value")
 		if got, err := cross[everything](v); err != nil || !reflect.DeepEqual(got, v) {
 			t.Fatalf("came back as %#v, %v", got, err)
+		}
+	})
+}
+
+type scalarsOnly struct {
+	Flag  bool
+	Count int `json:"n"`
+	embeddedScalars
+	Ratio float64
+}
+
+type embeddedScalars struct {
+	Small float32
+	Wide  int64
+	Text  string
+}
+
+func TestShortcutAgreesWithThePlan(t *testing.T) {
+	c, err := For[scalarsOnly]()
+	if err != nil || c.flat == nil {
+		t.Fatalf("no shortcut (%v)", err)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.OneOf(rapid.String(), rapid.Just(strings.Repeat("x", longString))).Draw(t, "text")
+		inner := embeddedScalars{rapid.Float32().Draw(t, "small"), rapid.Int64().Draw(t, "wide"), text}
+		v := scalarsOnly{rapid.Bool().Draw(t, "flag"), rapid.Int().Draw(t, "count"), inner, rapid.Float64().Draw(t, "ratio")}
+		data, err := c.Append(new(Encoder), nil, &v)
+		if want, _ := Marshal(v); err != nil || !bytes.Equal(data, want) {
+			t.Fatalf("got %x, %v; want %x", data, err, want)
+		}
+		if rapid.Bool().Draw(t, "damaged") {
+			data[rapid.IntRange(0, min(len(data), 100)-1).Draw(t, "at")] = rapid.Byte().Draw(t, "byte")
+		}
+		var got scalarsOnly
+		err = c.Decode(new(Decoder), data, &got)
+		want, wantErr := Unmarshal[scalarsOnly](data)
+		if fmt.Sprint(got, err) != fmt.Sprint(want, wantErr) {
+			t.Fatalf("got %v, %v; want %v, %v", got, err, want, wantErr)
 		}
 	})
 }

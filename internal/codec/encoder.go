@@ -42,13 +42,12 @@ func (e *Encoder) writeNil() error {
 	return nil
 }
 
-// writeInt uses the unsigned forms where it can, which are the shortest.
-func (e *Encoder) writeInt(n int64) {
+// appendInt uses the unsigned forms where it can, which are the shortest.
+func appendInt(buf []byte, n int64) []byte {
 	if n < 0 {
-		e.buf = msgp.AppendInt64(e.buf, n)
-	} else {
-		e.buf = msgp.AppendUint64(e.buf, uint64(n))
+		return msgp.AppendInt64(buf, n)
 	}
+	return msgp.AppendUint64(buf, uint64(n))
 }
 
 // reserve is called before the bytes of a string or a byte string are written.

@@ -111,7 +111,7 @@ func doesNotFit(number string, v reflect.Value) error {
 }
 
 func encodeInt(e *Encoder, v reflect.Value) error {
-	e.writeInt(v.Int())
+	e.buf = appendInt(e.buf, v.Int())
 	return nil
 }
 

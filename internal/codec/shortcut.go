@@ -7,7 +7,7 @@ import (
 	"github.com/tinylib/msgp/msgp"
 )
 
-// Shortcuts handle the commonest types without reflection, in a third of the time.
+// Shortcuts handle the commonest types without reflection, in about half the time.
 // Each deals only with the plain case, and reports false for anything else: a long
 // string, another form on the wire, damaged input. The type's plan then starts afresh,
 // so every rule and every error message stands only there.
@@ -40,55 +40,61 @@ func scalarOf(t reflect.Type) scalar {
 	return scalars[t]
 }
 
-// write encodes the value of type s that p points to.
-func (s scalar) write(e *Encoder, p unsafe.Pointer) bool {
+// append adds the encoding of the value of type s that p points to.
+func (s scalar) append(buf []byte, p unsafe.Pointer) ([]byte, bool) {
 	switch s {
 	case boolScalar:
-		e.buf = msgp.AppendBool(e.buf, *(*bool)(p))
+		return msgp.AppendBool(buf, *(*bool)(p)), true
 	case intScalar:
-		e.writeInt(int64(*(*int)(p)))
+		return appendInt(buf, int64(*(*int)(p))), true
 	case int64Scalar:
-		e.writeInt(*(*int64)(p))
+		return appendInt(buf, *(*int64)(p)), true
 	case float32Scalar:
-		e.buf = msgp.AppendFloat32(e.buf, *(*float32)(p))
+		return msgp.AppendFloat32(buf, *(*float32)(p)), true
 	case float64Scalar:
-		e.buf = msgp.AppendFloat64(e.buf, *(*float64)(p))
+		return msgp.AppendFloat64(buf, *(*float64)(p)), true
 	case stringScalar:
-		if len(*(*string)(p)) >= longString {
-			return false
+		if text := *(*string)(p); len(text) < longString {
+			return msgp.AppendString(buf, text), true
 		}
-		e.buf = msgp.AppendString(e.buf, *(*string)(p))
-	default:
-		return false
 	}
-	return true
+	return buf, false
 }
 
-// read decodes into the value of type s that p points to, or else leaves it zero.
-func (s scalar) read(d *Decoder, p unsafe.Pointer) bool {
-	var rest []byte
+// parse decodes the front of src into the value of type s that p points to, and returns
+// the rest. If it cannot, it makes the value zero.
+func (s scalar) parse(src []byte, p unsafe.Pointer) (rest []byte, ok bool) {
 	var err error
 	switch s {
 	case boolScalar:
-		*(*bool)(p), rest, err = msgp.ReadBoolBytes(d.rest)
+		*(*bool)(p), rest, err = msgp.ReadBoolBytes(src)
 	case intScalar:
-		*(*int)(p), rest, err = msgp.ReadIntBytes(d.rest)
+		*(*int)(p), rest, err = msgp.ReadIntBytes(src)
 	case int64Scalar:
-		*(*int64)(p), rest, err = msgp.ReadInt64Bytes(d.rest)
+		*(*int64)(p), rest, err = msgp.ReadInt64Bytes(src)
 	case float32Scalar:
-		*(*float32)(p), rest, err = msgp.ReadFloat32Bytes(d.rest)
+		*(*float32)(p), rest, err = msgp.ReadFloat32Bytes(src)
 	case float64Scalar:
-		*(*float64)(p), rest, err = msgp.ReadFloat64Bytes(d.rest)
+		*(*float64)(p), rest, err = msgp.ReadFloat64Bytes(src)
 	case stringScalar:
-		*(*string)(p), rest, err = msgp.ReadStringBytes(d.rest)
+		*(*string)(p), rest, err = msgp.ReadStringBytes(src)
 	default:
-		return false
+		return nil, false
 	}
-	if err != nil {
-		return false
+	return rest, err == nil
+}
+
+func (s scalar) write(e *Encoder, p unsafe.Pointer) (ok bool) {
+	e.buf, ok = s.append(e.buf, p)
+	return ok
+}
+
+func (s scalar) read(d *Decoder, p unsafe.Pointer) bool {
+	rest, ok := s.parse(d.rest, p)
+	if ok {
+		d.rest = rest
 	}
-	d.rest = rest
-	return true
+	return ok
 }
 
 // withListShortcut returns the plan of a list type, given its general one.
@@ -115,11 +121,9 @@ func withListShortcut(t reflect.Type, general plan) plan {
 func scalarList[T any](s scalar, general plan) plan {
 	return plan{
 		encode: func(e *Encoder, v reflect.Value) error {
-			from := len(e.buf)
 			if writeList(e, s, *(*[]T)(unsafe.Pointer(v.UnsafeAddr()))) {
 				return nil
 			}
-			e.buf = e.buf[:from]
 			return general.encode(e, v)
 		},
 		decode: func(d *Decoder, v reflect.Value) error {
@@ -137,12 +141,15 @@ func writeList[T any](e *Encoder, s scalar, list []T) bool {
 	if list == nil {
 		return false
 	}
-	e.buf = msgp.AppendArrayHeader(e.buf, uint32(len(list)))
+	var ok bool
+	buf := msgp.AppendArrayHeader(e.buf, uint32(len(list)))
 	for i := range list {
-		if !s.write(e, unsafe.Pointer(&list[i])) || len(e.buf) > e.limit {
+		buf, ok = s.append(buf, unsafe.Pointer(&list[i]))
+		if !ok || len(buf) > e.limit {
 			return false
 		}
 	}
+	e.buf = buf
 	return true
 }
 
@@ -152,12 +159,15 @@ func readList[T any](d *Decoder, s scalar, into *[]T) bool {
 	if err != nil {
 		return false
 	}
-	list := make([]T, n)
+	var ok bool
+	list, rest := make([]T, n), d.rest
 	for i := range list {
-		if !s.read(d, unsafe.Pointer(&list[i])) {
+		rest, ok = s.parse(rest, unsafe.Pointer(&list[i]))
+		if !ok {
 			return false
 		}
 	}
+	d.rest = rest
 	*into = list
 	return true
 }

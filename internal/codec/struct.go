@@ -37,7 +37,13 @@ var (
 		"tag it `msgpack:\"-\"` to leave it behind, or export it with a name such as `msgpack:\"name\"` to send it")
 )
 
+// A struct is no level of nesting: a cycle through one has a pointer or a container in it too.
 func (pl planner) structure(t reflect.Type) (plan, error) {
+	l, err := pl.layout(t)
+	return plan{l.encode, l.decode}, err
+}
+
+func (pl planner) layout(t reflect.Type) (*layout, error) {
 	l := new(layout)
 	err := pl.collect(l, t, nil)
 	for i := range l.fields {
@@ -46,8 +52,7 @@ func (pl planner) structure(t reflect.Type) (plan, error) {
 			f.offset += t.FieldByIndex(f.index[:depth+1]).Offset
 		}
 	}
-	// A struct is no level of nesting: a cycle through one has a pointer or a container in it too.
-	return plan{l.encode, l.decode}, err
+	return l, err
 }
 
 func (pl planner) collect(l *layout, t reflect.Type, index []int) error {
