@@ -6,10 +6,12 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"go/build"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -81,7 +83,6 @@ func TestRefusedOptions(t *testing.T) {
 }
 
 func works(t *testing.T, options cluster.Options) {
-	options.User, options.Password = "", ""
 	m := join(t, options, workers(1))
 	Equal(t, "outcome", Outcomes(t, m.Pool, Enqueue(t, m.Pool, Double, 1)...), "ok/1")
 }
@@ -104,7 +105,7 @@ func TestClientCertificate(t *testing.T) {
 
 	options := newQueue("tls://" + startEmbedded(t, 1, fmt.Sprintf(`tls { cert_file: %q, key_file: %[1]q, ca_file: %[1]q, verify_and_map: true }
 		authorization { users: [{user: "boss@test.invalid"}] }`, file)))
-	options.Cert, options.Key, options.CA = file, file, file
+	options.User, options.Password, options.Cert, options.Key, options.CA = "", "", file, file, file
 	works(t, options)
 }
 
@@ -135,7 +136,7 @@ func TestCredsFile(t *testing.T) {
 
 	options := newQueue(startEmbedded(t, 1, fmt.Sprintf("operator: %s\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %s, %s: %s }",
 		sign(jwt.NewOperatorClaims(operator), operatorKey), system, sign(jwt.NewAccountClaims(system), operatorKey), account, sign(claims, operatorKey))))
-	options.Creds = filepath.Join(t.TempDir(), "creds")
+	options.User, options.Password, options.Creds = "", "", filepath.Join(t.TempDir(), "creds")
 	Must(t, os.WriteFile(options.Creds, creds, 0o600))
 	works(t, options)
 }
@@ -148,4 +149,11 @@ func TestWhatLinksNATS(t *testing.T) {
 		Must(t, err)
 		Equal(t, packages+" imports "+unwanted, strings.Contains(string(out), unwanted), "false")
 	}
+}
+
+func TestOnlyTheAdapterImportsNATS(t *testing.T) {
+	t.Parallel()
+	here, err := build.ImportDir(".", 0)
+	Must(t, err)
+	Equal(t, "the package's imports of NATS", slices.DeleteFunc(here.Imports, func(path string) bool { return !strings.Contains(path, "nats-io") }), "[]")
 }

@@ -251,7 +251,7 @@ func (b *backend) Summary(ctx context.Context) (*pb.Summary, error) {
 		return nil, err
 	}
 	summary := summarize(members)
-	if full := n.space.check(submitLevel); full != nil && summary.Queued > 0 && n.space.startable(0) == 0 {
+	if full := n.space.trouble(); full != nil && summary.Queued > 0 {
 		summary.Trouble = []byte(full.Error())
 	}
 	summary.QueuePaused, _, err = n.pauser.read(ctx)

@@ -22,9 +22,10 @@ type dispatcher struct {
 	turns  uint64
 	// These count what has been handed to the boss, or is being claimed.
 	jobs, bytes uint64
-	// claiming is the jobs that are being claimed, and claimingEnqueued those of them
-	// that a pause of the queue applies to.
-	claiming, claimingEnqueued uint64
+	// reserving is the room for the results of the jobs that are being claimed, and
+	// claimingEnqueued is those of them that a pause of the queue applies to.
+	reserving        int64
+	claimingEnqueued uint64
 	// unpausedUnder is the lease under which the queue was last seen not to be paused, if it was.
 	unpausedUnder *lease
 }
@@ -76,20 +77,26 @@ func (d *dispatcher) eligible(q *readyQueue) bool {
 	return l != nil && (q.route.attached || d.unpausedUnder == l) && d.demand.wants(q.route)
 }
 
-// room returns how many jobs and bytes may be claimed from a queue.
-func (d *dispatcher) room(q *readyQueue, inTurn bool) (jobs, bytes uint64) {
+// An allowance is how many jobs, and bytes of input, may be claimed.
+type allowance struct {
+	jobs, bytes uint64
+	roomPerJob  int64 // for its result
+}
+
+func (d *dispatcher) allowance(q *readyQueue, inTurn bool) allowance {
 	wanted := d.demand.wanted
 	if d.jobs >= wanted.Jobs || d.bytes >= wanted.Bytes || !d.eligible(q) {
-		return 0, 0
+		return allowance{}
 	}
 	for _, other := range d.queues {
 		priority, own := other.route.priority, q.route.priority
 		ahead := priority > own || (inTurn && priority == own && other.turn < q.turn)
 		if ahead && other.hasItems && d.eligible(other) {
-			return 0, 0
+			return allowance{}
 		}
 	}
-	return min(wanted.Jobs-d.jobs, d.space.startable(d.leases.held.Load()+int64(d.claiming))), wanted.Bytes - d.bytes
+	startable, each := d.space.startable(q.route.tasks[0], d.leases.reserved.Load()+d.reserving)
+	return allowance{jobs: min(wanted.Jobs-d.jobs, startable), bytes: wanted.Bytes - d.bytes, roomPerJob: each}
 }
 
 // awaitRoom returns how many jobs may be claimed from a queue, with its state at that
@@ -98,7 +105,7 @@ func (d *dispatcher) awaitRoom(q *readyQueue) (uint64, readyQueue) {
 	d.demand.mu.Lock()
 	defer d.demand.mu.Unlock()
 	for d.conn.background.ctx.Err() == nil {
-		if jobs, _ := d.room(q, q.hasItems); jobs > 0 {
+		if jobs := d.allowance(q, q.hasItems).jobs; jobs > 0 {
 			return jobs, *q
 		}
 		d.demand.changed.Wait()
@@ -147,13 +154,14 @@ func (d *dispatcher) run(q *readyQueue, work *stream.WorkQueue) {
 
 // claimAll divides the boss's room among items, and hands it their jobs.
 func (d *dispatcher) claimAll(q *readyQueue, items []stream.Item) {
-	var jobs, bytes uint64
+	var allowed allowance
+	var jobs uint64
 	d.demand.update(func() {
 		q.hasItems = true
-		jobs, bytes = d.room(q, false)
-		jobs = min(jobs, maxClaim*uint64(len(items)))
+		allowed = d.allowance(q, false)
+		jobs = min(allowed.jobs, maxClaim*uint64(len(items)))
 		d.jobs += jobs
-		d.claiming += jobs
+		d.reserving += allowed.roomPerJob * int64(jobs)
 		if !q.route.attached {
 			d.claimingEnqueued += jobs
 		}
@@ -166,11 +174,14 @@ func (d *dispatcher) claimAll(q *readyQueue, items []stream.Item) {
 	giveBack(items[n:])
 	offers := make([]*offer, n)
 	stream.Concurrently(int(n), func(i int) {
-		offers[i] = d.claimer.claim(items[i], (jobs+n-1-uint64(i))/n, bytes/n)
+		offers[i] = d.claimer.claim(items[i], (jobs+n-1-uint64(i))/n, allowed.bytes/n)
 	})
 	var leasedJobs, leasedBytes, available, claims uint64
 	for _, o := range offers {
-		if o == nil || !d.leases.add(o.claim, o.runnable) {
+		if o == nil {
+			continue
+		}
+		if added := d.leases.add(o.claim, o.runnable, allowed.roomPerJob); !added {
 			continue
 		}
 		claims++
@@ -183,7 +194,7 @@ func (d *dispatcher) claimAll(q *readyQueue, items []stream.Item) {
 	d.demand.update(func() {
 		d.jobs -= jobs - leasedJobs
 		d.bytes += leasedBytes
-		d.claiming -= jobs
+		d.reserving -= allowed.roomPerJob * int64(jobs)
 		if !q.route.attached {
 			d.claimingEnqueued -= jobs
 		}

@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"syscall"
 	"testing"
 	"time"
@@ -39,7 +40,7 @@ func cutBossesOff(t *testing.T, s *testCluster) {
 	// The second boss's writes arrive, but it never hears that.
 	restore := cut(t, &s.proxies[0].up, &s.proxies[0].down, &s.proxies[1].down)
 	s.awaitBosses(2, 1)
-	s.awaitProgress()
+	s.awaitProgressWithoutBosses()
 	restore()
 	for i := range 2 {
 		s.bosses[i].Load().setLease(t, s.js, cluster.LongLease)
@@ -51,7 +52,7 @@ func pauseBoss(t *testing.T, s *testCluster) {
 	pid := s.shortenLease(0)
 	pause(t, pid)
 	s.awaitBosses(2, 2)
-	s.awaitProgress()
+	s.awaitProgressWithoutBosses()
 	Must(t, syscall.Kill(pid, syscall.SIGCONT))
 	s.bosses[0].Load().setLease(t, s.js, cluster.LongLease)
 }
@@ -75,6 +76,7 @@ func restartEverything(t *testing.T, s *testCluster) {
 
 // These use all the CPU that there is, so they run apart from the other tests.
 func TestFaultsUnderLoad(t *testing.T) {
+	cpus := make(chan struct{}, runtime.NumCPU())
 	for name, test := range map[string]struct {
 		servers  int
 		fault    func(*testing.T, *testCluster)
@@ -88,6 +90,8 @@ func TestFaultsUnderLoad(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			cpus <- struct{}{}
+			t.Cleanup(func() { <-cpus })
 			s := newTestCluster(t, test.servers)
 			stop := s.load()
 			s.awaitProgress()

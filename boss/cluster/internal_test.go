@@ -245,7 +245,7 @@ func TestAWriteIsInDoubtOnceItsHeartbeatIsTakenOver(t *testing.T) {
 	away := writerAt(0)
 	Must(t, away.reload())
 	first, sent := away.seq, proto.CloneOf(away.heartbeat)
-	Must(t, away.send(new(transaction), sent, 0))
+	Must(t, away.send(new(transaction), sent))
 	Must(t, writerAt(first).resolve(sent.Nonce, errors.New("no answer")))
 
 	var takeOver transaction

@@ -42,6 +42,7 @@ type claim struct {
 	outputs map[uint64][]outputRecord
 
 	// These are under leases.mu.
+	roomPerJob         int64
 	running, unstarted uint64
 }
 
@@ -64,8 +65,8 @@ type leases struct {
 	// began is called when a lease has begun.
 	began func()
 
-	active atomic.Pointer[lease] // nil between two; written under mu
-	held   atomic.Int64          // the jobs of all claims; written under mu
+	active   atomic.Pointer[lease] // nil between two; written under mu
+	reserved atomic.Int64          // the room for the results of all claims; written under mu
 
 	mu     sync.Mutex
 	length time.Duration
@@ -176,15 +177,15 @@ func (s *leases) leave() []stream.Item {
 }
 
 // add hands a claim's jobs to the consumer, unless the lease has ended meanwhile.
-func (s *leases) add(c *claim, runnable []*pb.Run) bool {
+func (s *leases) add(c *claim, runnable []*pb.Run, roomPerJob int64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.active.Load() != c.lease {
 		return false
 	}
 	s.claims[c] = struct{}{}
-	c.unstarted = c.ids.Len()
-	s.held.Add(int64(c.unstarted))
+	c.roomPerJob, c.unstarted = roomPerJob, c.ids.Len()
+	s.reserved.Add(c.roomPerJob * int64(c.unstarted))
 	for _, r := range runnable {
 		for id := range uint64(r.Count) {
 			s.byJob[r.Id+id] = c
@@ -208,7 +209,7 @@ func (s *leases) count(c *claim, runs []*pb.Run) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, current := s.claims[c]; current {
-		s.held.Add(int64(running+unstarted) - int64(c.running+c.unstarted))
+		s.reserved.Add(c.roomPerJob * (int64(running+unstarted) - int64(c.running+c.unstarted)))
 		c.running, c.unstarted = running, unstarted
 	}
 }
@@ -226,7 +227,7 @@ func (s *leases) removeLocked(c *claim) (ids span.Set) {
 		return nil
 	}
 	delete(s.claims, c)
-	s.held.Add(-int64(c.running + c.unstarted))
+	s.reserved.Add(-c.roomPerJob * int64(c.running+c.unstarted))
 	for _, jobs := range c.ids {
 		for id := jobs.From; id < jobs.To; id++ {
 			if s.byJob[id] == c {

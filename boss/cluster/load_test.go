@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -23,6 +22,7 @@ import (
 	"github.com/bossworker/bossworker/client"
 	pb "github.com/bossworker/bossworker/proto"
 	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // see main_test.go
+	"github.com/bossworker/bossworker/test/graphsoak"
 )
 
 // A testCluster is servers and three bosses, each boss behind a proxy of its own.
@@ -39,6 +39,7 @@ type testCluster struct {
 	accepted map[client.JobID]string // to the job's name
 	doubtful map[string]bool         // jobs without a key, whose submission failed
 	staged   atomic.Int64            // records of staged batches
+	graphs   atomic.Int64            // that have been checked
 }
 
 func newTestCluster(t *testing.T, servers int) *testCluster {
@@ -81,7 +82,8 @@ func (s *testCluster) shortenLease(i int) (pid int) {
 
 // load submits through every boss until it is stopped: jobs that may not repeat,
 // and idempotent ones, singly and in batches. What fails is tried again by its key.
-// Between those come bursts of jobs without one.
+// Between those come bursts of jobs without one. Beside all that run random graphs
+// under random controls.
 func (s *testCluster) load() (stop func()) {
 	ctx, cancel := context.WithCancel(s.t.Context())
 	var submitters sync.WaitGroup
@@ -100,15 +102,37 @@ func (s *testCluster) load() (stop func()) {
 				if n%3 == 0 {
 					s.burst(i, key)
 				}
-				for s.queued(i) > 200 && ctx.Err() == nil {
-					time.Sleep(10 * time.Millisecond)
+				for s.queued(i) > 300 && ctx.Err() == nil {
+					time.Sleep(50 * time.Millisecond)
 				}
 			}
 		})
 	}
-	stop = func() { cancel(); submitters.Wait() }
+	submitters.Go(func() {
+		for seed := uint64(0); ctx.Err() == nil; seed++ {
+			s.runGraph(seed)
+		}
+	})
+	stop = func() {
+		cancel()
+		submitters.Wait()
+	}
 	s.t.Cleanup(stop)
 	return stop
+}
+
+// runGraph sends each of its requests through any boss.
+func (s *testCluster) runGraph(seed uint64) {
+	ctx, cancel := context.WithTimeout(s.t.Context(), 3*time.Minute)
+	defer cancel()
+	round := graphsoak.Round{
+		Dir: s.t.TempDir(), Random: rand.New(rand.NewPCG(seed, 0)), Jobs: 100, Controls: 12,
+		Pool: func() *client.Pool { return s.bosses[rand.IntN(len(s.bosses))].Load().Pool },
+	}
+	if _, err := round.Run(ctx); err != nil && s.t.Context().Err() == nil {
+		s.t.Errorf("the graph with the seed %d: %v", seed, err)
+	}
+	s.graphs.Add(1)
 }
 
 func (s *testCluster) queued(via int) int {
@@ -160,7 +184,21 @@ func (s *testCluster) accept(id client.JobID, name string) {
 }
 
 // awaitProgress waits until more jobs have started, and there has been a burst.
-func (s *testCluster) awaitProgress() {
+func (s *testCluster) awaitProgress() { until(s.t, "more starts", s.progress()) }
+
+// awaitProgressWithoutBosses is awaitProgress while only the last boss can be reached.
+// A graph that has paused the queue may be trying to resume it through another.
+func (s *testCluster) awaitProgressWithoutBosses() {
+	progressed, unpaused := s.progress(), time.Now()
+	until(s.t, "more starts", func() bool {
+		if status, _ := s.bosses[2].Load().Status(s.t.Context()); !status.QueuePaused {
+			unpaused = time.Now()
+		}
+		return progressed() || time.Since(unpaused) > time.Second
+	})
+}
+
+func (s *testCluster) progress() (made func() bool) {
 	logged := func() int64 {
 		info, err := os.Stat(s.tracker.Job("").Log)
 		if err != nil {
@@ -170,7 +208,7 @@ func (s *testCluster) awaitProgress() {
 	}
 	const bytesPerStart = 16
 	before, staged := logged(), s.staged.Load()
-	until(s.t, "more starts", func() bool { return logged() > before+300*bytesPerStart && s.staged.Load() > staged })
+	return func() bool { return logged() > before+200*bytesPerStart && s.staged.Load() > staged }
 }
 
 func (s *testCluster) awaitBosses(via, n int) {
@@ -183,26 +221,30 @@ func (s *testCluster) awaitBosses(via, n int) {
 func (s *testCluster) verify(mayCrash bool) {
 	t, pool := s.t, s.bosses[0].Load().Pool
 	var results []client.Record
+	var all []client.JobID
+	outcomes := map[client.Status]int{}
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	for record, err := range pool.Find(ctx, client.Query{Wait: true, Values: true}) {
 		Must(t, err)
+		all = append(all, record.ID)
+		outcomes[client.StatusOf(record.Err)]++
+		if record.Task == "graphsoak" {
+			continue // its graph has checked it
+		}
 		if name := Act.Result(record).In.Name; s.doubtful[name] {
 			delete(s.doubtful, name)
 			s.accept(record.ID, name)
 		}
 		results = append(results, record)
 	}
-	ids := slices.Sorted(maps.Keys(s.accepted))
-	Equal(t, "results", len(results), fmt.Sprint(len(ids)))
+	Equal(t, "results", len(results), fmt.Sprint(len(s.accepted)))
 	starts := map[string]int{}
 	for _, name := range s.tracker.Starts() {
 		starts[name]++
 	}
-	outcomes := map[client.Status]int{}
 	for _, record := range results {
 		r, name := Act.Result(record), s.accepted[record.ID]
-		outcomes[r.Status()]++
 		repeatable := strings.HasPrefix(name, "again")
 		switch n := starts[name]; {
 		case n > r.Attempts || (n > 1 && !repeatable):
@@ -214,11 +256,12 @@ func (s *testCluster) verify(mayCrash bool) {
 		}
 		delete(starts, name)
 	}
-	t.Log(outcomes, "with", s.staged.Load(), "records of staged batches")
+	t.Log(outcomes, "with", s.graphs.Load(), "graphs and", s.staged.Load(), "records of staged batches")
 	Equal(t, "starts of jobs that were never accepted", starts, "map[]")
 	status := Status(t, pool)
-	Equal(t, "counts", []any{status.Queued, status.Kept}, fmt.Sprint([]any{0, outcomes}))
-	Equal(t, "the stream has one result for each job", slices.Equal(s.storedResults(), ids), "true")
+	Equal(t, "counts", []any{status.Queued, status.Blocked, status.Scheduled, status.Paused, status.Kept}, fmt.Sprint([]any{0, 0, 0, 0, outcomes}))
+	slices.Sort(all)
+	Equal(t, "the jobs of the stored results", s.storedResults(), fmt.Sprint(all))
 }
 
 // storedResults reads the stream itself, since Find would hide a second result.

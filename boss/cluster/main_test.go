@@ -4,10 +4,12 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -50,12 +52,31 @@ type testBoss struct {
 	daemon *client.Pool
 	socket string
 	pid    int
+	log    *logBuffer
+}
+
+// A logBuffer keeps what a boss has logged.
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(line []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(line)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
 }
 
 func join(t *testing.T, options cluster.Options, config client.Config) testBoss {
 	t.Helper()
-	m := testBoss{socket: Socket(t)}
-	m.daemon = serve(t, m.socket, options, config)
+	m := testBoss{socket: Socket(t), log: new(logBuffer)}
+	m.daemon = serveAndLog(t, m.socket, options, config, m.log)
 	m.Pool = Dial(t, m.socket)
 	m.pid = Status(t, m.Pool).PID
 	return m
@@ -82,7 +103,12 @@ func (m testBoss) setLease(t *testing.T, js jetstream.JetStream, lease time.Dura
 
 func serve(t *testing.T, socket string, options cluster.Options, config client.Config) *client.Pool {
 	t.Helper()
-	config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
+	return serveAndLog(t, socket, options, config, io.Discard)
+}
+
+func serveAndLog(t *testing.T, socket string, options cluster.Options, config client.Config, log io.Writer) *client.Pool {
+	t.Helper()
+	config.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(t.Output(), log), nil))
 	daemon, err := client.Serve(client.Daemon{Config: config, Socket: socket, Queue: cluster.Adjustable(options)})
 	Must(t, err)
 	t.Cleanup(func() { _ = daemon.Close() })

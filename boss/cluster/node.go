@@ -49,7 +49,7 @@ func newNode(b *backend, conn *connection, objects *objectStore, workers int) *n
 	background, demand := conn.background, b.demand
 	n := &node{conn: conn, demand: demand, objects: objects}
 	burst := new(burst)
-	n.space = &space{conn: conn, stale: newSignal()}
+	n.space = &space{conn: conn, stale: newSignal(), resultSizes: map[string]int64{}}
 	n.leases = &leases{
 		consumer: b.consumer, background: background, demand: demand, began: n.catchUp,
 		workers: uint32(workers), started: time.Now(), length: b.firstLease,

@@ -102,7 +102,7 @@ func (s *resultStore) add(ctx context.Context, t *transaction, all *pb.ResultBat
 		bytes += len(encoded[i]) + recordOverhead
 	}
 	if slices.ContainsFunc(all.Runs, ranToItsEnd) {
-		s.space.sawResults(bytes, idsOf(all.Runs).Len())
+		s.space.sawResults(taskToken(all.Spec.Steps[0].Task), bytes, idsOf(all.Runs).Len())
 	}
 	u.unreserve, err = s.space.reserve(ctx, bytes, resultLevel)
 	if err != nil {

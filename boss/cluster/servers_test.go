@@ -5,14 +5,12 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -112,14 +110,22 @@ func startServer(file string) *server.Server {
 	return s
 }
 
+// runServer starts a server that ends with the test.
+func runServer(t *testing.T, file string) *server.Server {
+	s := startServer(file)
+	t.Cleanup(func() {
+		s.Shutdown()
+		s.WaitForShutdown()
+	})
+	return s
+}
+
 // startEmbedded starts servers in this process, which end with the test.
 func startEmbedded(t *testing.T, n int, extra string) (url string) {
 	files, addresses := configure(t, n, extra)
 	var servers []*server.Server
 	for _, file := range files {
-		s := startServer(file)
-		t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-		servers = append(servers, s)
+		servers = append(servers, runServer(t, file))
 	}
 	until(t, "a leader", func() bool {
 		return n == 1 || slices.ContainsFunc(servers, func(s *server.Server) bool { return len(s.JetStreamClusterPeers()) == n })
@@ -170,66 +176,4 @@ func (m *serverProcess) start(t *testing.T) {
 func (m *serverProcess) kill() {
 	_ = m.cmd.Process.Kill() // it may be dead already
 	_ = m.cmd.Wait()
-}
-
-// A proxy leads to servers. While it is cut, nothing passes and nothing fails; what
-// was sent meanwhile arrives when it is restored.
-type proxy struct {
-	url      string
-	up, down sync.RWMutex
-}
-
-func newProxy(t *testing.T, url string) *proxy {
-	w := new(proxy)
-	var ends []string
-	for address := range strings.SplitSeq(url, ",") {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		Must(t, err)
-		t.Cleanup(func() { _ = l.Close() })
-		ends = append(ends, l.Addr().String())
-		go func() {
-			for {
-				near, err := l.Accept()
-				if err != nil {
-					return
-				}
-				far, err := net.Dial("tcp", address)
-				if err != nil {
-					_ = near.Close()
-					continue
-				}
-				go relay(far, near, &w.up)
-				go relay(near, far, &w.down)
-			}
-		}()
-	}
-	w.url = strings.Join(ends, ",")
-	return w
-}
-
-func relay(to, from net.Conn, gate *sync.RWMutex) {
-	defer func() { _ = to.Close() }()
-	for buffer := make([]byte, 64<<10); ; {
-		n, err := from.Read(buffer)
-		gate.RLock()
-		_, _ = to.Write(buffer[:n])
-		gate.RUnlock()
-		if err != nil {
-			return
-		}
-	}
-}
-
-// cut blocks some of a proxy's directions, until restore is called or the test ends.
-func cut(t *testing.T, directions ...*sync.RWMutex) (restore func()) {
-	for _, gate := range directions {
-		gate.Lock()
-	}
-	restore = sync.OnceFunc(func() {
-		for _, gate := range directions {
-			gate.Unlock()
-		}
-	})
-	t.Cleanup(restore)
-	return restore
 }

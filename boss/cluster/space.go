@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -40,9 +41,11 @@ type space struct {
 	written, writtenThen int64
 	reserved             int64 // for writes in progress
 	// objects is the size of what format 1 left in the object store.
-	objects    int64
-	bosses     int64
-	resultSize int64 // per job, lately; 0 before the first
+	objects int64
+	bosses  int64
+	// resultSizes is the bytes per job lately, by the token of the first task.
+	resultSizes map[string]int64
+	holdingBack bool // the latest job that was wanted had no room
 }
 
 // look lists the subjects under a filter, and takes note of the stream's size.
@@ -134,7 +137,7 @@ func (fullError) Unwrap() error   { return stream.ErrFull }
 func (s *space) check(level int64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.below(level) <= 0 {
+	if s.below(level)+s.reserved <= 0 { // some of what is reserved is written already
 		return s.errFull(0)
 	}
 	return nil
@@ -150,26 +153,35 @@ func (s *space) maxResult() int {
 	return int(s.limit / 2)
 }
 
-// sawResults learns how large results are. It forgets a large one only gradually.
-func (s *space) sawResults(bytes int, jobs uint64) {
+// sawResults learns how large the results of a task are.
+func (s *space) sawResults(task string, bytes int, jobs uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.resultSize = max(int64(bytes)/int64(jobs), s.resultSize-s.resultSize/8, minResultSize)
+	s.resultSizes[task] = max(int64(bytes)/int64(jobs), s.resultSizes[task]*3/4, minResultSize)
 }
 
-// startable returns how many more jobs a boss may claim that holds so many. Each takes
-// twice the expected size of its result from the boss's share of the room.
-func (s *space) startable(held int64) uint64 {
+// startable returns how many more jobs of a task the boss may claim, and the room to
+// reserve for each: twice the expected size of its result. That comes out of the boss's
+// share, of which so much is reserved already.
+func (s *space) startable(task string, reserved int64) (jobs uint64, each int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	room, size := s.below(startLevel), s.resultSize
-	if size == 0 {
-		size = firstResultSize
+	room, size := s.below(startLevel), cmp.Or(s.resultSizes[task], firstResultSize)
+	jobs = uint64(max(room/max(s.bosses, 1)-reserved, 0) / (2 * size))
+	// One at a time may go on while a result fits, since ending jobs may make room.
+	if jobs == 0 && reserved < size && room > 0 && s.below(resultLevel) > min(size, s.limit/8) {
+		jobs = 1
 	}
-	jobs := room / max(s.bosses, 1) / (2 * size)
-	// With none running the queue could stay as it is, though ending jobs may make room.
-	if held == 0 && room > 0 && s.below(resultLevel) > min(size, s.limit/8) {
-		jobs = max(jobs, 1)
+	s.holdingBack = jobs == 0 && reserved < size
+	return jobs, 2 * size
+}
+
+// trouble returns why no job starts, if that is for lack of room.
+func (s *space) trouble() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if (s.holdingBack && s.below(submitLevel) <= 0) || s.below(startLevel) <= 0 {
+		return s.errFull(0)
 	}
-	return uint64(max(jobs-held, 0))
+	return nil
 }

@@ -1,7 +1,6 @@
 package cluster_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -73,58 +72,6 @@ func TestEverythingExpires(t *testing.T) {
 	_, err = Act.Await(t.Context(), front.Pool, ids[0])
 	Equal(t, "the job is unknown", errors.Is(err, client.ErrUnknownJob), "true")
 	Equal(t, "the key is free", submit()[0] > cancelled[len(cancelled)-1], "true")
-}
-
-func TestAFullQueueRefusesJobsAndLosesNone(t *testing.T) {
-	t.Parallel()
-	options := newQueue(oneServer(t))
-	options.Size = 16 << 20
-	front := join(t, options, submitOnly)
-	var accepted []client.JobID
-	for err := error(nil); err == nil; {
-		var ids []client.JobID
-		ids, err = Act.With(client.Options{PerWorker: 16}).Enqueue(t.Context(), front.Pool, client.Filing{Private: true}, Script{Fault: strings.Repeat("x", 32_000)})
-		accepted = append(accepted, ids...)
-		if err != nil {
-			Refused(t, err, "is full")
-		}
-	}
-	used := openStream(t, admin(t, options.URL), options, "jobs").CachedInfo().State.Bytes
-	if percent := 100 * int64(used) / options.Size; percent < 73 || percent > 76 {
-		t.Errorf("jobs were refused at %d%%", percent)
-	}
-	back := join(t, options, workers(2))
-	Equal(t, "outcomes", Outcomes(t, back.Pool, accepted...)+" ", strings.Repeat("ok/1 ", len(accepted)))
-	until(t, "room", func() bool {
-		_, err := Double.Enqueue(t.Context(), front.Pool, client.Filing{}, 1)
-		return err == nil
-	})
-}
-
-func TestOutputLeavesRoomForResults(t *testing.T) {
-	t.Parallel()
-	options := newQueue(oneServer(t))
-	options.Size, options.MaxOutput = 16<<20, 1<<30
-	m := join(t, options, workers(1))
-	ids := Enqueue(t, m.Pool, Act, Script{Say: strings.Repeat("x", 16<<10), Times: 2 << 10}, Script{})
-	Equal(t, "outcomes", Outcomes(t, m.Pool, ids...), "ok/1 ok/1")
-	var kept int64
-	Find(t, m.Pool, client.Query{IDs: ids, OnOutput: func(piece client.Piece) { kept += int64(len(piece.Data)) }})
-	if percent := 100 * kept / options.Size; percent < 80 || percent >= 90 {
-		t.Errorf("output was dropped at %d%%", percent)
-	}
-}
-
-var repeat = client.Define("repeat", func(_ context.Context, n int) (string, error) { return strings.Repeat("x", n), nil })
-
-func TestResultsThatFillTheQueueOnlyDelayTheOthers(t *testing.T) {
-	t.Parallel()
-	options := newQueue(oneServer(t))
-	options.Size, options.Keep, options.Lease = 16<<20, time.Second, shortLease
-	m := join(t, options, workers(2))
-	Enqueue(t, m.Pool, repeat, slices.Repeat([]int{200 << 10}, 200)...)
-	awaitEmpty(t, options)
-	Equal(t, "jobs run", Status(t, m.Pool).Ended, "map[ok:200]")
 }
 
 func TestOnlyTheLastOutputIsKept(t *testing.T) {

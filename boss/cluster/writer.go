@@ -19,6 +19,8 @@ const (
 	maxWrites = stream.MaxWrites - 1
 	// Transactions are put together up to this size. One alone may be larger.
 	maxBatchBytes = 1 << 20
+	// No more timeouts than this lengthen the next.
+	maxTimeouts = 6
 )
 
 var errInDoubt = errors.New("the write may or may not have arrived")
@@ -46,7 +48,7 @@ type writer struct {
 	// These belong to run.
 	heartbeat *pb.BossHeartbeat
 	seq       uint64
-	timeouts  int // in a row, of batches
+	timeouts  int // lately
 }
 
 // start queues a transaction, which is dropped if ctx ends before it is sent.
@@ -190,14 +192,9 @@ func (w *writer) try(transactions []*transaction) error {
 		batch.writes = append(batch.writes, t.writes...)
 		t.counts.addTo(heartbeat)
 	}
-	// A large batch needs time to travel, and more if it has not got through before.
-	const bytesPerSecond = 4 << 20
-	travel := time.Duration(batch.size()) * time.Second / bytesPerSecond
-	err := w.send(&batch, heartbeat, travel<<min(w.timeouts, 6))
-	if errors.Is(err, context.DeadlineExceeded) {
-		w.timeouts++
-	} else {
-		w.timeouts = 0
+	err := w.send(&batch, heartbeat)
+	if err == nil {
+		w.timeouts = max(w.timeouts-1, 0)
 	}
 	if errors.Is(err, stream.ErrConflict) {
 		err = w.checkHeartbeat(err)
@@ -219,14 +216,17 @@ func (w *writer) try(transactions []*transaction) error {
 }
 
 // send ends a batch with the heartbeat, and sends it once.
-func (w *writer) send(batch *transaction, heartbeat *pb.BossHeartbeat, travel time.Duration) error {
+func (w *writer) send(batch *transaction, heartbeat *pb.BossHeartbeat) error {
 	sent := time.Now()
 	heartbeat.Nonce = rand.Uint64()
 	w.leases.describe(heartbeat)
 	batch.replace(w.subject, w.seq, encode(heartbeat), 0)
-	ctx, cancel := context.WithTimeout(w.background.ctx, w.options.requestTimeout()+travel)
+	ctx, cancel := context.WithTimeout(w.background.ctx, w.timeout(batch.size()))
 	defer cancel()
 	seq, err := w.jobs.Commit(ctx, batch.writes)
+	if errors.Is(err, context.DeadlineExceeded) {
+		w.timeouts = min(w.timeouts+1, maxTimeouts)
+	}
 	if err != nil {
 		return err
 	}
@@ -236,11 +236,19 @@ func (w *writer) send(batch *transaction, heartbeat *pb.BossHeartbeat, travel ti
 	return nil
 }
 
+// timeout returns how long to wait for the answer to a batch. Its size adds to that, and
+// so do earlier timeouts, or a slow link or server would never get one through.
+func (w *writer) timeout(bytes int) time.Duration {
+	const bytesPerSecond = 4 << 20
+	extra := 25*time.Millisecond + time.Duration(bytes)*time.Second/bytesPerSecond
+	return w.options.requestTimeout() + extra<<w.timeouts
+}
+
 // resolve returns nil if the batch with a nonce went through in spite of a failure.
 // If it has not, it may still be on its way, and a new heartbeat keeps it out.
 func (w *writer) resolve(nonce uint64, failure error) error {
 	for before := w.seq; ; {
-		if err := w.send(new(transaction), proto.CloneOf(w.heartbeat), 0); err == nil {
+		if err := w.send(new(transaction), proto.CloneOf(w.heartbeat)); err == nil {
 			return failure
 		}
 		if err := w.reload(); err == nil && w.seq != before {

@@ -32,7 +32,8 @@ func cluster(b *bench) (rows []row, err error) {
 		must                         float64
 	}{{"no sync", "2m", "everysec", "20000", 2}, {"each write synced", "always", "always", "10000", 0}} {
 		asynq := []peer{{name: "asynq", measure: printed(programs[2], durability.redisJobs, durability.redis)}}
-		lone, three := &site{daemonRig: rig, nats: programs[3], servers: 1, sync: durability.nats}, &site{daemonRig: rig, nats: programs[3], servers: 3, sync: durability.nats}
+		lone := &natsRig{daemons: rig, nats: programs[3], servers: 1, sync: durability.nats}
+		three := &natsRig{daemons: rig, nats: programs[3], servers: 3, sync: durability.nats}
 		rows = append(rows,
 			row{work: durability.name + ": tiny jobs, to the stored result; 1,000 a call", unit: "/s", ours: lone.tiny("200000", "1000", "1"), peers: asynq, must: durability.must},
 			row{work: durability.name + ": the same, one a call from 64 goroutines", unit: "/s", ours: lone.tiny("30000", "1", "64"), peers: asynq, must: durability.must},
@@ -40,15 +41,50 @@ func cluster(b *bench) (rows []row, err error) {
 			row{work: durability.name + ": one a call from 64 goroutines, on three servers", unit: "/s", ours: three.tiny("30000", "1", "64")},
 			row{work: durability.name + ": 100 ms jobs on four bosses and three servers, of four times one boss", unit: "%", ours: three.scaling, bound: 90, rounds: 3},
 			row{work: durability.name + ": one `submit --wait`, on three servers", unit: "ms", lowerIsBetter: true, ours: func() (float64, error) {
-				return three.with(1, "2", func(d *served) (float64, error) { return d.milliseconds(`^ok$`, "submit", "--wait", "echo", "ok") })
+				return three.with(bosses{count: 1, workers: "2", ownWorkers: true}, func(d *served) (float64, error) { return d.milliseconds(`^ok$`, "submit", "--wait", "echo", "ok") })
 			}})
+		rows = append(rows, three.waitingRows(durability.name)...)
 	}
 	return rows, nil
 }
 
-// A site is NATS servers, which start when they are first needed.
-type site struct {
-	daemonRig
+// waitingRows measure controls, dependencies and times.
+func (s *natsRig) waitingRows(durability string) []row {
+	seconds := func(shape string) measure {
+		return func() (float64, error) {
+			return s.with(oneBoss, func(d *served) (float64, error) { return d.shape(shape, 10_000) })
+		}
+	}
+	scheduled := func(fn func(*served) (float64, error)) measure {
+		return func() (float64, error) {
+			return s.with(oneBoss, func(d *served) (float64, error) {
+				if _, err := d.shape("scheduled", 1_000_000); err != nil {
+					return 0, err
+				}
+				return fn(d)
+			})
+		}
+	}
+	onEmptyQueue := func() (float64, error) { return s.with(oneBoss, readyJob) }
+	rows := []row{
+		{work: "10,000 scattered cancels among 100,000", unit: "s", bound: 5, ours: seconds("cancel")},
+		{work: "10,000 scattered retries among 100,000", unit: "s", bound: 5, ours: seconds("retry")},
+		{work: "a graph of 100 layers of 100 tiny jobs", unit: "s", ours: seconds("layers")},
+		{work: "a million scheduled: the boss's peak memory", unit: "MB", bound: 200, rounds: 1, ours: scheduled((*served).peak)},
+		{work: "a million scheduled: the boss's CPU while they wait", unit: "%", bound: 1, rounds: 1, ours: scheduled((*served).idleCPU)},
+		{work: "a million scheduled: a ready job, through `submit --wait`", unit: "ms", rounds: 1, ours: scheduled(readyJob),
+			peers: []peer{{name: "on an empty queue", measure: onEmptyQueue, reference: true}}},
+	}
+	for i := range rows {
+		rows[i].work = durability + ": " + rows[i].work + ", on three servers"
+		rows[i].lowerIsBetter = true
+	}
+	return rows
+}
+
+// A natsRig has NATS servers, which start when they are first needed.
+type natsRig struct {
+	daemons    daemonRig
 	nats, sync string
 	servers    int
 
@@ -56,8 +92,8 @@ type site struct {
 	queues int
 }
 
-func (s *site) start() error {
-	dir, err := os.MkdirTemp(s.dir, "nats")
+func (s *natsRig) start() error {
+	dir, err := os.MkdirTemp(s.daemons.dir, "nats")
 	if err != nil {
 		return err
 	}
@@ -81,10 +117,10 @@ func (s *site) start() error {
 		cmd := exec.Command(s.nats, home+".conf")
 		cmd.Stderr = os.Stderr
 		ready, err := cmd.StdoutPipe()
-		if err = errors.Join(err, os.WriteFile(home+".conf", []byte(config), 0o600), cmd.Start()); err != nil {
+		if err := errors.Join(err, os.WriteFile(home+".conf", []byte(config), 0o600), cmd.Start()); err != nil {
 			return err
 		}
-		s.later(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+		s.daemons.later(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
 		if _, err := bufio.NewReader(ready).ReadString('\n'); err != nil {
 			return err
 		}
@@ -93,8 +129,17 @@ func (s *site) start() error {
 	return nil
 }
 
-// with measures through the first of some bosses, which share a new queue.
-func (s *site) with(bosses int, workers string, fn func(*served) (float64, error)) (float64, error) {
+// bosses says how many to start, and with what workers.
+type bosses struct {
+	count      int
+	workers    string
+	ownWorkers bool
+}
+
+var oneBoss = bosses{count: 1, workers: "2"}
+
+// with measures through the last of some bosses, which share a new queue.
+func (s *natsRig) with(bosses bosses, fn func(*served) (float64, error)) (float64, error) {
 	if s.url == "" {
 		if err := s.start(); err != nil {
 			return 0, err
@@ -102,10 +147,10 @@ func (s *site) with(bosses int, workers string, fn func(*served) (float64, error
 	}
 	s.queues++
 	var d *served
-	for i := range bosses {
+	for i := range bosses.count {
 		d = &served{
-			daemonRig: s.daemonRig, socket: filepath.Join(s.dir, fmt.Sprint("boss", i)),
-			flags: []string{"--nats", s.url, "--queue", fmt.Sprint("q", s.queues), "--queue-size", "256M", "-j", workers},
+			daemonRig: s.daemons, socket: filepath.Join(s.daemons.dir, fmt.Sprint("boss", i)), ownWorkers: bosses.ownWorkers,
+			flags: []string{"--nats", s.url, "--queue", fmt.Sprint("q", s.queues), "--queue-size", "256M", "-j", bosses.workers},
 		}
 		if err := d.start(); err != nil {
 			return 0, err
@@ -118,16 +163,16 @@ func (s *site) with(bosses int, workers string, fn func(*served) (float64, error
 // stop has the boss let go of its socket before the next one wants it.
 func (d *served) stop() { _, _ = d.cmd.Process.Signal(os.Interrupt), d.cmd.Wait() }
 
-func (s *site) tiny(jobs, perCall, callers string) measure {
+func (s *natsRig) tiny(jobs, perCall, callers string) measure {
 	return func() (float64, error) {
-		return s.with(1, "2", func(d *served) (float64, error) { return printed(s.client, d.socket, jobs, perCall, callers)() })
+		return s.with(oneBoss, func(d *served) (float64, error) { return printed(s.daemons.client, d.socket, jobs, perCall, callers)() })
 	}
 }
 
 // scaling gives each boss four workers, and each worker three seconds of work.
-func (s *site) scaling() (float64, error) {
-	rate := func(bosses int) (float64, error) {
-		return s.with(bosses, "4", func(d *served) (float64, error) {
+func (s *natsRig) scaling() (float64, error) {
+	rate := func(count int) (float64, error) {
+		return s.with(bosses{count: count, workers: "4"}, func(d *served) (float64, error) {
 			nap := func(jobs int) (float64, error) {
 				cmd := d.command("submit", "--task", "nap", "--wait")
 				cmd.Stdin = strings.NewReader(strings.Repeat("100\n", jobs))
@@ -142,7 +187,7 @@ func (s *site) scaling() (float64, error) {
 			if _, err := nap(1); err != nil {
 				return 0, err
 			}
-			return nap(bosses * 4 * 30)
+			return nap(count * 4 * 30)
 		})
 	}
 	one, err := rate(1)

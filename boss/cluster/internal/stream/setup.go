@@ -110,7 +110,8 @@ func (c *Client) create(ctx context.Context, layout Layout) error {
 	layout.apply(&config)
 	_, err := retry(ctx, c, func(ctx context.Context) (jetstream.Stream, error) {
 		created, err := withinAccount(ctx, c.control.CreateStream, config)
-		if hasCode(err, codeNotClustered) {
+		// A lone server checks an account's room for three replicas before it says that it is one.
+		if hasCode(err, codeNotClustered) || (hasCode(err, codeNoStorage) && c.control.Conn().ConnectedClusterName() == "") {
 			config.Replicas = 1
 			created, err = withinAccount(ctx, c.control.CreateStream, config)
 		}
