@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"slices"
+	"time"
 
 	"go.etcd.io/bbolt"
 
@@ -49,17 +50,24 @@ func (b *board) unwatch(w *watcher) {
 	delete(b.watchers, w)
 }
 
-// advance takes jobs off a watcher, and returns whether any are left, and which to look at.
-func (b *board) advance(w *watcher, done span.Set) (changed span.Set, anyLeft bool) {
+// advance takes jobs off a watcher, and returns those to look at.
+func (b *board) advance(w *watcher, done span.Set) span.Set {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, ids := range done {
 		w.waiting.Remove(ids)
 	}
-	changed = w.changed.Minus(done)
+	changed := w.changed.Minus(done)
 	w.changed = nil
-	return changed, len(w.waiting) > 0
+	return changed
 }
+
+// A follower that still waits for many jobs lets their results gather for a moment. To
+// read and send each by itself costs a sixth of what a short command does.
+const (
+	manyJobs  = 16
+	gathering = 20 * time.Millisecond
+)
 
 func (s *store) Follow(ctx context.Context, ids span.Set, detail queue.Detail, visit func(queue.Page) error) error {
 	err := s.file.view(func(tx *bbolt.Tx) error {
@@ -69,14 +77,23 @@ func (s *store) Follow(ctx context.Context, ids span.Set, detail queue.Detail, v
 	if err != nil {
 		return err
 	}
-	w := &watcher{waiting: ids, changed: slices.Clone(ids), live: detail.Live, news: make(chan struct{}, 1)}
+	w := &watcher{waiting: slices.Clone(ids), changed: slices.Clone(ids), live: detail.Live, news: make(chan struct{}, 1)}
 	s.board.watch(w)
 	defer s.board.unwatch(w)
 	var done span.Set
+	left := ids.Len()
 	for {
-		changed, anyLeft := s.board.advance(w, done)
-		if !anyLeft {
+		left -= done.Len()
+		changed := s.board.advance(w, done)
+		if left == 0 {
 			return nil
+		}
+		if len(changed) == 0 {
+			done = nil
+			if err := s.awaitNews(ctx, w); err != nil {
+				return err
+			}
+			continue
 		}
 		var unfinished span.Set
 		sc := &scanner{query: queue.Query{Detail: detail}, left: slices.Clone(changed), waiting: &unfinished}
@@ -85,15 +102,19 @@ func (s *store) Follow(ctx context.Context, ids span.Set, detail queue.Detail, v
 		}
 		// The others have been visited, or do not exist.
 		done = changed.Minus(unfinished)
-		if len(changed) > 0 {
-			continue
+		if len(done) > 0 && left > done.Len()+manyJobs {
+			time.Sleep(gathering)
 		}
-		select {
-		case <-w.news:
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-s.writer.closing:
-			return errClosed
-		}
+	}
+}
+
+func (s *store) awaitNews(ctx context.Context, w *watcher) error {
+	select {
+	case <-w.news:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.writer.closing:
+		return errClosed
 	}
 }

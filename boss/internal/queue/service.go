@@ -36,14 +36,15 @@ func (s *Service) Enqueue(ctx context.Context, request *pb.EnqueueRequest) (*pb.
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
+	if submission.Count == 0 {
+		// A client asks in this way whether the task is known.
+		return new(pb.EnqueueResponse), s.admit(&pb.Section{Spec: request.Spec})
+	}
 	for _, section := range submission.Sections {
 		section.Spec.Owner = 0
 		if err := s.admit(section); err != nil {
 			return nil, err
 		}
-	}
-	if submission.Count == 0 {
-		return new(pb.EnqueueResponse), nil
 	}
 	if err := s.checkExist(ctx, submission.after.Or(submission.afterEnd)); err != nil {
 		return nil, err
