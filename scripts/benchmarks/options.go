@@ -18,7 +18,6 @@ func options(b *bench) ([]row, error) {
 		{"rate", "with `Rate` 5,000"},
 		{"apart", "100,000 futures, each with its own deadline and priority"},
 		{"cancelled", "100,000 waiting futures cancelled in scattered order"},
-		{"records", "records of 300 bytes, with a time, a list and a map"},
 		{"10k", "10 KiB in and out"},
 		{"100k", "100 KiB in and out"},
 	} {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/bossworker/bossworker/client"
-	"github.com/bossworker/bossworker/test/testproc"
+	"github.com/bossworker/bossworker/internal/shm"
 )
 
 // A parcel has blobs in many places, between parts that are large themselves.
@@ -85,7 +85,7 @@ func TestBlobsAnywhereInAValue(t *testing.T) {
 		checkAndClose(t, in)
 		out, err := future.Wait(t.Context())
 		must(t, err)
-		if used := testproc.ArenaBytes(os.Getpid()); used > 5*mib {
+		if used := shm.InUse(os.Getpid()); used > 5*mib {
 			t.Errorf("a blob of 3 MiB, passed on three times, takes %d bytes", used)
 		}
 		checkAndClose(t, out)
@@ -152,7 +152,7 @@ func TestModelIsLoadedOnceAndCountsForNoWorker(t *testing.T) {
 	if err != nil || counts[0] != 2 || counts[4] != 1 || counts[5] != size-4 {
 		t.Errorf("counted %v, %v", counts, err)
 	}
-	if used := testproc.ArenaBytes(os.Getpid()); used > size+mib {
+	if used := shm.InUse(os.Getpid()); used > size+mib {
 		t.Errorf("the model takes %d bytes", used)
 	}
 	must(t, pool.Reload(t.Context(), client.Config{}))

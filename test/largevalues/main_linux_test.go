@@ -10,6 +10,7 @@ import (
 
 	"github.com/bossworker/bossworker/boss/store"
 	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/test/testproc"
 )
 
@@ -93,5 +94,5 @@ func eachPool(t *testing.T, config client.Config, test func(*testing.T, *client.
 // are not parallel, since all the pools of a process share one arena.
 func awaitEmptyArena(t *testing.T) {
 	t.Helper()
-	testproc.Until(t, "the return of shared memory", func() bool { return testproc.ArenaBytes(os.Getpid()) < 64<<10 })
+	testproc.Until(t, "the return of shared memory", func() bool { return shm.InUse(os.Getpid()) < 64<<10 })
 }

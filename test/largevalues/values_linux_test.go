@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/internal/shm"
 	"github.com/bossworker/bossworker/test/testproc"
 )
 
@@ -31,7 +32,7 @@ func TestSizesOnBothSidesOfTheThreshold(t *testing.T) {
 				same(t, name, outputs[i], inputs[i])
 			}
 		}
-		if used := testproc.ArenaBytes(os.Getpid()); used < 9*mib {
+		if used := shm.InUse(os.Getpid()); used < 9*mib {
 			t.Errorf("only %d bytes went through shared memory", used)
 		}
 		awaitEmptyArena(t)
@@ -127,7 +128,7 @@ func TestValuesThatNobodyReadsAreFreed(t *testing.T) {
 		}
 		testproc.Until(t, "the return of shared memory", func() bool {
 			runtime.GC()
-			return testproc.ArenaBytes(os.Getpid()) < 64<<10
+			return shm.InUse(os.Getpid()) < 64<<10
 		})
 	})
 }
@@ -139,7 +140,7 @@ func TestResultCanBeReadAfterItsPoolHasEnded(t *testing.T) {
 	out, err := future.Wait(t.Context())
 	must(t, err)
 	same(t, "result", out, input)
-	if used := testproc.ArenaBytes(os.Getpid()); used != 0 {
+	if used := shm.InUse(os.Getpid()); used != 0 {
 		t.Errorf("the arena is still open, with %d bytes", used)
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"os"
+	"os/exec"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -52,6 +54,22 @@ func startAndStop(*client.Pool) float64 {
 		out, err := echo.Submit(ctx, pool, tiny{n}).Wait(ctx)
 		err = errors.Join(err, pool.Close())
 		check(err == nil && out.N == n, err)
+		return time.Since(begin)
+	})
+}
+
+// startBare starts this program as often as a pool does, all at once, to do nothing.
+func startBare(*client.Pool) float64 {
+	return 1e3 * median(21, func(int) time.Duration {
+		begin := time.Now()
+		var wg sync.WaitGroup
+		for range 1 + workers {
+			wg.Go(func() {
+				err := exec.Command(os.Args[0], "exit").Run()
+				check(err == nil, err)
+			})
+		}
+		wg.Wait()
 		return time.Since(begin)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/internal/shm"
 )
 
 // processes returns the pids of the workers, the boss and the application.
@@ -40,6 +41,29 @@ func peakMemory(p *client.Pool) (megabytes float64) {
 		megabytes += field(pid, "status", "VmHWM:") * megabytesPerKiB
 	}
 	return megabytes
+}
+
+// sampledPeak returns the most bytes that some processes hold together during some
+// work. Their shared memory counts once, and mapped files in each that has them.
+func sampledPeak(pids []int, work func()) (peak float64) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	for last := false; !last; {
+		select {
+		case <-done:
+			last = true
+		case <-time.After(2 * time.Millisecond):
+		}
+		total := float64(shm.InUse(pids[0]))
+		for _, pid := range pids {
+			total += 1024 * (field(pid, "status", "RssAnon:") + field(pid, "status", "RssFile:"))
+		}
+		peak = max(peak, total)
+	}
+	return peak
 }
 
 func idleMemory(p *client.Pool) float64 {

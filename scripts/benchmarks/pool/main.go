@@ -23,8 +23,8 @@ var (
 
 var works = map[string]func(*client.Pool) float64{
 	"completed": func(p *client.Pool) float64 { return completed(p, echo, 2_000_000) },
-	"map":       mapped, "group": grouped, "submit": submitted, "trip": trip, "large": large,
-	"crash": crash, "late": late, "start": startAndStop, "many": many,
+	"map":       mapped, "group": grouped, "submit": submitted, "trip": trip,
+	"crash": crash, "late": late, "start": startAndStop, "start-bare": startBare, "many": many,
 	"cpu": cpu, "mix": mix,
 	"waiting":        waiting,
 	"waiting-memory": func(p *client.Pool) float64 { waiting(p); return peakMemory(p) },
@@ -37,6 +37,9 @@ var works = map[string]func(*client.Pool) float64{
 
 func main() {
 	client.Main()
+	if len(os.Args) == 2 && os.Args[1] == "exit" {
+		return
+	}
 	if len(os.Args) != 2 || works[os.Args[1]] == nil {
 		log.Fatal("usage: pool WORK")
 	}

@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -47,10 +49,7 @@ func init() {
 	works["context"] = with(looks, client.Options{}, 500_000)
 	works["output"] = with(talks.OnOutput(func(tiny, client.Output) {}), client.Options{}, 200_000)
 	works["ordered"] = func(p *client.Pool) float64 { return ordered(p, echo, tinies(1_000_000), nil) }
-	works["records"] = func(p *client.Pool) float64 {
-		r := record{"web001.example.com", time.Now(), make([]float64, 20), map[string]string{"rack": "r12", "role": "web"}}
-		return ordered(p, echoRecord, slices.Repeat([]record{r}, 200_000), func(r record) bool { return r.Labels["role"] == "web" })
-	}
+	works["records"] = records
 	works["10k"] = func(p *client.Pool) float64 {
 		return ordered(p, echoBytes, slices.Repeat([][]byte{make([]byte, 10<<10)}, 30_000), func(b []byte) bool { return len(b) == 10<<10 })
 	}
@@ -69,6 +68,25 @@ func ordered[T any](p *client.Pool, task client.Task[T, T], inputs []T, right fu
 	}
 	check(next == len(inputs), nil)
 	return rate(next, start)
+}
+
+func records(p *client.Pool) float64 {
+	inputs, now := make([]record, 100_000), time.Now()
+	for n := range inputs {
+		scores := make([]float64, 20)
+		for i := range scores {
+			scores[i] = float64(n) + float64(i)/7
+		}
+		labels := map[string]string{"rack": fmt.Sprint("r", n%100), "role": "web"}
+		inputs[n] = record{fmt.Sprintf("web%06d.example.com", n), now.Add(time.Duration(n) * time.Second), scores, labels}
+	}
+	start := time.Now()
+	outputs, err := echoRecord.Map(ctx, p, inputs)
+	figure := rate(len(inputs), start)
+	check(err == nil && slices.EqualFunc(inputs, outputs, func(a, b record) bool {
+		return a.Name == b.Name && a.At.Equal(b.At) && slices.Equal(a.Scores, b.Scores) && maps.Equal(a.Labels, b.Labels)
+	}), err)
+	return figure
 }
 
 // apart gives every job a deadline and a priority of its own.

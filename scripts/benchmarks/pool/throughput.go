@@ -1,17 +1,12 @@
 package main
 
 import (
-	"bytes"
-	"context"
-	"crypto/rand"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/bossworker/bossworker/client"
 )
-
-var echoBytes = client.Define("bytes", func(_ context.Context, b []byte) ([]byte, error) { return b, nil })
 
 func completed(p *client.Pool, task client.Task[tiny, tiny], jobs int) float64 {
 	start, sum := time.Now(), 0
@@ -73,27 +68,12 @@ func submitted(p *client.Pool) float64 {
 }
 
 func trip(p *client.Pool) float64 {
-	return 1e6 * median(5000, func(n int) time.Duration {
-		start := time.Now()
-		out, err := echo.Submit(ctx, p, tiny{n}).Wait(ctx)
-		check(err == nil && out.N == n, err)
-		return time.Since(start)
-	})
+	return 1e6 * median(5000, func(n int) time.Duration { return roundTrip(p, n) })
 }
 
-func large(p *client.Pool) float64 {
-	const jobs, inFlight = 600, 8
-	value := make([]byte, 1<<20)
-	rand.Read(value)
-	var futures []*client.Future[[]byte]
+func roundTrip(p *client.Pool, n int) time.Duration {
 	start := time.Now()
-	for n := range jobs {
-		futures = append(futures, echoBytes.Submit(ctx, p, value))
-		for len(futures) == inFlight || (n == jobs-1 && len(futures) > 0) {
-			out, err := futures[0].Wait(ctx)
-			check(err == nil && bytes.Equal(out, value), err)
-			futures = slices.Delete(futures, 0, 1)
-		}
-	}
-	return rate(jobs, start)
+	out, err := echo.Submit(ctx, p, tiny{n}).Wait(ctx)
+	check(err == nil && out.N == n, err)
+	return time.Since(start)
 }
