@@ -17,6 +17,7 @@ type call struct {
 	jobs    []Job
 	steps   int
 	options client.Options
+	blobs   bool // each job has one, and so has its answer
 	ending  ending
 	after   time.Duration // when the ending comes
 	waiter  *Job          // one of the jobs, which ends only after all the others
@@ -105,6 +106,7 @@ func (d dice) plan(most int) *call {
 	if c.steps == 1 && d.oneIn(6) {
 		o.Concurrency = 2
 	}
+	c.blobs = payload >= 100<<10 && d.oneIn(2)
 	c.jobs = make([]Job, max(1, min(size, most)))
 	for i := range c.jobs {
 		j := &c.jobs[i]

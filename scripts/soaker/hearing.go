@@ -29,6 +29,9 @@ func (h hearing) require(holds bool, promise int, what string) {
 // result checks a job's result.
 func (k *checker) result(c *call, j *Job, o outcome) {
 	h := hearing{k, &o, c, j, &k.record[j.ID]}
+	if o.answer != nil {
+		defer func() { _ = o.answer.Blob.Close() }()
+	}
 	k.results[o.status].Add(1)
 	h.entry.owed--
 	h.require(h.entry.owed == 0, 1, "has a result too many")
@@ -78,6 +81,7 @@ func (h hearing) ok() {
 	if got := h.answer; got != nil {
 		want := h.job.answer(h.call.steps - 1)
 		h.require(got.ID == want.ID && got.Passed == want.Passed && got.Sum == want.Sum && bytes.Equal(got.Data, want.Data), 1, "has a wrong answer")
+		h.require(h.job.Blob == nil || (got.Blob != nil && bytes.Equal(got.Blob.Bytes(), h.job.answerBlob())), 1, "has a wrong blob")
 	}
 	h.wholeOutput()
 }

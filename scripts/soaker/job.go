@@ -60,7 +60,8 @@ type Job struct {
 	Chatter int           // bytes of output, before it acts
 	Reply   int           // bytes in its answer
 	Data    []byte
-	Passed  int // steps
+	Blob    *client.Blob `json:"-" msgpack:"Blob"` // if set, the answer has one too
+	Passed  int          // steps
 }
 
 // An Answer proves which input a job had.
@@ -68,10 +69,11 @@ type Answer struct {
 	ID, Passed int
 	Sum        uint32
 	Data       []byte
+	Blob       *client.Blob
 }
 
 func (j *Job) answer(passed int) Answer {
-	return Answer{j.ID, passed, crc32.ChecksumIEEE(j.Data), noise(j.ID+1, j.Reply)}
+	return Answer{ID: j.ID, Passed: passed, Sum: crc32.ChecksumIEEE(j.Data), Data: noise(j.ID+1, j.Reply)}
 }
 
 func (j *Job) complaint() string { return fmt.Sprintf("job %d gives up", j.ID) }
@@ -111,7 +113,11 @@ var (
 
 func respond(ctx context.Context, j Job) (Answer, error) {
 	err := j.perform(ctx, ownPID, client.Job(ctx).Stdout)
-	return j.answer(j.Passed), err
+	answer := j.answer(j.Passed)
+	if j.Blob != nil {
+		answer.Blob = j.answerWithBlob()
+	}
+	return answer, err
 }
 
 func (c *call) task() client.Task[Job, Answer] {

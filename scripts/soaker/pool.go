@@ -93,6 +93,7 @@ func (s *soak) endure(p *subject, q quota) {
 		s.storm(p, min(q.jobs/10, 80_000), q.faults > 0, func() bool { return s.checked() >= jobsDue && s.faults.total() >= faultsDue })
 		s.probeTimeouts(p)
 		s.probeTakeBack(p)
+		s.requireNoSharedMemory(p.boss, "while the pool is idle")
 		debug.FreeOSMemory()
 		application, boss = append(application, usageOf(ownPID)), append(boss, usageOf(p.boss))
 		s.logf("round %2d: %8d jobs, %5d faults; application %v, %d goroutines; boss %v",

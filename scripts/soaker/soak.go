@@ -93,6 +93,7 @@ func (s *soak) requireClean(after string) {
 		s.broken(6, "left behind after %q: %q", after, left)
 		eventually(s.slack, killSurvivors)
 	}
+	s.requireNoSharedMemory(ownPID, "after "+after)
 	end := min(int(s.nextID.Load()), len(s.record))
 	s.audit(s.audited, end)
 	s.audited = end

@@ -35,6 +35,9 @@ type submission struct {
 // submit runs a call, and checks its results.
 func (s *soak) submit(pool *client.Pool, c *call, doomed func() bool) {
 	task := c.task().OnOutput(func(j Job, o client.Output) { s.hear(c, &j, o.Attempt, o.Data) })
+	if c.blobs {
+		defer s.giveBlobs(c)()
+	}
 	if c.waiter != nil {
 		s.waiting.Store(c)
 		defer s.waiting.Store(nil)
