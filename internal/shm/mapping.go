@@ -75,12 +75,12 @@ func takeAddresses(size int) (mapping, error) {
 	if n := len(addresses.reservations); n > 0 {
 		r = addresses.reservations[n-1]
 	}
-	for r == nil || len(r.space)-r.used < size {
+	for r == nil || len(r.space)-r.used < size+hugePage {
 		r = nil
 		if addresses.total > keptAddresses {
 			returnOldest()
 		}
-		space, err := unix.Mmap(-1, 0, max(size, reservationSize), unix.PROT_NONE, reservationFlags)
+		space, err := unix.Mmap(-1, 0, max(size+hugePage, reservationSize), unix.PROT_NONE, reservationFlags)
 		if err == nil {
 			r = &reservation{space: space}
 			addresses.reservations = append(addresses.reservations, r)
@@ -89,10 +89,16 @@ func takeAddresses(size int) (mapping, error) {
 			return mapping{}, err
 		}
 	}
+	if size >= hugePage {
+		r.used += toHugePage(r.space[r.used:])
+	}
 	r.used += size
 	r.mapped++
 	return mapping{r.space[r.used-size : r.used], r}, nil
 }
+
+// toHugePage returns how far it is from the start of b to that of a huge page.
+func toHugePage(b []byte) int { return int(-uintptr(unsafe.Pointer(&b[0])) % hugePage) }
 
 // returnOldest gives up the oldest reservation that has no open blob, if there is one.
 func returnOldest() bool {

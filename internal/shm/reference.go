@@ -218,5 +218,3 @@ func Inline(value []byte) ([]byte, error) {
 	}
 	return append(whole, body[from:]...), nil
 }
-
-func allocateBytes(size int) []byte { return make([]byte, size) }

@@ -18,10 +18,11 @@ import (
 const (
 	smallestClass = 16
 	largestClass  = 39
-	regionSize    = 1 << 40
+	regionSize    = 1 << 42
 	arenaSize     = (largestClass + 1) * regionSize
-	// The value starts on a page of its own, whatever the size of a page.
-	headerSpace = 64 << 10
+	// The value starts on a page of its own, even a huge one.
+	hugePage    = 2 << 20
+	headerSpace = hugePage
 )
 
 // A slot is known by its offset in the file.
@@ -35,7 +36,7 @@ func slotAt(position int64) slot {
 }
 
 func (s slot) class() int64  { return int64(s) / regionSize }
-func (s slot) length() int64 { return headerSpace + 1<<s.class() }
+func (s slot) length() int64 { return headerSpace + max(int64(1)<<s.class(), hugePage) }
 func (s slot) data() int64   { return int64(s) + headerSpace }
 func (s slot) end() int64    { return int64(s) + s.length() }
 
@@ -97,6 +98,9 @@ func (a *Arena) allocate(size int64) (h hold, reused bool, err error) {
 	if err != nil {
 		h.release()
 		return hold{}, false, err
+	}
+	if before.generation == 0 {
+		h.useHugePages()
 	}
 	return h, before.generation != 0, nil
 }

@@ -28,6 +28,8 @@ func (*Arena) endOfLock(slot) int64   { return 0 }
 func (*Arena) nextData(int64) int64   { return -1 }
 func (*Arena) discard(slot)           {}
 
+func (hold) useHugePages() {}
+
 func systemMemory() int64 {
 	size, _ := unix.SysctlUint64("hw.memsize")
 	return int64(size)

@@ -44,7 +44,8 @@ func peakMemory(p *client.Pool) (megabytes float64) {
 }
 
 // sampledPeak returns the most bytes that some processes hold together during some
-// work. Their shared memory counts once, and mapped files in each that has them.
+// work. Their shared memory counts once. So do mapped files, such as their common
+// binary, by the process that has the most.
 func sampledPeak(pids []int, work func()) (peak float64) {
 	done := make(chan struct{})
 	go func() {
@@ -57,11 +58,12 @@ func sampledPeak(pids []int, work func()) (peak float64) {
 			last = true
 		case <-time.After(2 * time.Millisecond):
 		}
-		total := float64(shm.InUse(pids[0]))
+		var private, files float64
 		for _, pid := range pids {
-			total += 1024 * (field(pid, "status", "RssAnon:") + field(pid, "status", "RssFile:"))
+			private += 1024 * field(pid, "status", "RssAnon:")
+			files = max(files, 1024*field(pid, "status", "RssFile:"))
 		}
-		peak = max(peak, total)
+		peak = max(peak, private+files+float64(shm.InUse(pids[0])))
 	}
 	return peak
 }

@@ -80,7 +80,16 @@ func blobEchoes(p *client.Pool) float64 {
 		check(blob.Close() == nil, nil)
 		return future
 	}
-	return inFlight(48, 2, submit, func(out *client.Blob) bool { return bytes.Equal(out.Bytes(), value) && out.Close() == nil })
+	right := func(out *client.Blob) bool { return bytes.Equal(out.Bytes(), value) && out.Close() == nil }
+	// Nearly all the work is the application's own, so each job in flight has a goroutine.
+	const goroutines, each = 2, 32
+	start := time.Now()
+	var wg sync.WaitGroup
+	for range goroutines {
+		wg.Go(func() { inFlight(each, 1, submit, right) })
+	}
+	wg.Wait()
+	return rate(goroutines*each, start)
 }
 
 const huge = 256 * mib
