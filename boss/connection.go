@@ -38,6 +38,7 @@ type connection struct {
 	// These belong to the loop.
 	hello    *pb.Hello   // nil until it has come
 	refusal  *pb.Failure // from its hello
+	logged   bool        // since its last confirmation
 	watching bool        // its memory
 	timing   stopwatch
 }
@@ -123,6 +124,7 @@ func (c *connection) handle(response *pb.WorkResponse) {
 
 // forwardLog passes a handler's log record on to the owner.
 func (c *connection) forwardLog(record []byte) {
+	c.logged = true
 	c.boss.owner.Send(len(record), func(m *pb.SessionResponse) { m.Records = append(m.Records, record) })
 }
 
@@ -155,6 +157,11 @@ func (c *connection) reap(death *pb.Failure) {
 	c.boss.sched.Exited(c.worker, death)
 	c.boss.owner.Send(0, func(m *pb.SessionResponse) { m.Dead = append(m.Dead, int32(c.leader)) })
 	if c.ledger != nil {
+		// The scheduler reads no idle worker's ledger, but its hooks may have logged there.
+		reports, _ := c.Unread()
+		for _, r := range reports {
+			shm.Release(r.Values.Data)
+		}
 		_ = c.ledger.Close()
 	}
 	// The scheduler has read the last of the ledger, so all its results are retained.

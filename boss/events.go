@@ -1,6 +1,10 @@
 package boss
 
-import pb "github.com/bossworker/bossworker/proto"
+import (
+	"time"
+
+	pb "github.com/bossworker/bossworker/proto"
+)
 
 // ownerLost says that the application has died, or has cut its connection.
 type ownerLost struct{ boss *boss }
@@ -18,7 +22,15 @@ func (e workerResponded) Handle() { e.worker.handle(e.response) }
 // confirmationDue says that the scheduler has acted on all that a worker has sent.
 type confirmationDue struct{ worker *connection }
 
+// A worker that logs waits while the owner is this many bytes behind.
+const maxLogBacklog = 16 << 20
+
 func (e confirmationDue) Handle() {
+	if b := e.worker.boss; e.worker.logged && b.owner.Backlog() > maxLogBacklog {
+		b.loop.PostAfter(10*time.Millisecond, e)
+		return
+	}
+	e.worker.logged = false
 	e.worker.out.Add(0, func(m *pb.WorkRequest) { m.Confirmed = true })
 }
 

@@ -74,8 +74,13 @@ func (c *connection) parse(records []byte) (reports []sched.Report, err error) {
 		if err != nil {
 			return reports, err
 		}
-		var report sched.Report
+		report, afterRun := gather(record.Number, records)
 		switch {
+		case len(report.Starts) > 0:
+			rest = afterRun
+		case record.Kind == ledger.Returning:
+			report = single(&record, int64(record.Start), 0, nil)
+			report.Returning = true
 		case record.Kind == ledger.Log:
 			c.forwardLog(bytes.Clone(record.Body))
 			records = rest
@@ -88,13 +93,11 @@ func (c *connection) parse(records []byte) (reports []sched.Report, err error) {
 			if record.Kind == ledger.WantCredit {
 				report.Output.Credit = &pb.Credit{Worker: c.worker.ID(), Number: record.Number}
 			}
-		case !plain(&record):
+		default:
 			report, err = c.alone(&record)
 			if err != nil {
 				return reports, errors.Join(ledger.ErrCorrupt, err)
 			}
-		default:
-			report, rest = gather(record.Number, records)
 		}
 		reports, records = append(reports, report), rest
 	}
@@ -146,24 +149,62 @@ func (c *connection) inline(value []byte) ([]byte, error) {
 	return shm.Inline(value)
 }
 
-// gather takes the plain results at the front of records that have
-// consecutive numbers from first. It packs their outputs in place.
-func gather(first uint64, records []byte) (report sched.Report, rest []byte) {
+// measureJob returns how many records, from the front, are a job's pieces of output
+// and then its plain result. It returns 0 if they are anything else.
+func measureJob(number uint64, records []byte) (count int, rest []byte) {
+	// The search is repeated from each piece of a job that has no result yet.
+	const mostPieces = 8
 	var record ledger.Record
-	n := 0
-	for rest = records; len(rest) > 0; n++ {
-		after, err := record.Parse(rest)
-		if err != nil || !plain(&record) || record.Number != first+uint64(n) {
+	for count < mostPieces {
+		rest, err := record.Parse(records)
+		isPiece := (record.Kind == ledger.Stdout || record.Kind == ledger.Stderr) && len(record.Body) > 0
+		switch {
+		case err != nil || record.Number != number:
+			return 0, nil
+		case plain(&record):
+			return count + 1, rest
+		case !isPiece:
+			return 0, nil
+		}
+		count, records = count+1, rest
+	}
+	return 0, nil
+}
+
+// gather makes one report of the whole jobs at the front of records that were ok, and
+// have consecutive numbers from first. The report is empty if there is none.
+func gather(first uint64, records []byte) (report sched.Report, rest []byte) {
+	jobs, total := 0, 0
+	for rest = records; ; jobs++ {
+		count, after := measureJob(first+uint64(jobs), rest)
+		if count == 0 {
 			break
 		}
-		rest = after
+		total, rest = total+count, after
 	}
-	times := make([]int64, 2*n)
-	report = sched.Report{Number: first, Values: wire.Batch{Sizes: make([]uint32, n), Data: records[:0]}, Starts: times[:n], Durations: times[n:]}
-	for i := range n {
+	if jobs == 0 {
+		return report, rest
+	}
+	times := make([]int64, 2*jobs)
+	report = sched.Report{
+		Number: first, Starts: times[:0:jobs], Durations: times[jobs:jobs], Pieces: make([]sched.Piece, 0, total-jobs),
+		// The results are packed in place, unless that would overwrite pieces.
+		Values: wire.Batch{Sizes: make([]uint32, 0, jobs), Data: records[:0]},
+	}
+	if total > jobs {
+		report.Values.Data = nil
+	}
+	var record ledger.Record
+	for range total {
 		records, _ = record.Parse(records)
-		report.Values.Sizes[i], report.Starts[i], report.Durations[i] = uint32(len(record.Body)), int64(record.Start), int64(record.Duration)
+		if record.Kind != ledger.Result {
+			report.Pieces = append(report.Pieces, sched.Piece{Number: record.Number, Stderr: record.Kind == ledger.Stderr, Data: record.Body})
+			continue
+		}
+		report.Values.Sizes = append(report.Values.Sizes, uint32(len(record.Body)))
 		report.Values.Data = append(report.Values.Data, record.Body...)
+		report.Starts = append(report.Starts, int64(record.Start))
+		report.Durations = append(report.Durations, int64(record.Duration))
 	}
 	return report, rest
 }

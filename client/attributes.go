@@ -55,7 +55,7 @@ func (j *prepared) discard() { shm.Release(j.inputs.Data) }
 
 // prepare returns the jobs for the first inputs: at least one, and at most most.
 func (t *Task[In, Out]) prepare(p *Pool, s *scratch, inputs []In, most int) prepared {
-	s.enc.Arena = p.arena
+	s.enc.Arena = p.arena.Packer()
 	var jobs prepared
 	jobs.count, jobs.inputs, jobs.err = t.encode(s, inputs, most)
 	if jobs.err != nil {

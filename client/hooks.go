@@ -65,8 +65,9 @@ func encodeSetting[T any](value T, shared *shm.Loans) ([]byte, error) {
 	}
 	var e codec.Encoder
 	if shared != nil {
-		e.Arena, _ = shm.Own() // without one, the value is copied
-		defer e.Arena.Close()
+		arena, _ := shm.Own() // without one, the value is copied
+		defer arena.Close()
+		e.Arena = arena.Packer()
 	}
 	encoded, err := c.Append(&e, nil, &value)
 	shared.Add(encoded)

@@ -88,16 +88,32 @@ func (g *group) print() {
 		case o.Credit != nil:
 			p.out.Add(16, func(m *pb.SessionRequest) { m.Credits = append(m.Credits, o.Credit) })
 		default:
-			printer := g.sink.printer(int(o.Index))
-			if printer == nil {
-				printer = printToOwnStreams
-			}
-			p.mu.Unlock()
-			printer(Output{Index: int(o.Index), Attempt: int(o.Attempt), Stderr: o.Stderr, Data: item.data})
-			p.mu.Lock()
+			g.printPieces(o, item.data)
 		}
 	}
 	g.output.printing = false
+}
+
+// printPieces passes on an output, which is one piece or a run of them. It lets go of
+// the pool's lock for each.
+func (g *group) printPieces(o *pb.Output, data []byte) {
+	pieces, offsets := wire.Batch{Sizes: o.Sizes, Data: data}, o.Offsets
+	if len(offsets) == 0 {
+		pieces.Sizes, offsets = []uint32{uint32(len(data))}, []uint32{0}
+	}
+	for _, offset := range offsets {
+		if g.output.dropping {
+			return
+		}
+		index := int(o.Index) + int(offset)
+		printer := g.sink.printer(index)
+		if printer == nil {
+			printer = printToOwnStreams
+		}
+		g.pool.mu.Unlock()
+		printer(Output{Index: index, Attempt: int(o.Attempt), Stderr: o.Stderr, Data: pieces.Pop()})
+		g.pool.mu.Lock()
+	}
 }
 
 func printToOwnStreams(o Output) {

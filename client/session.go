@@ -128,7 +128,10 @@ func (p *Pool) receive(response *pb.SessionResponse) error {
 	}
 	for _, o := range response.Outputs {
 		data, err := wire.Payload(response.Payloads, o.Payload)
-		if err != nil || p.groups[o.Group] == nil {
+		if len(o.Sizes) > 0 {
+			_, err = wire.BatchOf(response.Payloads, o.Payload, o.Sizes)
+		}
+		if err != nil || p.groups[o.Group] == nil || len(o.Sizes) != len(o.Offsets) {
 			return wire.ErrMalformed
 		}
 		p.groups[o.Group].receiveOutput(o, data)

@@ -64,7 +64,7 @@ func (h *handler[In, Out]) run(ctx context.Context, input, dst []byte) (output [
 	// A job whose middleware panicked may have left these filled.
 	take(&h.in)
 	take(&h.out)
-	h.enc.Arena = worker.Arena(ctx)
+	h.enc.Arena = worker.Destination(ctx)
 	defer h.closeBlobs(shm.LastSerial())
 	if err := h.task.in.Decode(&h.dec, input, &h.in); err != nil {
 		take(&h.in)

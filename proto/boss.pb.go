@@ -1546,13 +1546,17 @@ func (x *Log) GetDetail() []byte {
 
 // Output is a piece of what a job wrote. It comes before the job's result.
 type Output struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Group         uint64                 `protobuf:"varint,1,opt,name=group,proto3" json:"group,omitempty"`
-	Index         uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
-	Attempt       uint32                 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	Stderr        bool                   `protobuf:"varint,4,opt,name=stderr,proto3" json:"stderr,omitempty"`
-	Payload       uint32                 `protobuf:"varint,5,opt,name=payload,proto3" json:"payload,omitempty"`
-	Credit        *Credit                `protobuf:"bytes,6,opt,name=credit,proto3" json:"credit,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Group   uint64                 `protobuf:"varint,1,opt,name=group,proto3" json:"group,omitempty"`
+	Index   uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	Attempt uint32                 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Stderr  bool                   `protobuf:"varint,4,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	Payload uint32                 `protobuf:"varint,5,opt,name=payload,proto3" json:"payload,omitempty"`
+	Credit  *Credit                `protobuf:"bytes,6,opt,name=credit,proto3" json:"credit,omitempty"`
+	// If set, the payload is several pieces end to end. These are their sizes, and
+	// how far each one's job is from `index`.
+	Sizes         []uint32 `protobuf:"varint,7,rep,packed,name=sizes,proto3" json:"sizes,omitempty"`
+	Offsets       []uint32 `protobuf:"varint,8,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1625,6 +1629,20 @@ func (x *Output) GetPayload() uint32 {
 func (x *Output) GetCredit() *Credit {
 	if x != nil {
 		return x.Credit
+	}
+	return nil
+}
+
+func (x *Output) GetSizes() []uint32 {
+	if x != nil {
+		return x.Sizes
+	}
+	return nil
+}
+
+func (x *Output) GetOffsets() []uint32 {
+	if x != nil {
+		return x.Offsets
 	}
 	return nil
 }
@@ -2243,14 +2261,16 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\x05event\x18\x02 \x01(\tR\x05event\x12\x10\n" +
 	"\x03pid\x18\x03 \x01(\x05R\x03pid\x12\x12\n" +
 	"\x04slot\x18\x04 \x01(\rR\x04slot\x12\x16\n" +
-	"\x06detail\x18\x05 \x01(\fR\x06detail\"\xaf\x01\n" +
+	"\x06detail\x18\x05 \x01(\fR\x06detail\"\xdf\x01\n" +
 	"\x06Output\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x04R\x05group\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12\x16\n" +
 	"\x06stderr\x18\x04 \x01(\bR\x06stderr\x12\x18\n" +
 	"\apayload\x18\x05 \x01(\rR\apayload\x12-\n" +
-	"\x06credit\x18\x06 \x01(\v2\x15.bossworker.v1.CreditR\x06credit\"\xe0\x03\n" +
+	"\x06credit\x18\x06 \x01(\v2\x15.bossworker.v1.CreditR\x06credit\x12\x14\n" +
+	"\x05sizes\x18\a \x03(\rR\x05sizes\x12\x18\n" +
+	"\aoffsets\x18\b \x03(\rR\aoffsets\"\xe0\x03\n" +
 	"\aResults\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x04R\x05group\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x14\n" +

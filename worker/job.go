@@ -18,6 +18,7 @@ type job struct {
 	assignment *pb.Assignment
 	number     uint64
 	start      time.Duration
+	returned   time.Duration // when its handler did, if a large output was then copied
 	live       atomic.Pointer[state]
 }
 

@@ -20,6 +20,9 @@ type output struct {
 }
 
 func (o output) Write(p []byte) (n int, err error) {
+	if o.job.worker.reporter.recordFirstOutput(o, p) {
+		return len(p), nil
+	}
 	j, s := o.job, o.job.state()
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -38,6 +41,36 @@ func (o output) Write(p []byte) (n int, err error) {
 		n += len(piece)
 	}
 	return n, nil
+}
+
+// firstOutput counts what the running job has written without a state.
+type firstOutput struct {
+	job   *job
+	bytes int
+}
+
+// recordFirstOutput records the first little that a job writes, and reports whether it
+// could. That needs no flow control, and so spares the job its state and timer. The
+// job's end sets its state before its result is recorded, so nothing can follow that.
+func (r *reporter) recordFirstOutput(o output, p []byte) bool {
+	j := o.job
+	if j.assignment.Shared || len(p) == 0 {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if j.live.Load() != nil {
+		return false
+	}
+	if r.first.job != j {
+		r.first = firstOutput{job: j}
+	}
+	if r.first.bytes+len(p) >= outputPiece || !r.outbox.Append(&ledger.Record{Kind: o.kind, Number: j.number, Start: j.start, Body: p}) {
+		return false
+	}
+	r.first.bytes += len(p)
+	r.armLocked()
+	return true
 }
 
 // nextWindow waits until the window before last has been read.

@@ -31,6 +31,8 @@ type reporter struct {
 	wanted    chan struct{} // a flush
 	later     *time.Timer   // a flush, if armed
 	armed     bool
+	first     firstOutput
+	logged    int // bytes of log records since the boss last confirmed any
 }
 
 func newReporter(stream pb.WorkerService_WorkServer, outbox *ledger.Writer, arena *shm.Arena) *reporter {
@@ -97,7 +99,16 @@ func (r *reporter) log(body []byte) {
 		return
 	}
 	r.record(&ledger.Record{Kind: ledger.Log, Body: body})
-	r.flushLater()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.logged += len(body)
+	if r.logged < outputWindow {
+		r.armLocked()
+		return
+	}
+	// The boss answers late while the application's logger is behind.
+	r.logged = 0
+	r.sendLocked(&pb.WorkResponse{Confirm: true})
 }
 
 // record writes to the outbox, waiting for the boss if that is full.
@@ -118,6 +129,10 @@ func (r *reporter) flushSoon() { nudge(r.wanted) }
 func (r *reporter) flushLater() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.armLocked()
+}
+
+func (r *reporter) armLocked() {
 	if !r.armed && r.outbox.Backlog() > 0 {
 		r.armed = true
 		r.later.Reset(outputHold)

@@ -1,8 +1,8 @@
 package worker
 
 import (
+	"cmp"
 	"context"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -23,7 +23,7 @@ type worker struct {
 	reporter  *reporter
 	runner    *runner
 	maxMemory int64
-	shared    sync.Map // number to *job, of the running jobs that share the process
+	shared    *sharedJobs
 }
 
 // Main serves the boss until that kills this process or dies.
@@ -48,19 +48,31 @@ func serve(program Program) error {
 	select {} // package process ends a worker whose boss has gone
 }
 
-// Arena returns the shared memory for the output of a job, given the very context that
-// its Handler got. It is nil outside a worker.
-func Arena(ctx context.Context) *shm.Arena {
-	if j, ok := ctx.(*job); ok {
-		return j.worker.arena
+// Destination returns where a job's output goes if it is large, given the very context
+// that its Handler got. It is nil outside a worker that has shared memory.
+func Destination(ctx context.Context) shm.Packer {
+	if j, ok := ctx.(*job); ok && j.worker.arena != nil {
+		return (*largeOutput)(j)
 	}
 	return nil
+}
+
+// largeOutput is a job whose handler has returned a large value.
+type largeOutput job
+
+// Pack first tells the boss that the handler has returned. A timeout or a cancel
+// during the copy then waits for the result, and does not take it.
+func (j *largeOutput) Pack(dst []byte, v shm.Value) ([]byte, error) {
+	j.returned = clock.Now()
+	j.worker.reporter.record(&ledger.Record{Kind: ledger.Returning, Number: j.number, Start: j.start})
+	return j.worker.arena.Pack(dst, v)
 }
 
 // Work is the worker's one stream.
 func (w *worker) Work(stream pb.WorkerService_WorkServer) error {
 	w.reporter = newReporter(stream, w.ledger.Writer(), w.arena)
 	w.runner = newRunner(w)
+	w.shared = &sharedJobs{worker: w, claimed: map[uint64]*job{}}
 	for {
 		request, err := stream.Recv()
 		if err == nil {
@@ -83,7 +95,7 @@ func (w *worker) handle(request *pb.WorkRequest) error {
 			return err
 		}
 		if a.Shared {
-			w.share(a, inputs.Data)
+			w.shared.add(&assignment{a, inputs})
 		} else {
 			queue = append(queue, &assignment{a, inputs})
 		}
@@ -120,29 +132,7 @@ func (w *worker) find(number uint64) *job {
 	if j := w.runner.current.Load(); j != nil && j.number == number {
 		return j
 	}
-	if j, ok := w.shared.Load(number); ok {
-		return j.(*job)
-	}
-	return nil
-}
-
-// share starts a job at once, on a goroutine of its own.
-func (w *worker) share(a *pb.Assignment, input []byte) {
-	j := &job{worker: w, assignment: a, number: a.Number, start: clock.Now()}
-	if !w.ledger.Claim(j.number, j.start) {
-		return
-	}
-	w.shared.Store(j.number, j)
-	go func() {
-		var output []byte
-		failure := goexit
-		defer func() {
-			w.finish(j, clock.Now(), output, failure)
-			w.shared.Delete(j.number)
-			w.reporter.flushSoon()
-		}()
-		output, failure = w.call(j, w.handler(a.Task), input, nil)
-	}()
+	return w.shared.find(number)
 }
 
 // nudge leaves a token in a channel with room for one.
@@ -156,7 +146,7 @@ func nudge(c chan<- struct{}) {
 // finish ends a job and records its result. It returns whether it may have had
 // to wait, and how many bytes of the outbox are unsent.
 func (w *worker) finish(j *job, now time.Duration, output []byte, failure *pb.Failure) (waited bool, backlog int) {
-	start, kept, failure := w.conclude(j, now, output, failure)
+	start, kept, failure := w.conclude(j, cmp.Or(j.returned, now), output, failure)
 	if kept == nil {
 		shm.Release(output)
 	}

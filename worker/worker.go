@@ -56,7 +56,7 @@ func (w *worker) start(setup *pb.Setup) {
 			debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), limit/4*3))
 		}
 	}
-	hello := &pb.Hello{Version: wire.Version, Tasks: slices.Sorted(maps.Keys(w.Tasks)), Ledger: true, Stops: true, SharedMemory: w.arena != nil, Failure: goexit}
+	hello := &pb.Hello{Version: wire.Version, Tasks: slices.Sorted(maps.Keys(w.Tasks)), Ledger: true, Batches: true, Stops: true, SharedMemory: w.arena != nil, Failure: goexit}
 	defer w.reporter.send(&pb.WorkResponse{Hello: hello})
 	hello.Failure = w.callHook(context.Background(), func(ctx context.Context) error {
 		began := clock.Now()

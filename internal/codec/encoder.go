@@ -12,7 +12,7 @@ import (
 type Encoder struct {
 	// Arena, if set, takes large values and blobs. The caller must shm.Release the
 	// reference that Append then returns.
-	Arena *shm.Arena
+	Arena shm.Packer
 	// Blobs are those in the value last encoded.
 	Blobs []shm.Blob
 

@@ -16,6 +16,7 @@ const (
 	WantCredit                 // the job has written a window of output
 	Log                        // Body is a log record for the pool's owner
 	Usage                      // before a Result: Duration is the job's CPU time, and Body its peak memory in 8 bytes
+	Returning                  // the handler has returned, and its output is being copied to shared memory
 )
 
 const (
@@ -61,7 +62,7 @@ func (r *Record) Parse(b []byte) ([]byte, error) {
 	r.Kind = Kind(b[30])
 	body := recordHeader + int(binary.LittleEndian.Uint16(b[28:]))
 	end := body + int(binary.LittleEndian.Uint32(b[24:]))
-	if end > len(b) || r.Kind < Result || r.Kind > Usage || r.Start < 0 || r.Duration < 0 {
+	if end > len(b) || r.Kind < Result || r.Kind > Returning || r.Start < 0 || r.Duration < 0 {
 		return nil, ErrCorrupt
 	}
 	r.Failure, r.Body = b[recordHeader:body], b[body:end:end]

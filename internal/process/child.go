@@ -94,6 +94,7 @@ func (c *Child) fork(variables []string) (*os.File, error) {
 			files[3+fd] = closedFD
 		}
 	}
+	variables = append(variables, files.inheritedVariable())
 	var private privateFDs
 	private.parent = files.add(theirPipe)
 	private.handshake = files.add(theirHandshake)

@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -65,16 +66,41 @@ func inheritable() fileTable {
 		if fd < 3 || uint64(fd+room) > limit.Cur || err != nil || flags&unix.FD_CLOEXEC != 0 {
 			continue
 		}
-		for len(table) <= fd-3 {
-			table = append(table, closedFD)
-		}
-		table[fd-3] = uintptr(fd)
+		table.keep(fd)
 	}
 	return table
 }
 
-// inherited is inheritable as it was when this child started.
+// inherited is what this child's parent passed on of the application's descriptors.
 var inherited fileTable
+
+// inheritedVariable tells a child which of a table's descriptors are inherited, before
+// the private ones are added. That is much quicker than for the child to look.
+func (t fileTable) inheritedVariable() string {
+	var numbers []string
+	for number, fd := range t[3:] {
+		if fd != closedFD {
+			numbers = append(numbers, strconv.Itoa(3+number))
+		}
+	}
+	return inheritedVariable + "=" + strings.Join(numbers, " ")
+}
+
+func readInherited() (table fileTable) {
+	for number := range strings.FieldsSeq(os.Getenv(inheritedVariable)) {
+		fd, _ := strconv.Atoi(number)
+		table.keep(fd)
+	}
+	return table
+}
+
+// keep adds a descriptor at its own number to a table that begins at 3.
+func (t *fileTable) keep(fd int) {
+	for len(*t) <= fd-3 {
+		*t = append(*t, closedFD)
+	}
+	(*t)[fd-3] = uintptr(fd)
+}
 
 // Files returns the descriptors for a new process: the three given, and then
 // those that the application inherited, at the same numbers.

@@ -27,10 +27,11 @@ const (
 )
 
 const (
-	roleVariable    = "BOSSWORKER_ROLE"
-	markVariable    = "BOSSWORKER_MARK"
-	programVariable = "BOSSWORKER_PROGRAM"
-	fdsVariable     = "BOSSWORKER_FDS"
+	roleVariable      = "BOSSWORKER_ROLE"
+	markVariable      = "BOSSWORKER_MARK"
+	programVariable   = "BOSSWORKER_PROGRAM"
+	inheritedVariable = "BOSSWORKER_INHERITED"
+	fdsVariable       = "BOSSWORKER_FDS"
 )
 
 var (
@@ -62,7 +63,8 @@ func init() {
 	for _, fd := range []int{fds.parent, fds.handshake, fds.ledger, fds.arena} {
 		syscall.CloseOnExec(fd)
 	}
-	inherited = inheritable()
+	inherited = readInherited()
+	_ = os.Unsetenv(inheritedVariable)
 	rename(string(role) + ":" + filepath.Base(os.Args[0]))
 	// A service manager signals every process, while the application wants to
 	// drain. Catching, unlike ignoring, is not passed on to a job's commands.

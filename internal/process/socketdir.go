@@ -14,9 +14,10 @@ import (
 const longestBase = 31
 
 func socketBases() []string {
-	bases := []string{"/tmp", "/dev/shm", "/var/tmp"}
+	// On a disk, making and removing a socket's directories is a tenth of a start.
+	bases := []string{"/dev/shm", "/tmp", "/var/tmp"}
 	// The handshake is one line, with bars between its fields.
-	if preferred := os.TempDir(); len(preferred) <= longestBase && preferred != bases[0] && !strings.ContainsAny(preferred, "|\n") {
+	if preferred := os.Getenv("TMPDIR"); preferred != "" && len(preferred) <= longestBase && !strings.ContainsAny(preferred, "|\n") {
 		return append([]string{preferred}, bases...)
 	}
 	return bases

@@ -79,6 +79,19 @@ type PlacedBlob struct {
 	At   int
 }
 
+// A Packer turns a value into a reference, as an Arena does.
+type Packer interface {
+	Pack(dst []byte, v Value) ([]byte, error)
+}
+
+// Packer returns the arena as one, or nil for a nil arena.
+func (a *Arena) Packer() Packer {
+	if a == nil {
+		return nil
+	}
+	return a
+}
+
 // Pack puts a value into the arena, and appends a reference to dst. This process
 // retains the reference until Release.
 func (a *Arena) Pack(dst []byte, v Value) (_ []byte, err error) {

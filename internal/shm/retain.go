@@ -3,6 +3,7 @@ package shm
 import (
 	"runtime"
 	"sync"
+	"sync/atomic"
 )
 
 // retained has the references that this process keeps valid, by their ids.
@@ -98,7 +99,7 @@ func Release(value []byte) {
 type Loans struct {
 	mu     sync.Mutex
 	sizes  map[uint64]int
-	bytes  int
+	bytes  atomic.Int64 // changed under mu
 	closed bool
 }
 
@@ -119,7 +120,7 @@ func (l *Loans) Add(value []byte) {
 	if l.sizes == nil {
 		l.sizes = map[uint64]int{}
 	}
-	l.bytes += size - l.sizes[id]
+	l.bytes.Add(int64(size - l.sizes[id]))
 	l.sizes[id] = size
 }
 
@@ -133,18 +134,14 @@ func (l *Loans) Settle(ids []uint64) {
 	for _, id := range ids {
 		if size, lent := l.sizes[id]; lent {
 			delete(l.sizes, id)
-			l.bytes -= size
+			l.bytes.Add(-int64(size))
 			retained.remove(id)
 		}
 	}
 }
 
 // Bytes returns how much memory the loans stand for.
-func (l *Loans) Bytes() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.bytes
-}
+func (l *Loans) Bytes() int { return int(l.bytes.Load()) }
 
 // Close releases all loans, and any later ones, because the stream has ended.
 func (l *Loans) Close() {
@@ -156,5 +153,6 @@ func (l *Loans) Close() {
 	for id := range l.sizes {
 		retained.remove(id)
 	}
-	l.sizes, l.bytes, l.closed = nil, 0, true
+	l.sizes, l.closed = nil, true
+	l.bytes.Store(0)
 }

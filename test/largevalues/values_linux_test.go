@@ -108,6 +108,19 @@ func TestFinishedResultSurvivesItsWorker(t *testing.T) {
 	awaitEmptyArena(t)
 }
 
+// The cancel comes as soon as the result has begun to take shared memory.
+func TestCancelDuringTheCopyTakesNoResult(t *testing.T) {
+	pool := start(t, client.Config{Workers: 1, Grace: testproc.Limit})
+	future := produce.Submit(t.Context(), pool, step{Size: 64 * mib})
+	for deadline := time.Now().Add(testproc.Limit); shm.InUse(os.Getpid()) < mib && time.Now().Before(deadline); {
+		runtime.Gosched()
+	}
+	future.Cancel()
+	out, err := future.Wait(t.Context())
+	must(t, err)
+	same(t, "result", out, random(64*mib))
+}
+
 func TestValuesThatNobodyReadsAreFreed(t *testing.T) {
 	eachPool(t, client.Config{Workers: 1, MaxQueued: 4}, func(t *testing.T, pool *client.Pool) {
 		input := random(mib)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
@@ -65,6 +66,7 @@ func (s *Scheduler) absorbOne(w *Worker, r *Report) error {
 			done.jobs.starts++
 			s.unassign(w, done, true)
 			s.noteProgress(w)
+			passPieces(done.jobs, r)
 			s.succeed(done.jobs, done.location(w.pid), r.cut(done.jobs.len()))
 			continue
 		}
@@ -83,6 +85,9 @@ func (s *Scheduler) absorbOne(w *Worker, r *Report) error {
 			a.usage = Usage{CPU: max(a.usage.CPU, r.Usage.CPU), PeakMemory: max(a.usage.PeakMemory, r.Usage.PeakMemory)}
 			return nil
 		default:
+			for _, piece := range r.cutPieces(1) {
+				s.passOutput(a, &Report{Output: &pb.Output{Stderr: piece.Stderr}, Values: wire.Batch{Data: piece.Data}})
+			}
 			s.returned(a, r.cut(1))
 		}
 	}
@@ -100,6 +105,26 @@ func (r *Report) cut(n int) Report {
 		front.Values = r.Values.Cut(n)
 	}
 	return front
+}
+
+// cutPieces removes the output of the first n jobs and returns it.
+func (r *Report) cutPieces(n int) []Piece {
+	count := 0
+	for count < len(r.Pieces) && r.Pieces[count].Number < r.Number+uint64(n) {
+		count++
+	}
+	return cutColumn(&r.Pieces, count)
+}
+
+// passPieces passes on the output of the first jobs of a report, which have no attempt.
+func passPieces(jobs *batch, r *Report) {
+	g, pieces := jobs.stage.group, r.cutPieces(jobs.len())
+	outputs := make([]pb.Output, len(pieces))
+	for i, piece := range pieces {
+		o := &outputs[i]
+		o.Group, o.Index, o.Attempt, o.Stderr = g.id, jobs.index+piece.Number-r.Number, uint32(jobs.starts), piece.Stderr
+		g.client.Sink.Output(o, piece.Data)
+	}
 }
 
 func (s *Scheduler) passOutput(a *attempt, r *Report) {

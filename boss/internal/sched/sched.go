@@ -65,6 +65,8 @@ type Report struct {
 	// Output, if set, is to be completed and passed on with Values.Data. With no
 	// data and no credit, it is a heartbeat.
 	Output *pb.Output
+	// Pieces are what jobs that were ok wrote just before their results, in order.
+	Pieces []Piece
 	// Usage, if set, is all that the report says. It comes before the job's result.
 	Usage Usage
 	// Returning, likewise, says that the job's handler has returned, and that its result
@@ -76,6 +78,13 @@ type Report struct {
 type Usage struct {
 	CPU        time.Duration
 	PeakMemory int64
+}
+
+// A Piece is some of a job's output.
+type Piece struct {
+	Number uint64
+	Stderr bool
+	Data   []byte
 }
 
 // A Scheduler is for one goroutine.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -200,10 +202,37 @@ func (s *Session) Deliver(r *pb.Results, outputs []byte) {
 // Output queues a piece of a job's output for the client.
 func (s *Session) Output(o *pb.Output, data []byte) {
 	s.sendCounted(ItemSize+len(data), func(m *pb.SessionResponse) {
-		o.Payload = wire.Attach(&m.Payloads, data)
-		m.Outputs = append(m.Outputs, o)
+		if !s.sharesMemory || !joinLast(m, o, data) {
+			o.Payload = wire.Attach(&m.Payloads, slices.Clip(data))
+			m.Outputs = append(m.Outputs, o)
+		}
 	})
 }
+
+// joinLast adds a small piece to the message's last output, if they are alike. A client
+// that shares memory is recent enough to take such a run apart.
+func joinLast(m *pb.SessionResponse, o *pb.Output, data []byte) bool {
+	const smallPiece, fullRun = 1 << 10, 32 << 10
+	if len(m.Outputs) == 0 || len(data) > smallPiece || o.Credit != nil {
+		return false
+	}
+	last := m.Outputs[len(m.Outputs)-1]
+	joined, offset := &m.Payloads[last.Payload], o.Index-last.Index
+	alike := last.Group == o.Group && last.Attempt == o.Attempt && last.Stderr == o.Stderr && last.Credit == nil
+	if !alike || offset > math.MaxUint32 || len(*joined) >= fullRun {
+		return false
+	}
+	if len(last.Sizes) == 0 {
+		last.Sizes, last.Offsets = []uint32{uint32(len(*joined))}, []uint32{0}
+	}
+	last.Sizes = append(last.Sizes, uint32(len(data)))
+	last.Offsets = append(last.Offsets, uint32(offset))
+	*joined = append(*joined, data...)
+	return true
+}
+
+// Backlog returns how many bytes wait to be sent.
+func (s *Session) Backlog() int { return s.out.Backlog() }
 
 // Send lets fill put an item of about the given size into the next message. It
 // returns how many bytes are now waiting to be sent.
