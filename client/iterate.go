@@ -136,6 +136,9 @@ func (it *iteration[In, Out]) leave() {
 	it.pool.mu.Lock()
 	defer it.pool.mu.Unlock()
 	it.left = true
+	// The pool may keep the group for a while, and these may hold shared memory.
+	it.ready = nil
+	clear(it.ordered)
 	if it.unread > 0 {
 		it.cancel(context.Canceled)
 		it.dropOutput()

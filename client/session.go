@@ -122,8 +122,8 @@ func (p *Pool) receive(response *pb.SessionResponse) error {
 	if ready := response.Ready; ready != nil {
 		if _, dialed := p.boss.(*dialedBoss); dialed {
 			p.workers, p.config.Timeout, p.config.MaxQueued = max(int(ready.Workers), 1), time.Duration(ready.TimeoutNs), int(ready.MaxQueued)
-			p.inCluster = ready.Cluster
 		}
+		p.inCluster = ready.Cluster
 		p.announce(startError(ready.Failure))
 	}
 	for _, o := range response.Outputs {

@@ -227,9 +227,6 @@ func (c *Child) ClosePipe() {
 	}
 }
 
-// LetGo is the former name of ClosePipe.
-func (c *Child) LetGo() { c.ClosePipe() }
-
 // Done is closed when the child is dead.
 func (c *Child) Done() <-chan struct{} { return c.done }
 

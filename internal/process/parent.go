@@ -35,9 +35,6 @@ func Parent() (note []byte, gone <-chan struct{}, err error) {
 	return parent.note, parent.gone, os.Setenv(plugin.EnvUnixSocketDir, string(parent.socketDir))
 }
 
-// Lifeline is the former name of Parent.
-func Lifeline() (note []byte, gone <-chan struct{}, err error) { return Parent() }
-
 // OnOrphaned has a worker call stop as soon as its boss is gone. The worker then
 // kills all that it has started, and exits.
 func OnOrphaned(stop func()) { parent.stopWorking.Store(&stop) }

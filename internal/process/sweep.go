@@ -16,15 +16,6 @@ type Tree struct {
 	Sessions []int
 }
 
-// Family is the former name of Tree.
-type Family = Tree
-
-// Sweep is the former name of Kill.
-func (t Tree) Sweep() { t.Kill() }
-
-// SweepOrphans is the former name of KillOrphans.
-func (t Tree) SweepOrphans() { t.KillOrphans() }
-
 // A candidate is a live process that may belong to a tree.
 type candidate struct {
 	pid, parent, session int

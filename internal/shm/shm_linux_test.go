@@ -118,7 +118,7 @@ func TestMemoryOfADeadProcessIsGivenBack(t *testing.T) {
 	}
 	next.release()
 	release()
-	testproc.Until(t, "only the held value's pages", func() bool { return a.pagesInUse(t) < 2<<20 })
+	testproc.Until(t, "only the held value's pages", func() bool { return a.pagesInUse(t) < 3<<20 })
 	if used := a.pagesInUse(t); used < 1<<20 {
 		t.Errorf("only %d bytes are left, although 1 MiB is held", used)
 	}

@@ -18,9 +18,6 @@ const (
 // It is safe for concurrent use.
 type SpinWaiter struct{ short atomic.Int32 }
 
-// Lingerer is the former name of SpinWaiter.
-type Lingerer = SpinWaiter
-
 // Wait calls block, perhaps after spinning for a moment, until a message
 // arrives or done is true. Use it only while nothing else needs the CPU.
 func (w *SpinWaiter) Wait(moment time.Duration, done func() bool, block func()) {
