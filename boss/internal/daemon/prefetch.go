@@ -30,7 +30,7 @@ const (
 	maxWaitingJobs  = 64 << 10
 	maxWaitingBytes = 32 << 20
 	// No job starts while this many bytes of results and output wait to be stored.
-	maxUncommitted = 16 << 20
+	maxUncommitted = 4 << 20
 )
 
 // A prefetch is what the consumer needs to work out its demand.

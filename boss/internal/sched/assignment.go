@@ -18,12 +18,14 @@ type assignment struct {
 	sentAt time.Duration
 	gated  bool // its client's journal has not yet said that it may start
 	sent   bool
+
+	keysCounted bool
 }
 
 // assign gives a worker jobs whose keys have been acquired.
 func (s *Scheduler) assign(w *Worker, jobs *batch) {
 	st, n := jobs.stage, jobs.len()
-	a := &assignment{jobs: jobs, slot: w.slot, each: costOf(jobs)}
+	a := &assignment{jobs: jobs, slot: w.slot, each: costOf(jobs), keysCounted: st.countsKeys()}
 	if st.shared() {
 		a.slots = make([]uint32, n)
 		for i := range a.slots {
@@ -62,7 +64,9 @@ func (s *Scheduler) unassign(w *Worker, a *assignment, ran bool) {
 	}
 	s.releaseClaim(a, ran)
 	s.releaseNeeds(w, a)
-	s.releaseKeys(a.jobs, w, ran)
+	if a.keysCounted {
+		s.releaseKeys(a.jobs, w, ran)
+	}
 }
 
 // countLoad adds an assignment's jobs to the worker and their task (sign 1), or

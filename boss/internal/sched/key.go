@@ -127,12 +127,22 @@ func (s *Scheduler) stickyList(b *batch) *waitList {
 	return &s.slot(s.stickySlot(b.keys()[0])).sticky
 }
 
+// countsKeys reports whether a stage's jobs must be counted toward their keys. With no
+// limit, that only serves to find a pace after a first throttling, which is not worth
+// several times the cost of a tiny job.
+func (st *stage) countsKeys() bool {
+	const tiny = 20 * time.Microsecond
+	t := st.task
+	limited := t.concurrencyPerKey.limit > 0 || t.ratePerKey.limit > 0 || st.options.Sticky || t.throttled
+	return limited || st.window != nil || t.duration == 0 || t.duration > tiny
+}
+
 // acquireKeys counts the first jobs of a stage toward their keys, as going to w
 // (nil for jobs that are forwarded). The first job must be allowed. It returns how
 // many of the first n are, one after the other.
 func (s *Scheduler) acquireKeys(st *stage, n int, w *Worker) int {
 	keys := st.queue.front().keys()
-	if keys == nil {
+	if keys == nil || !st.countsKeys() {
 		return n
 	}
 	for i, hash := range keys[:n] {

@@ -73,9 +73,11 @@ func (s *Scheduler) throttleKey(job *batch, outcome Report) {
 			p.setRate(max(laterSlowdown*p.rate, firstSlowdown/p.period.Seconds()))
 		}
 	}
-	for _, h := range k.holders {
-		h.worker.mustGiveBack = true
+	for _, w := range s.workers {
+		mayHoldKey := k.holderOf(w) >= 0 || (!k.task.throttled && w.load.exclusive[k.task] > 0)
+		w.mustGiveBack = w.mustGiveBack || mayHoldKey
 	}
+	k.task.throttled = true
 	s.delayKey(k, after(s.now, pause))
 }
 

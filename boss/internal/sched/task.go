@@ -24,6 +24,7 @@ type task struct {
 	nextStart                      time.Duration
 	rateTimer                      timer
 	keys                           map[uint64]*key
+	throttled                      bool // one of its keys has been
 
 	// How long a job has taken lately, and how large its output was. The duration
 	// is 0 until one has finished.
