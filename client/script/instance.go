@@ -38,7 +38,9 @@ type instance struct {
 	process *resident.Process // nil if none runs
 	pid     int               // of the latest process
 	answers int               // that it has given
-	latest  string            // the start of the last answer, for messages
+	meter   meter
+	devices string // its GPUs
+	latest  string // the start of the last answer, for messages
 
 	// These belong to the call under way.
 	job     context.Context
@@ -73,7 +75,10 @@ func (i *instance) writeOutput(stderr bool, data []byte) {
 func (i *instance) call(ctx context.Context, in Value) (Value, error) {
 	i.begin(ctx)
 	i.request = i.program.protocol.encode(i.request, in)
-	if limit := i.program.config.MaxJobs; i.process != nil && limit > 0 && i.answers >= limit {
+	devices := strings.Join(client.Job(ctx).GPUs, ",")
+	limit := i.program.config.MaxJobs
+	// A program learns its devices as it starts, so other devices need another program.
+	if i.process != nil && (limit > 0 && i.answers >= limit || devices != i.devices) {
 		if err := client.Untimed(ctx, i.stop); err != nil {
 			return Value{}, err
 		}
@@ -84,9 +89,12 @@ func (i *instance) call(ctx context.Context, in Value) (Value, error) {
 			return answer, err
 		}
 	}
+	i.devices = devices
 	if err := client.Untimed(ctx, i.start); err != nil {
 		return Value{}, err
 	}
+	i.meter = meter{}
+	i.meter.begin(i.process)
 	return i.answer(ctx)
 }
 
@@ -98,6 +106,7 @@ func (i *instance) ask(ctx context.Context) (Value, error) {
 	if len(i.process.Replies) > 0 {
 		return Value{}, i.leftOver()
 	}
+	i.meter.begin(i.process)
 	i.process.Send(i.request)
 	return i.answer(ctx)
 }
@@ -117,6 +126,7 @@ func (i *instance) answer(ctx context.Context) (Value, error) {
 		i.kill()
 		return Value{}, surplus("before it had read its input", reply.Data)
 	}
+	i.meter.end(ctx, i.process)
 	i.answers++
 	i.latest = reply.Data
 	if len(i.latest) > maxQuoted {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +29,7 @@ const (
 // request, if there is one.
 func (i *instance) start(ctx context.Context) error {
 	limit := i.program.config.StartTimeout
-	starting, cancel := context.WithTimeout(ctx, limit)
+	starting, cancel := withRunningLimit(ctx, limit, ErrStart)
 	defer cancel()
 	for try := 1; ; try++ {
 		held := &heldOutput{next: i.output}
@@ -58,8 +59,30 @@ func (i *instance) start(ctx context.Context) error {
 	}
 }
 
+// withRunningLimit is context.WithTimeoutCause for a clock that stands still while
+// the worker is suspended, by Ctrl-Z or for lack of memory.
+func withRunningLimit(parent context.Context, limit time.Duration, cause error) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	go func() {
+		const step = 50 * time.Millisecond
+		for left := limit; left > 0; left -= step {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(min(left, step)):
+			}
+		}
+		cancel(cause)
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
 func (i *instance) launch(ctx context.Context, output resident.Output) (err error) {
-	i.process, err = resident.Start(i.program.spec)
+	spec := i.program.spec
+	if i.devices != "" {
+		spec.Env = slices.Concat(spec.Env, []string{"CUDA_VISIBLE_DEVICES=" + i.devices})
+	}
+	i.process, err = resident.Start(spec)
 	if err != nil {
 		return err
 	}

@@ -80,7 +80,7 @@ func (w *watcher) awaitLateRead(ctx context.Context) error {
 	}
 	limit := max(time.Until(deadline), leastStall)
 	return client.Untimed(ctx, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeoutCause(ctx, limit, errStalled)
+		ctx, cancel := withRunningLimit(ctx, limit, errStalled)
 		defer cancel()
 		err := i.awaitRead(ctx, i.output)
 		if err != nil && ctx.Err() != nil {

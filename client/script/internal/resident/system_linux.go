@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bossworker/bossworker/internal/process"
 )
 
 const bytesInPipe = unix.TIOCINQ
@@ -88,3 +90,14 @@ func (s *survey) addThread(dir string) bool {
 	s.activity.switches += dir + switches
 	return true
 }
+
+// CPU is the time that the program's own process has used, or 0 if it is gone.
+func (p *Process) CPU() time.Duration {
+	const schedulerClock = 2 // as clock_getcpuclockid makes it
+	var used unix.Timespec
+	_ = unix.ClockGettime(int32(^p.pid<<3|schedulerClock), &used)
+	return time.Duration(used.Nano())
+}
+
+// ResidentKiB is the memory that the program's own process holds.
+func (p *Process) ResidentKiB() int64 { return process.Resident(p.pid) >> 10 }

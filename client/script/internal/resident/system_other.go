@@ -16,3 +16,9 @@ func poll(pipes []unix.PollFd, limit time.Duration) (int, error) {
 
 // Activity is not known on this system, so a program always seems busy.
 func (p *Process) Activity() Activity { return Activity{} }
+
+// CPU is not known on this system.
+func (p *Process) CPU() time.Duration { return 0 }
+
+// ResidentKiB is not known on this system.
+func (p *Process) ResidentKiB() int64 { return 0 }

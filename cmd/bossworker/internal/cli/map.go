@@ -56,6 +56,10 @@ crash costs that one job, and the program is replaced.`,
 		fs.Var(&o.Shared.Halt, "halt", "stop early, `WHEN` is as in soon,fail=3 or now,fail=10% or now,success=1")
 		o.Log.Register(fs)
 	})
+	driver.Group(fs, "Resources", func() {
+		o.Resources.Register(fs)
+		o.Shared.Pool.Register(fs)
+	})
 	driver.Group(fs, "Inputs", func() { o.Input.Register(fs) })
 	driver.Group(fs, "Output", func() {
 		fs.BoolVar(&unordered, "unordered", false, "print answers as they come, and nothing for a failed job")

@@ -1,10 +1,13 @@
 package mapper
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/run"
 )
 
 // jobs yields a job for each input that an earlier run has not done. It runs on
@@ -24,14 +27,24 @@ func (e *engine) jobs(yield func(job, error) bool) {
 		j := e.newJob(row.Values)
 		j.Seq, j.EmptyBefore = seq, empty
 		empty = 0
-		if row.Doubt != "" {
-			j.Refusal = row.Doubt
-		}
+		j.Refusal = cmp.Or(row.Doubt, j.Refusal)
+		e.setLimits(&j, row.Values)
 		if !e.log.Skip(row.Values) && !yield(j, nil) {
 			return
 		}
 	}
 	e.emptyAtEnd.Store(int64(empty))
+}
+
+func (e *engine) setLimits(j *job, values []string) {
+	if e.options.Resources == (run.ResourceFlags{}) {
+		return
+	}
+	key, needs, err := e.resources.Of(j.Seq, [][]string{values})
+	j.Limits = &limits{key, needs}
+	if err != nil {
+		j.Refusal = err.Error()
+	}
 }
 
 // isEmptyLine finds the lines that are no input, and only keep their place in the output.

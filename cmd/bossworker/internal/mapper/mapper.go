@@ -25,9 +25,10 @@ import (
 
 // Options are what the flags of `bossworker map` say.
 type Options struct {
-	Shared driver.Flags
-	Input  run.InputFlags
-	Log    joblog.Flags
+	Shared    driver.Flags
+	Input     run.InputFlags
+	Log       joblog.Flags
+	Resources run.ResourceFlags
 	// Program lacks its Command, which comes from the arguments.
 	Program script.Config
 
@@ -41,6 +42,7 @@ const killTime = 2 * time.Second
 type engine struct {
 	options    *Options
 	inputs     *run.Inputs
+	resources  *run.Resources
 	skipsEmpty bool
 	emptyAtEnd atomic.Int64 // lines after the last input, once all have been read
 	log        *joblog.Log
@@ -75,14 +77,21 @@ func Run(o *Options, args []string) (err error) {
 	if err != nil {
 		return err
 	}
+	e.resources, err = o.Resources.Parse(template.Config{Rows: 1, Width: e.inputs.Width, Columns: e.inputs.Columns})
+	if err != nil {
+		return err
+	}
 	e.log, err = o.Log.Open(e.work())
 	if err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(e.log.Close(), err) }()
 
+	o.Shared.Weighted = o.Resources.CPUs != ""
+	if !o.Shared.Weighted {
+		o.Shared.Jobs = e.inputs.AtMost(o.Shared.Jobs)
+	}
 	// Each copy has a worker to itself, since only then can its job's clock be stopped.
-	o.Shared.Jobs = e.inputs.AtMost(o.Shared.Jobs)
 	e.session, err = driver.Open(&o.Shared, driver.PoolConfig{
 		Workers: o.Shared.Jobs, Grace: killTime, StopTimeout: o.Program.StopTimeout + killTime,
 		Locals: []client.LocalConfig{state.With(config)},
@@ -182,19 +191,14 @@ func (e *engine) run() error {
 
 	spec := driver.Spec[job, answer]{
 		Title:    "bossworker map " + text.Clip(template.Join(e.command()), 500),
-		Task:     task.With(session.Options("")).OnOutput(e.receive),
+		Task:     run.WithResources(task.With(session.Options("")), e.resources, job.attributes).OnOutput(e.receive),
 		Stream:   e.jobs,
+		Short:    e.inputs.Listed,
 		Name:     func(_ int, j job) string { return j.String() },
 		Describe: e.describe,
 		Print:    e.print,
 		Done:     func(*driver.Job) error { return cmp.Or(e.output.Lost, e.outputs.Release(e.output)) },
 		Log:      e.log,
-	}
-	if e.inputs.Listed { // so that every input has a result, however early the run stops
-		for j := range spec.Stream { //nolint:errcheck // only a file can be bad
-			spec.List = append(spec.List, j)
-		}
-		spec.Stream = nil
 	}
 	outcome := driver.Do(session, spec)
 	if outcome.Stopped == nil {

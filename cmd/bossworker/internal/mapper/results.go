@@ -53,6 +53,7 @@ func (e *engine) describe(r result, j *driver.Job) {
 		if r.In.Values != nil {
 			j.Fields = append(j.Fields, driver.Field{Name: "values", Value: r.In.Values})
 		}
+		j.Fields = append(j.Fields, j.UsageFields()...)
 	}
 }
 

@@ -20,6 +20,20 @@ type job struct {
 	Values []string `msgpack:"-"`
 	// EmptyBefore counts the empty lines between this input and the one before.
 	EmptyBefore int `msgpack:"-"`
+	// Limits is nil unless a flag gives jobs keys or needs.
+	Limits *limits `msgpack:"-"`
+}
+
+type limits struct {
+	key   string
+	needs client.Needs
+}
+
+func (j job) attributes() (string, client.Needs) {
+	if j.Limits == nil {
+		return "", client.Needs{}
+	}
+	return j.Limits.key, j.Limits.needs
 }
 
 type answer struct {
