@@ -126,7 +126,7 @@ func TestPageInChromium(t *testing.T) {
 	browser := startBrowser(t)
 	for name, test := range map[string]func(tab){
 		"full page": testFullPage, "empty run": testEmptyRun, "stopped run": testStoppedRun, "lanes": testLanes,
-		"attempts": testAttempts, "filter": testFilter, "sorting": testSorting, "phone": testPhoneAndKeyboard,
+		"attempts": testAttempts, "memory": testMemory, "filter": testFilter, "sorting": testSorting, "phone": testPhoneAndKeyboard,
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := tab{t, browser}
@@ -159,7 +159,8 @@ func testFullPage(b tab) {
 func testEmptyRun(b tab) {
 	b.open(runOf())
 	b.expect(totals, "0jobs")
-	b.expect(`[$("shown").textContent, $("chart").hidden, $("stopped").hidden, $("next").disabled]`, "There were no jobs,true,true,true")
+	b.expect(`[$("shown").textContent, $("chart").hidden, $("memory-chart").hidden, $("stopped").hidden, $("next").disabled]`,
+		"There were no jobs,true,true,true,true")
 }
 
 func testStoppedRun(b tab) {
@@ -197,6 +198,22 @@ func testAttempts(b tab) {
 	b.expect(`[`+pixelsOf("timeout")+`[0], `+pixelsOf("ok")+`[0]].map(([x, y]) => describeAttempt(attemptAt(x, y))).join("; ")`,
 		"timeout after 3 s, started at 1 s in slot 1; ok after 1 s, started at 5 s in slot 2")
 	b.expect(firstRow+`.slice(4)`, "1 s,4 s,2,2")
+}
+
+func testMemory(b tab) {
+	run := runOf(Row{Input: "a", Status: "ok", Attempts: 1, Slot: 1, Start: second(0), Duration: time.Second, CPU: 250 * time.Millisecond, PeakMemory: 300 << 20})
+	run.memory.add(2*time.Second, 1<<30)
+	run.memory.add(6*time.Second, 2<<30)
+	run.memory.add(8*time.Second, 1<<29)
+	run.memory.add(9900*time.Millisecond, 1<<29)
+	b.open(run)
+	b.expect(firstRow+`.slice(6, 8)`, "250 ms,300 MiB")
+	b.expect(`$("memory-peak").textContent.split("; ")[1]`, "at most 2 GiB")
+	// The share of the chart's height that is filled, after 1, 4, 7 and 9 seconds.
+	b.expect(`[1, 4, 7, 9].map(s => {
+		const column = memoryCanvas.getContext("2d").getImageData(xOf(s * 1000, memoryCanvas.width), 0, 1, memoryCanvas.height).data;
+		return (column.filter((alpha, i) => i % 4 == 3 && alpha).length / memoryCanvas.height).toFixed(1);
+	})`, "0.0,0.5,1.0,0.3")
 }
 
 func testFilter(b tab) {

@@ -10,9 +10,10 @@
  * @property {string} stopped
  * @property {?string[]} steps
  * @property {?Record<string, number>} omitted
+ * @property {{period: number, peaks: ?number[]}} memory the most bytes in use in each period
  */
 /** @typedef {[status: string, slot: number, start: number, duration: number]} AttemptRecord */
-/** @typedef {[number, string, string, string, string, number, AttemptRecord[], [string, string][]]} JobRecord */
+/** @typedef {[number, string, string, string, string, number, AttemptRecord[], [string, string][], number, number]} JobRecord */
 /**
  * @typedef {object} Attempt
  * @property {Job} job
@@ -33,6 +34,8 @@
  * @property {Attempt[]} attempts oldest first
  * @property {number} duration of all its attempts
  * @property {[status: string, note: string][]} steps
+ * @property {number} cpu of its last attempt, or 0 if that was not measured
+ * @property {number} peakMemory likewise, in bytes
  * @property {string} [searched] the text that the filter looks at
  * @property {string | number} [sortKey]
  */
@@ -44,9 +47,9 @@ const $ = id => /** @type {HTMLElement} */ (document.getElementById(id));
 const [run, ...records] = JSON.parse($("data").textContent ?? "");
 $("data").remove();
 
-const jobs = records.map(([seq, input, status, error, detail, attemptCount, attempts, steps]) => {
+const jobs = records.map(([seq, input, status, error, detail, attemptCount, attempts, steps, cpu, peakMemory]) => {
   /** @type {Job} */
-  const job = { seq, input, status, error, detail, attemptCount, attempts: [], duration: 0, steps };
+  const job = { seq, input, status, error, detail, attemptCount, attempts: [], duration: 0, steps, cpu, peakMemory };
   for (const [status, slot, start, duration] of attempts) {
     job.attempts.push({ job, status, slot, start, duration, lane: Math.max(0, slot - 1) });
     job.duration += duration;
@@ -67,6 +70,13 @@ function time(ms) {
   if (ms < 59950) return `${+(ms / 1000).toPrecision(3)} s`;
   const s = Math.round(ms / 1000);
   return s < 3600 ? `${Math.floor(s / 60)} min ${s % 60} s` : `${Math.floor(s / 3600)} h ${Math.floor(s / 60) % 60} min`;
+}
+
+/** @param {number} bytes */
+function size(bytes) {
+  const power = Math.min(4, Math.floor(Math.log(Math.max(1, bytes)) / Math.log(1024)));
+  const amount = bytes / 1024 ** power;
+  return `${amount < 100 ? +amount.toPrecision(3) : Math.round(amount)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
 /**

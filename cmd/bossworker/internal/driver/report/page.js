@@ -42,6 +42,11 @@ function matches(job, words) {
   });
 }
 
+function drawCharts() {
+  drawTimeline(selected);
+  drawMemory();
+}
+
 /**
  * Changes the view, and redoes the work that depends on what has changed.
  * @param {Partial<View>} changes
@@ -57,7 +62,7 @@ function change(changes) {
     for (const button of totalButtons) button.ariaPressed = String(button.value === view.status);
   }
   showPage(selected, view.page);
-  if (reselected) drawTimeline(selected);
+  if (reselected) drawCharts();
   history.replaceState({ run: run.start, view }, "");
 }
 
@@ -74,9 +79,10 @@ $("previous").onclick = () => change({ page: view.page - 1 });
 $("next").onclick = () => change({ page: view.page + 1 });
 // A scroll bar that comes or goes changes the width too.
 new ResizeObserver(() => {
-  if (canvas.clientWidth !== drawnWidth) drawTimeline(selected);
+  if (canvas.clientWidth !== drawnWidth) drawCharts();
 }).observe(canvas);
-matchMedia("(prefers-color-scheme: dark)").onchange = () => drawTimeline(selected);
+matchMedia("(prefers-color-scheme: dark)").onchange = drawCharts;
 showHeader();
 setUpTimeline();
+setUpMemory();
 change(view);

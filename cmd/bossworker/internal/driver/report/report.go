@@ -25,6 +25,8 @@ var (
 	dataScript string
 	//go:embed timeline.js
 	timelineScript string
+	//go:embed memory.js
+	memoryScript string
 	//go:embed table.js
 	tableScript string
 	//go:embed page.js
@@ -40,7 +42,8 @@ type Run struct {
 	Stopped string   // why the run was cut short, if it was
 	Steps   []string // the columns of the grid of rows by step; none for no grid
 
-	rows []Row
+	memory memorySeries
+	rows   []Row
 	// Jobs that were ok have an allowance of their own, so that they crowd out no failure.
 	ok, others allowance
 	omitted    map[string]int // by status
@@ -90,7 +93,10 @@ type Row struct {
 	Start    time.Time
 	Duration time.Duration
 	Earlier  []Attempt
-	Steps    []Cell
+	// CPU and PeakMemory, in bytes, are the last attempt's, and zero if they were not measured.
+	CPU        time.Duration
+	PeakMemory int64
+	Steps      []Cell
 }
 
 // Attempt is a try that another followed.
@@ -112,14 +118,14 @@ type Cell struct {
 // Write writes the page. All text from the run is data for the page's script,
 // which shows it only as text nodes; encoding/json escapes every "<" in it.
 func (r *Run) Write(w io.Writer) error {
-	filled := strings.NewReplacer("/*STYLE*/", style, "/*SCRIPT*/", dataScript+timelineScript+tableScript+pageScript, "NONCE", rand.Text()).Replace(page)
+	filled := strings.NewReplacer("/*STYLE*/", style, "/*SCRIPT*/", dataScript+timelineScript+memoryScript+tableScript+pageScript, "NONCE", rand.Text()).Replace(page)
 	before, after, _ := strings.Cut(filled, "/*DATA*/")
 	out := bufio.NewWriter(w) // remembers an error until Flush
 	_, _ = out.WriteString(before)
 	encoder := json.NewEncoder(out)
 	err := encoder.Encode(map[string]any{
 		"title": r.Title, "noun": r.Noun, "start": r.Start.UnixMilli(), "elapsed": text.Milliseconds(r.Elapsed),
-		"stopped": r.Stopped, "steps": r.Steps, "omitted": r.omitted,
+		"stopped": r.Stopped, "steps": r.Steps, "omitted": r.omitted, "memory": r.memory.record(),
 	})
 	for _, row := range r.rows {
 		_ = out.WriteByte(',')
@@ -143,5 +149,5 @@ func (r *Run) record(row Row) []any {
 	for i, cell := range row.Steps {
 		cells[i] = [2]string{cell.Status, cell.Note}
 	}
-	return []any{row.Seq, row.Input, row.Status, row.Error, row.Detail, row.Attempts, attempts, cells}
+	return []any{row.Seq, row.Input, row.Status, row.Error, row.Detail, row.Attempts, attempts, cells, text.Milliseconds(row.CPU), row.PeakMemory}
 }

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -50,6 +52,23 @@ func TestSaveReplacesAndCheckLeavesNothing(t *testing.T) {
 			t.Errorf("Check(%s) = %v", bad, err)
 		}
 	}
+}
+
+func TestALongRunKeepsItsPeakOfMemoryInFewPoints(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		run := Run{Start: time.Now()}
+		stop := run.WatchMemory(func() int64 {
+			if time.Since(run.Start) == 10*time.Minute {
+				return 9
+			}
+			return 1
+		})
+		time.Sleep(time.Hour)
+		stop()
+		if m := run.memory; len(m.peaks) > maxMemoryPoints || slices.Index(m.peaks, 9) != int(10*time.Minute/m.period) {
+			t.Errorf("%d points of %v, with the peak at %d", len(m.peaks), m.period, slices.Index(m.peaks, 9))
+		}
+	})
 }
 
 func TestAFullPageStillListsFailuresAndCountsAll(t *testing.T) {

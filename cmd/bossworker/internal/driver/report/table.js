@@ -73,6 +73,14 @@ function figureColumn(name, value, format, largestFirst = false) {
 }
 
 /**
+ * Returns a column for what jobs used, unless that was measured for none.
+ * @param {string} name
+ * @param {(job: Job) => number} value
+ * @param {(value: number) => string} format
+ */
+const usageColumn = (name, value, format) => jobs.some(value) ? [figureColumn(name, value, n => n ? format(n) : "", true)] : [];
+
+/**
  * Shows the error, and under it all that the grid and the timeline show on hovering.
  * @param {HTMLElement} cell
  * @param {Job} job
@@ -102,6 +110,8 @@ const columns = [
   { name: "Result", kind: "text", key: job => naturalKey(job.error), fill: fillResult },
   figureColumn("Start", job => job.attempts[0].start, time),
   figureColumn("Took", job => job.duration, time, true),
+  ...usageColumn("CPU", job => job.cpu, time),
+  ...usageColumn("Memory", job => job.peakMemory, size),
   figureColumn("Attempts", job => job.attemptCount, String, true),
   figureColumn("Slot", job => job.attempts[job.attempts.length - 1].slot, String),
 ];

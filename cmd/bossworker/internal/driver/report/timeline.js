@@ -61,19 +61,29 @@ function layOutMarks(shown, width) {
   return byStatus.reverse().flat();
 }
 
+/**
+ * Clears a canvas, and fits it to the page's width and the screen's pixels.
+ * @param {HTMLCanvasElement} target
+ * @param {number} height
+ */
+function prepareCanvas(target, height) {
+  target.style.height = `${height}px`;
+  const width = target.clientWidth;
+  target.width = width * devicePixelRatio;
+  target.height = height * devicePixelRatio;
+  const pen = /** @type {CanvasRenderingContext2D} */ (target.getContext("2d"));
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  const style = getComputedStyle(target);
+  /** @param {string} name */
+  const useColour = name => { pen.fillStyle = style.getPropertyValue(`--${name}`); };
+  return { pen, width, useColour };
+}
+
 /** @param {Job[]} shown */
 function drawTimeline(shown) {
   const height = lanes.count * laneHeight + axisHeight;
-  canvas.style.height = `${height}px`;
-  const width = canvas.clientWidth;
+  const { pen, width, useColour } = prepareCanvas(canvas, height);
   drawnWidth = width;
-  canvas.width = width * devicePixelRatio;
-  canvas.height = height * devicePixelRatio;
-  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  const style = getComputedStyle(canvas);
-  /** @param {string} name */
-  const useColour = name => { pen.fillStyle = style.getPropertyValue(`--${name}`); };
-  pen.scale(devicePixelRatio, devicePixelRatio);
   pen.font = "11px system-ui, sans-serif";
   pen.textBaseline = "middle";
 
