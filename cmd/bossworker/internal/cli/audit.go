@@ -98,7 +98,9 @@ For mail that needs a login, set ` + smtpPasswordVariable + `, and
 func (a *auditCommand) register(cmd *cobra.Command) {
 	fs := cmd.Flags()
 	a.flags.Register(fs, audit.Tasks...)
-	fs.Lookup("jobs").Usage = "audit `N` hosts at once (also -P)"
+	fs.SortFlags = false
+	fs.Lookup("jobs").Usage = "audit `N` hosts at once"
+	fs.Lookup("attempts").Usage = "try a failed step up to `N` times, but never a login that was refused"
 	fs.Lookup("timeout").Usage = "give each step this `TIME`: 1.5 (seconds) or 1m30s"
 	fs.Lookup("json").Usage = "print one JSON object a line for every host"
 	fs.Var(a.concurrency.Flag(audit.Tasks...), "concurrency", "at most N hosts in a step at once, as `[STEP=]N`, for "+strings.Join(audit.Tasks, ", "))
@@ -121,6 +123,11 @@ func (a *auditCommand) register(cmd *cobra.Command) {
 	fs.StringVar(&a.mail.From, "mail-from", "", "the alert's sender `ADDRESS` (default bossworker@ this machine)")
 	fs.StringVar(&a.mail.Server, "smtp", "", "the mail server's `HOST:PORT` (default localhost:25)")
 	fs.StringVar(&a.alerts.Command, "alert-command", "", "run this shell `COMMAND` with the alert on its stdin")
+	driver.Regroup(fs, "Hosts and steps", "inventory-command", "limit", "steps", "check", "dns-server", "hosts-allow")
+	driver.Regroup(fs, "Logins", "ssh-config", "user", "accept-new-host-keys")
+	driver.Regroup(fs, "Pace and stopping", "jobs", "timeout", "deadline", "attempts", "rate", "concurrency", "fail-fast", "every")
+	driver.Regroup(fs, "Output", "keep-order", "json", "report", "quiet", "joblog", "resume")
+	driver.Regroup(fs, "Alerts", "mail-to", "mail-from", "smtp", "alert-command")
 }
 
 func (a *auditCommand) takeArguments(_ *cobra.Command, args []string) (err error) {

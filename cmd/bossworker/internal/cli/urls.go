@@ -63,6 +63,9 @@ slowly. A page that is listed several times is fetched once.`,
 	u.logFlags.Register(fs)
 	fs.Lookup("timeout").Usage = "give each request this `TIME`: 1.5 (seconds) or 1m30s"
 	fs.Lookup("resume").Usage = "skip the URLs that exist according to --joblog"
+	driver.Regroup(fs, "Input and headers", "column", "header")
+	driver.Regroup(fs, "Pace and stopping", "per-host", "jobs", "timeout", "deadline", "attempts", "rate", "fail-fast")
+	driver.Regroup(fs, "Output", "keep-order", "json", "report", "quiet", "joblog", "resume")
 	return cmd
 }
 
