@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,11 +65,18 @@ func RegisterErrorType[T error]() {
 	t := reflect.TypeFor[T]()
 	call := fmt.Sprintf("RegisterErrorType[%s]", t)
 	declarer(call)
+	if t == reflect.TypeFor[error]() {
+		panic("bossworker: " + call + " needs a concrete type")
+	}
 	c, err := codec.ForWith[T](encodeInnerError, decodeInnerError)
 	if err != nil {
 		panic(fmt.Sprintf("bossworker: %s: %v", call, err))
 	}
-	errorTypes[t.String()+" "+declaredName(t)] = errorType{
+	name := cmp.Or(declaredName(t), t.String())
+	if t.Kind() == reflect.Pointer {
+		name = "*" + name
+	}
+	errorTypes[name] = errorType{
 		encode: func(err error) ([]byte, error) {
 			found, ok := errors.AsType[T](err)
 			if !ok {

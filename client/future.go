@@ -98,7 +98,12 @@ func (s *submitter) collect(o outcomes) {
 
 func (s *submitter) printer(index int) func(Output) { return s.promises.peek(index).print }
 
-func (s *submitter) closed() { delete(s.pool.submitters, s.key) }
+func (s *submitter) closed() {
+	// After a Reload, the key may be another group's.
+	if g := s.pool.submitters[s.key]; g != nil && g.sink == s {
+		delete(s.pool.submitters, s.key)
+	}
+}
 
 var alreadyDone = func() chan struct{} {
 	c := make(chan struct{})

@@ -80,7 +80,7 @@ func (l *Local[Cfg, T]) Get(ctx context.Context) T {
 	if l.value.Load() == nil {
 		// The value outlives this job, and so must the context that it is opened with.
 		if err := l.ensureOpen(context.Background()); err != nil {
-			panic(err)
+			panic(fmt.Errorf("%w (it is not in Config.Locals, so its configuration is zero)", err))
 		}
 	}
 	return *l.value.Load()

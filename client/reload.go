@@ -76,6 +76,8 @@ func (p *Pool) reload(config Config, wired *pb.Config) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.config.Timeout, p.config.MaxQueued, p.workers = config.Timeout, config.MaxQueued, config.Workers
+	// The open groups of Submit have the old Timeout, and under load they never close.
+	clear(p.submitters)
 	if p.err == nil {
 		p.config.shared, config.shared = config.shared, p.config.shared
 	}

@@ -95,6 +95,18 @@ func TestReloadThatCannotStartKeepsTheOldWorkers(t *testing.T) {
 	equal(t, "worker", value(t, retire.Submit(t.Context(), pool, false)), before)
 }
 
+func TestReloadChangesTheTimeoutOfABusyTask(t *testing.T) {
+	t.Parallel()
+	needOwnWorkers(t)
+	s, pool := newStage(t), start(t, client.Config{Workers: 1})
+	old := act.Submit(t.Context(), pool, s.gated("a"))
+	s.started("a")
+	must(t, pool.Reload(t.Context(), client.Config{Timeout: 10 * time.Millisecond}))
+	ended(t, failure(t, act.Submit(t.Context(), pool, part{Vice: "obey"})), client.StatusTimeout, "10ms")
+	s.open("a")
+	value(t, old)
+}
+
 func TestIdlePoolShrinksAndGrowsBack(t *testing.T) {
 	t.Parallel()
 	needOwnWorkers(t)
