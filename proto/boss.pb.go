@@ -276,10 +276,8 @@ type Daemon struct {
 	// Tasks whose durable jobs are marked only when they start at once.
 	OneByOne []string `protobuf:"bytes,5,rep,name=one_by_one,json=oneByOne,proto3" json:"one_by_one,omitempty"`
 	// What clients take as their pool's Timeout and MaxQueued.
-	TimeoutNs int64  `protobuf:"varint,6,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
-	MaxQueued uint64 `protobuf:"varint,7,opt,name=max_queued,json=maxQueued,proto3" json:"max_queued,omitempty"`
-	// How long running jobs may go on after a request to stop; 0 for no limit.
-	DrainNs       int64 `protobuf:"varint,8,opt,name=drain_ns,json=drainNs,proto3" json:"drain_ns,omitempty"`
+	TimeoutNs     int64  `protobuf:"varint,6,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
+	MaxQueued     uint64 `protobuf:"varint,7,opt,name=max_queued,json=maxQueued,proto3" json:"max_queued,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -359,13 +357,6 @@ func (x *Daemon) GetTimeoutNs() int64 {
 func (x *Daemon) GetMaxQueued() uint64 {
 	if x != nil {
 		return x.MaxQueued
-	}
-	return 0
-}
-
-func (x *Daemon) GetDrainNs() int64 {
-	if x != nil {
-		return x.DrainNs
 	}
 	return 0
 }
@@ -2137,7 +2128,7 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\aprogram\x18\x11 \x01(\fR\aprogram\x12&\n" +
 	"\x0fstop_timeout_ns\x18\x12 \x01(\x03R\rstopTimeoutNs\x12\x1d\n" +
 	"\n" +
-	"fit_memory\x18\x13 \x01(\bR\tfitMemory\"\xe1\x01\n" +
+	"fit_memory\x18\x13 \x01(\bR\tfitMemory\"\xc6\x01\n" +
 	"\x06Daemon\x12\x16\n" +
 	"\x06socket\x18\x01 \x01(\fR\x06socket\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1a\n" +
@@ -2148,8 +2139,7 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\n" +
 	"timeout_ns\x18\x06 \x01(\x03R\ttimeoutNs\x12\x1d\n" +
 	"\n" +
-	"max_queued\x18\a \x01(\x04R\tmaxQueued\x12\x19\n" +
-	"\bdrain_ns\x18\b \x01(\x03R\adrainNs\"\xbe\x03\n" +
+	"max_queued\x18\a \x01(\x04R\tmaxQueued\"\xbe\x03\n" +
 	"\x0eSessionRequest\x12)\n" +
 	"\x05opens\x18\x01 \x03(\v2\x13.bossworker.v1.OpenR\x05opens\x12'\n" +
 	"\x04jobs\x18\x02 \x03(\v2\x13.bossworker.v1.JobsR\x04jobs\x122\n" +

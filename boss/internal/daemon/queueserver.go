@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -81,8 +80,8 @@ func (s queueServer) Stop(ctx context.Context, request *pb.StopRequest) (*pb.Sto
 	if err := d.call(ctx, stopAsked{d}); err != nil {
 		return nil, err
 	}
-	if limit := cmp.Or(request.DrainNs, d.config.DrainNs); limit > 0 {
-		d.loop.PostAfter(time.Duration(limit), drainTimedOut{d})
+	if request.DrainNs > 0 {
+		d.loop.PostAfter(time.Duration(request.DrainNs), drainTimedOut{d})
 	}
 	return new(pb.StopResponse), nil
 }

@@ -16,6 +16,7 @@ type pace struct {
 	pausedAt time.Duration
 	period   time.Duration // the latest pause, and at least a second; 0 before the first
 	rate     float64       // starts a second; 0 until the first pause is over
+	base     float64       // the rate before it began to rise
 	steady   float64       // endings left before the rate rises
 }
 
@@ -55,7 +56,16 @@ func (p *pace) keepUntil(nextStart time.Duration) time.Duration {
 
 func (p *pace) setRate(rate float64) {
 	perPeriod := rate * p.period.Seconds()
-	p.rate, p.steady = rate, min(perPeriod, 10)*perPeriod
+	p.rate, p.base, p.steady = rate, rate, 2*min(perPeriod, 10)*perPeriod
+}
+
+// slowDown follows a pause of a key that was paced already.
+func (p *pace) slowDown() {
+	rate := laterSlowdown * p.rate
+	if p.rate > p.base {
+		rate = max(p.base, p.rate/2) // it was the rise that went too far
+	}
+	p.setRate(max(rate, firstSlowdown/p.period.Seconds()))
 }
 
 // throttleKey pauses the key of a job whose handler has asked for that.
@@ -70,7 +80,7 @@ func (s *Scheduler) throttleKey(job *batch, outcome Report) {
 	if len(outcome.Starts) == 0 || time.Duration(outcome.Starts[0]) > p.pausedAt {
 		p.pausedAt, p.period = s.now, max(pause, time.Second)
 		if p.rate > 0 {
-			p.setRate(max(laterSlowdown*p.rate, firstSlowdown/p.period.Seconds()))
+			p.slowDown()
 		}
 	}
 	for _, w := range s.workers {
