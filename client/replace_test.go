@@ -98,7 +98,7 @@ func TestReloadThatCannotStartKeepsTheOldWorkers(t *testing.T) {
 func TestReloadChangesTheTimeoutOfABusyTask(t *testing.T) {
 	t.Parallel()
 	needOwnWorkers(t)
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
+	s, pool := newStage(t), start(t, client.Config{Workers: 2})
 	old := act.Submit(t.Context(), pool, s.gated("a"))
 	s.started("a")
 	must(t, pool.Reload(t.Context(), client.Config{Timeout: 10 * time.Millisecond}))
