@@ -150,6 +150,26 @@ func TestUndeclaredJobsStayWithinTheBudget(t *testing.T) {
 	}
 }
 
+func TestUndeclaredJobsTakeLittleLongerThanDeclaredOnes(t *testing.T) {
+	plans := make([]simulated, 60)
+	for i := range plans {
+		plans[i] = simulated{size: int64(20+i*223%580) * mib, keep: 300 * time.Millisecond}
+	}
+	took := map[bool]time.Duration{} // on the simulated clock
+	for _, declare := range []bool{true, false} {
+		m := newMachine(t, &pb.Config{Workers: 2, MemoryBudget: 2000 * mib}, 100_000*mib)
+		m.add(m.world.openStep(&pb.Step{PerWorker: 16}), declare, plans...)
+		took[declare] = m.run()
+		m.expectAllOK()
+		if declare && (m.peak > 2000*mib || m.world.memory.everSuspended > 0) {
+			t.Errorf("declared jobs reached %d MiB, and %d were suspended", m.peak/mib, m.world.memory.everSuspended)
+		}
+	}
+	if took[false] > took[true]*13/10 {
+		t.Errorf("they took %v, and declared ones %v", took[false], took[true])
+	}
+}
+
 func TestJobThatOutgrowsTheBudgetIsKilledAndRetriedAlone(t *testing.T) {
 	m := newMachine(t, &pb.Config{Workers: 1, MemoryBudget: 500 * mib}, 10000*mib)
 	small := simulated{size: 10 * mib, keep: time.Second}

@@ -57,7 +57,10 @@ func main() {
 		for range waiting {
 			shared.Submit(context.Background(), pool, -1)
 		}
-		fmt.Println(rate(pool, shared, 200_000))
+		if _, err := pool.Stats(); err != nil { // its answer comes once the boss has them all
+			log.Fatal(err)
+		}
+		fmt.Println(rate(pool, shared, 1_000_000))
 	}
 }
 
