@@ -52,7 +52,8 @@ func main() {
 		log.Printf("usage: scripts/bench [flags] [SUITE...]\nsuites: %s", strings.Join(names, " "))
 		flag.PrintDefaults()
 	}
-	if flag.Parse(); flag.NArg() > 0 {
+	flag.Parse()
+	if flag.NArg() > 0 {
 		names = flag.Args()
 	}
 	filter, err := regexp.Compile(*only)
@@ -65,7 +66,8 @@ func main() {
 }
 
 func (b *bench) run(names []string, filter *regexp.Regexp, rounds int) (err error) {
-	if b.dir, err = os.MkdirTemp("", "bench"); err != nil {
+	b.dir, err = os.MkdirTemp("", "bench")
+	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(b.dir) }()

@@ -26,7 +26,8 @@ func resources(b *bench) ([]row, error) {
 	var programs [3]string
 	for i, dir := range []string{"cmd/bossworker", "scripts/benchmarks/hog", "scripts/benchmarks/keys"} {
 		var err error
-		if programs[i], err = b.build(dir); err != nil {
+		programs[i], err = b.build(dir)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -116,7 +116,8 @@ func TestKeyAtItsLimitDelaysNoOtherKey(t *testing.T) {
 func TestTinyJobsWithKeysTravelInOneBatch(t *testing.T) {
 	w, g := pipeline(t, 1, &pb.Step{ConcurrencyPerKey: 1})
 	w.addJobs(g, keyed("abab")...)
-	if w.workers[0].expectHolds("[1 2 3 4]"); len(w.workers[0].worker.ahead) != 1 {
+	w.workers[0].expectHolds("[1 2 3 4]")
+	if len(w.workers[0].worker.ahead) != 1 {
 		t.Fatalf("they were sent in %d batches", len(w.workers[0].worker.ahead))
 	}
 	w.workers[0].work(4)

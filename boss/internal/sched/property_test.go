@@ -174,7 +174,8 @@ func (w *world) checkNothingWaitsBehindASlowJob() {
 			}
 		}
 		before := len(w.results) + w.spawned
-		if w.pass(300 * time.Millisecond); len(w.results)+w.spawned != before || slices.ContainsFunc(w.workers, func(f *fake) bool { return f.killed }) {
+		w.pass(300 * time.Millisecond)
+		if len(w.results)+w.spawned != before || slices.ContainsFunc(w.workers, func(f *fake) bool { return f.killed }) {
 			calm = 0
 		}
 	}

@@ -77,10 +77,12 @@ func TestTimeoutCountsFromTheClaimAndKillsAfterTheGrace(t *testing.T) {
 	w.pass(1)
 	w.expect("1 timeout")
 	f.expectHolds("[]")
-	if w.pass(grace - 1); f.killed || len(f.interrupted) != 1 {
+	w.pass(grace - 1)
+	if f.killed || len(f.interrupted) != 1 {
 		t.Fatalf("within the grace: killed %v, interrupted %v", f.killed, f.interrupted)
 	}
-	if w.pass(1); !f.killed {
+	w.pass(1)
+	if !f.killed {
 		t.Fatal("the worker outlived the grace")
 	}
 }
@@ -108,7 +110,8 @@ func TestLateResultIsDroppedAndKeepsTheWorker(t *testing.T) {
 	f.finish(0, nil)
 	w.pass(time.Second)
 	w.expect("")
-	if f.expectHolds("[2]"); f.killed {
+	f.expectHolds("[2]")
+	if f.killed {
 		t.Fatal("the worker was killed")
 	}
 }
@@ -235,10 +238,12 @@ func TestClientsTakeTurns(t *testing.T) {
 func TestManyWorkersStartInWaves(t *testing.T) {
 	w := newWorld(t, &pb.Config{Workers: 1})
 	w.Resize(1000)
-	if w.Schedule(); w.spawned != 1+maxStarting {
+	w.Schedule()
+	if w.spawned != 1+maxStarting {
 		t.Fatalf("%d workers were spawned at once", w.spawned-1)
 	}
-	if w.boot(); w.spawned != 1000 {
+	w.boot()
+	if w.spawned != 1000 {
 		t.Fatalf("%d workers were spawned in all", w.spawned)
 	}
 }
@@ -269,7 +274,8 @@ func TestFailedStartsBackOffButCrashesDoNot(t *testing.T) {
 		w.workers[0].die()
 	}
 	w.expect("11 skipped")
-	if w.pass(time.Hour); fmt.Sprint(waits) != "[0s 50ms 100ms 200ms 400ms]" || len(w.workers) > 0 {
+	w.pass(time.Hour)
+	if fmt.Sprint(waits) != "[0s 50ms 100ms 200ms 400ms]" || len(w.workers) > 0 {
 		t.Fatalf("waits %v, and %d workers started with no job waiting", waits, len(w.workers))
 	}
 }

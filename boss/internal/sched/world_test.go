@@ -165,7 +165,8 @@ func (j *job) attributes() *pb.Attributes {
 func (w *world) pass(d time.Duration) {
 	for end := w.time + d; w.time < end; {
 		wake, ok := w.Schedule()
-		if w.time = end; ok {
+		w.time = end
+		if ok {
 			w.time = min(wake, end)
 		}
 		w.Advance(w.time)
@@ -317,7 +318,8 @@ func (w *world) begin(f *fake, h handed) {
 		allowed += 4
 	}
 	alike := w.running(step.Task)
-	switch h.starts[h.step]++; {
+	h.starts[h.step]++
+	switch {
 	case h.starts[h.step] > allowed:
 		w.Fatalf("job %d started %d times", h.id, h.starts[h.step])
 	case h.running:
