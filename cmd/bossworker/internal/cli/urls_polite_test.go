@@ -96,7 +96,7 @@ func TestAHostThatAsksForTooLongIsLeftAlone(t *testing.T) {
 		t.Errorf("got %q after %d requests", got, requests.Load())
 	}
 	for _, r := range results[1:] {
-		if r.Verdict != "unknown" || !strings.HasPrefix(r.Error, "not asked") {
+		if r.Verdict != "unknown" || !strings.HasPrefix(r.Error, "not checked") {
 			t.Fatalf("got %+v", r)
 		}
 	}

@@ -141,12 +141,12 @@ func (r *run) known(c *check) *outcome {
 		return o
 	}
 	if len(r.givenUp) > 0 && time.Now().Before(r.givenUp[c.request.URL.host()]) {
-		return notAsked
+		return notChecked
 	}
 	return nil
 }
 
-var notAsked = &outcome{err: &client.JobError{Status: client.StatusFailed, Message: errGivenUp.Error()}}
+var notChecked = &outcome{err: &client.JobError{Status: client.StatusFailed, Message: errGivenUp.Error()}}
 
 func (r *run) takeResult(job *client.Result[request, response]) {
 	if job.Index < 0 {
@@ -187,7 +187,7 @@ func (r *run) giveUp(host string, period time.Duration) {
 	}
 	maps.DeleteFunc(r.givenUp, func(_ string, until time.Time) bool { return until.Before(now) })
 	r.givenUp[host] = now.Add(period)
-	r.deliverToAll(notAsked, func(waiting request) bool { return waiting.URL.host() == host })
+	r.deliverToAll(notChecked, func(waiting request) bool { return waiting.URL.host() == host })
 }
 
 // deliverToAll ends the selected requests, in the order of the list.

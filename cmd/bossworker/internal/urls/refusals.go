@@ -25,7 +25,7 @@ const (
 	minGiveUp = time.Minute
 )
 
-var errGivenUp = errors.New("not asked, because the host refuses further requests")
+var errGivenUp = errors.New("not checked, because the host refuses further requests")
 
 // refusals follows the hosts whose last answer was a 429 or had Retry-After, to
 // decide when waiting is of no more use. The pool does the waiting and the
