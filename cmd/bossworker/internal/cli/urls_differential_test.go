@@ -44,7 +44,7 @@ func startRawServer(t *testing.T) *rawServer {
 }
 
 func (s *rawServer) serve(conn net.Conn) {
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	for reader := textproto.NewReader(bufio.NewReader(conn)); ; {
 		line, lineErr := reader.ReadLine()
 		header, headerErr := reader.ReadMIMEHeader()

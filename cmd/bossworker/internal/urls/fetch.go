@@ -129,26 +129,26 @@ func (f *fetcher) fetch(ctx context.Context, r request) (response, error) {
 	if giveUpFor := f.refusals.givenUpFor(host); giveUpFor > 0 {
 		return response{GiveUpFor: giveUpFor}, client.Permanent(errGivenUp)
 	}
-	answer, err := f.get(ctx, r)
+	status, header, err := f.get(ctx, r)
 	// net/http does not export this error.
 	if err != nil && strings.Contains(err.Error(), "client connection lost") {
-		answer, err = f.get(ctx, r)
+		status, header, err = f.get(ctx, r)
 	}
 	if err != nil {
 		return response{}, err
 	}
-	result := response{Status: answer.StatusCode}
-	if isRedirect(answer.StatusCode) {
-		result.Location, result.SetCookies = answer.Header.Get("Location"), answer.Header.Values("Set-Cookie")
+	result := response{Status: status}
+	if isRedirect(status) {
+		result.Location, result.SetCookies = header.Get("Location"), header.Values("Set-Cookie")
 	}
-	verdict := verdictOf(answer.StatusCode)
+	verdict := verdictOf(status)
 	if verdict == Exists || result.Location != "" {
 		f.refusals.forget(host)
 		return result, nil
 	}
-	err = errors.New(strings.TrimSpace(fmt.Sprint("HTTP ", answer.StatusCode, " ", http.StatusText(answer.StatusCode))))
-	wait, hasWait := retryAfter(answer.Header)
-	if verdict == Unknown && (hasWait || answer.StatusCode == http.StatusTooManyRequests) {
+	err = errors.New(strings.TrimSpace(fmt.Sprint("HTTP ", status, " ", http.StatusText(status))))
+	wait, hasWait := retryAfter(header)
+	if verdict == Unknown && (hasWait || status == http.StatusTooManyRequests) {
 		result.GiveUpFor, err = f.refusals.add(host, wait, client.Job(ctx).Attempt, err)
 		return result, err
 	}
@@ -163,15 +163,15 @@ func isRedirect(status int) bool {
 	return status == 301 || status == 302 || status == 303 || status == 307 || status == 308
 }
 
-// get returns the answer with its body closed. It asks with GET, the only question
+// get returns the status and the headers of the answer. It asks with GET, the only question
 // that every server answers truly: to HEAD some say 405, 404 or nothing, and some
 // say 200 of any path.
-func (f *fetcher) get(ctx context.Context, r request) (*http.Response, error) {
+func (f *fetcher) get(ctx context.Context, r request) (int, http.Header, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	answer, err := f.transport.RoundTrip(f.newRequest(r).WithContext(ctx))
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
 	if answer.Body != http.NoBody && answer.ContentLength <= maxDrain {
 		timer := time.AfterFunc(maxDrainTime, cancel)
@@ -179,7 +179,7 @@ func (f *fetcher) get(ctx context.Context, r request) (*http.Response, error) {
 		timer.Stop()
 	}
 	_ = answer.Body.Close()
-	return answer, nil
+	return answer.StatusCode, answer.Header, nil
 }
 
 func (f *fetcher) newRequest(r request) *http.Request {

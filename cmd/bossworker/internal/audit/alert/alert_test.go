@@ -114,7 +114,7 @@ func TestASlowMailServerHasTheWholeMinute(t *testing.T) {
 	}
 	t.Parallel()
 	sender, box := mailer(t, "")
-	box.BeforeRecipient.Store(new(func(string) error {
+	box.BeforeRecipient.Store(new(func(string) error { //nolint:unparam // the hook's type
 		time.Sleep(10 * time.Second) // for each of two recipients
 		return nil
 	}))
