@@ -61,6 +61,10 @@ func (t *Task[In, Out]) prepare(p *Pool, s *scratch, inputs []In, most int) prep
 	if jobs.err != nil {
 		return prepared{count: 1, err: inputError(jobs.err)}
 	}
+	if s.batch.Data == nil && jobs.count > 1 && jobs.count < len(inputs) {
+		// The message has taken the buffer, and another such batch follows.
+		s.batch.Data = make([]byte, 0, len(jobs.inputs.Data)*9/8)
+	}
 	if !t.hasAttributes() {
 		return jobs
 	}

@@ -107,6 +107,30 @@ func TestShortcutAgreesWithThePlan(t *testing.T) {
 	})
 }
 
+func TestOneDecoderForManyValues(t *testing.T) {
+	type sample struct {
+		Labels map[string]string
+		Scores []float64
+		Names  []string
+	}
+	c, err := For[sample]()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var d Decoder
+	rapid.Check(t, func(t *rapid.T) {
+		var got sample
+		want := rapid.Make[sample]().Draw(t, "value")
+		data, err := Marshal(want)
+		if err := errors.Join(err, c.Decode(&d, data, &got)); err != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("came back as %#v, %v", got, err)
+		}
+	})
+	if d.recent.table == nil {
+		t.Error("no string was interned")
+	}
+}
+
 func TestEncodingIsOrdinaryMsgpack(t *testing.T) {
 	data, err := Marshal(everything{Inner: Inner{Small: -3}, Text: "é", Data: []byte{1}, Numbers: []int{300}})
 	var got map[string]any

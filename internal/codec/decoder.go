@@ -26,6 +26,7 @@ type Decoder struct {
 	placed  []shm.Blob // of the reference being decoded
 	rest    []byte     // what has not been read
 	nesting nesting
+	recent  recentStrings
 }
 
 func (d *Decoder) enter() error { return d.nesting.enter() }

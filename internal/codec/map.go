@@ -127,7 +127,7 @@ func stringMap[V any](elem *plan) plan {
 					}
 					value = *cell
 				}
-				m[string(key)] = value
+				m[d.recent.intern(key)] = value
 				if len(m) <= i {
 					return repeatedKey(string(key))
 				}

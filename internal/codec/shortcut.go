@@ -90,86 +90,18 @@ func (s scalar) write(e *Encoder, p unsafe.Pointer) (ok bool) {
 }
 
 func (s scalar) read(d *Decoder, p unsafe.Pointer) bool {
+	if s == stringScalar {
+		text, rest, err := msgp.ReadStringZC(d.rest)
+		if err == nil {
+			*(*string)(p), d.rest = d.recent.intern(text), rest
+		}
+		return err == nil
+	}
 	rest, ok := s.parse(d.rest, p)
 	if ok {
 		d.rest = rest
 	}
 	return ok
-}
-
-// withListShortcut returns the plan of a list type, given its general one.
-func withListShortcut(t reflect.Type, general plan) plan {
-	if t.Kind() != reflect.Slice {
-		return general
-	}
-	switch s := scalarOf(t.Elem()); s {
-	case intScalar:
-		return scalarList[int](s, general)
-	case int64Scalar:
-		return scalarList[int64](s, general)
-	case float32Scalar:
-		return scalarList[float32](s, general)
-	case float64Scalar:
-		return scalarList[float64](s, general)
-	case stringScalar:
-		return scalarList[string](s, general)
-	default:
-		return general
-	}
-}
-
-func scalarList[T any](s scalar, general plan) plan {
-	return plan{
-		encode: func(e *Encoder, v reflect.Value) error {
-			if writeList(e, s, *(*[]T)(unsafe.Pointer(v.UnsafeAddr()))) {
-				return nil
-			}
-			return general.encode(e, v)
-		},
-		decode: func(d *Decoder, v reflect.Value) error {
-			from := d.rest
-			if readList(d, s, (*[]T)(unsafe.Pointer(v.UnsafeAddr()))) {
-				return nil
-			}
-			d.rest = from
-			return general.decode(d, v)
-		},
-	}
-}
-
-func writeList[T any](e *Encoder, s scalar, list []T) bool {
-	if list == nil {
-		return false
-	}
-	var ok bool
-	buf := msgp.AppendArrayHeader(e.buf, uint32(len(list)))
-	for i := range list {
-		buf, ok = s.append(buf, unsafe.Pointer(&list[i]))
-		if !ok || len(buf) > e.limit {
-			return false
-		}
-	}
-	e.buf = buf
-	return true
-}
-
-// readList trusts the list's length, which buys at most 16 bytes for each byte of input.
-func readList[T any](d *Decoder, s scalar, into *[]T) bool {
-	n, err := d.listLength()
-	if err != nil {
-		return false
-	}
-	var ok bool
-	list, rest := make([]T, n), d.rest
-	for i := range list {
-		rest, ok = s.parse(rest, unsafe.Pointer(&list[i]))
-		if !ok {
-			return false
-		}
-	}
-	d.rest = rest
-	*into = list
-	return true
 }
 
 // writeLoose encodes the content of an any.
