@@ -67,6 +67,10 @@ func (b *bench) listOf(n int, prefix string) inputList {
 
 // seconds times a program that reads the list and must print each item once.
 func (l inputList) seconds(program string, args ...string) measure {
+	return l.timed(l.checkItems, program, args...)
+}
+
+func (l inputList) timed(check func(out string) error, program string, args ...string) measure {
 	return func() (float64, error) {
 		if l.err != nil {
 			return 0, l.err
@@ -84,22 +88,39 @@ func (l inputList) seconds(program string, args ...string) measure {
 		if err != nil {
 			return 0, err
 		}
-		seen := map[string]int{}
-		for line := range strings.SplitSeq(out, "\n") {
-			if result := (struct{ Input string }{}); strings.HasPrefix(line, "{") && json.Unmarshal([]byte(line), &result) == nil {
-				line = result.Input
-			}
-			for item := range strings.FieldsSeq(line) {
-				seen[item]++
-			}
-		}
-		for _, item := range l.items {
-			if seen[item] != 1 {
-				return 0, fmt.Errorf("%s was printed %d times", item, seen[item])
-			}
-		}
-		return elapsed.Seconds(), nil
+		return elapsed.Seconds(), check(out)
 	}
+}
+
+func (l inputList) checkItems(out string) error {
+	seen := map[string]int{}
+	for line := range strings.SplitSeq(out, "\n") {
+		var result struct{ Input string }
+		if strings.HasPrefix(line, "{") && json.Unmarshal([]byte(line), &result) == nil {
+			line = result.Input
+		}
+		for item := range strings.FieldsSeq(line) {
+			seen[item]++
+		}
+	}
+	for _, item := range l.items {
+		if seen[item] != 1 {
+			return fmt.Errorf("%s was printed %d times", item, seen[item])
+		}
+	}
+	return nil
+}
+
+// checkDigits is checkItems for xargs, which mixes long outputs even within a word.
+func (l inputList) checkDigits(out string) error {
+	all := strings.Join(l.items, "")
+	for _, digit := range strings.Split("0123456789", "") {
+		got, want := strings.Count(out, digit), strings.Count(all, digit)
+		if got != want {
+			return fmt.Errorf("the digit %s was printed %d times, not %d", digit, got, want)
+		}
+	}
+	return nil
 }
 
 func (l inputList) perSecond(seconds measure) measure {

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -30,11 +29,8 @@ func streamRows(b *bench, program string) []row {
 	printing := func(args []string) measure { return file.throughput(outputLen, outputs, args) }
 	ours := func(args []string) []string { return slices.Concat([]string{program, "run"}, args) }
 	theirs := func(args []string) []string { return slices.Concat([]string{"parallel"}, args) }
-	million := sync.OnceValue(func() inputList { return b.listOf(inputs, "") })
-	batched := func(program string, args ...string) measure {
-		args = append(args, "-P2", "-n", strconv.Itoa(perCommand), "/bin/echo")
-		return func() (float64, error) { return million().perSecond(million().seconds(program, args...))() }
-	}
+	million := b.listOf(inputs, "")
+	echo := []string{"-P2", "-n", strconv.Itoa(perCommand), "/bin/echo"}
 	return []row{
 		{work: "512 MiB through `--pipe -k --block 1M cat`", unit: "MiB/s", must: 5, aim: 10, rounds: 3,
 			ours: through(ours(pipe)), peers: []peer{{name: "parallel", measure: through(theirs(pipe))}}},
@@ -45,7 +41,8 @@ func streamRows(b *bench, program string) []row {
 		{work: "500 MB of output from 20 jobs, through `-k`", unit: "MiB/s", must: 1, aim: 2, rounds: 3,
 			ours: printing(ours(heads)), peers: []peer{{name: "parallel", measure: printing(theirs(heads))}}},
 		{work: "a million inputs at `-n 4096`", unit: "/s", must: 1, aim: 1.2,
-			ours: batched(program, "run"), peers: []peer{{name: "xargs", measure: batched("xargs")}}},
+			ours:  million.perSecond(million.seconds(program, append([]string{"run"}, echo...)...)),
+			peers: []peer{{name: "xargs", measure: million.perSecond(million.timed(million.checkDigits, "xargs", echo...))}}},
 	}
 }
 

@@ -10,11 +10,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver"
-	"github.com/bossworker/bossworker/cmd/bossworker/internal/input"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run"
 )
-
-func openLines(path string, _ bool) (*input.Lines, error) { return input.OpenLines(path) }
 
 func newRunCommand() *cobra.Command {
 	o := &run.Options{Shared: driver.Flags{Jobs: runtime.GOMAXPROCS(0)}, Grace: time.Second}

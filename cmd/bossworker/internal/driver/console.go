@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/pipes"
 )
 
 // console shares stdout and stderr between results and a status line, which
@@ -21,6 +23,8 @@ type console struct {
 	interactive    bool
 	// failed is told of each write that fails.
 	failed func(error)
+
+	growStdout sync.Once
 
 	// After bufferStdout, writes to stdout wait in buffer until flushTimer fires.
 	bufferMu   sync.Mutex
@@ -48,7 +52,11 @@ func newConsole(failed func(error)) *console {
 	return c
 }
 
-const flushDelay = time.Millisecond
+const (
+	flushDelay = time.Millisecond
+	// bulkWrite is the size of a pipe by default.
+	bulkWrite = 64 << 10
+)
 
 func (c *console) bufferStdout() {
 	c.buffer = bufio.NewWriterSize(unbuffered{&c.stdout}, 64<<10)
@@ -92,6 +100,9 @@ func (u unbuffered) Write(p []byte) (int, error) {
 		defer c.mu.Unlock()
 		c.draw("")
 		c.midLine = p[len(p)-1] != '\n'
+	}
+	if len(p) > bulkWrite && s == &c.stdout {
+		c.growStdout.Do(func() { pipes.Grow(syscall.Stdout) })
 	}
 	n, err := s.file.Write(p)
 	switch {

@@ -30,7 +30,6 @@ type PoolConfig struct {
 	// FitMemory delays the starts of jobs that would not fit the machine's memory.
 	FitMemory bool
 	// These are client.Config's.
-	Setup                     any
 	Locals                    []client.LocalConfig
 	StartTimeout, StopTimeout time.Duration
 	// Dial, if set, gives a pool on a daemon, to which the other fields do not apply.
@@ -76,7 +75,7 @@ func Open(flags *Flags, config PoolConfig) (*Session, error) {
 			memory = client.AvailableMemory
 		}
 		s.pool, err = client.Start(client.Config{
-			Workers: s.workers, Grace: config.Grace, Setup: config.Setup, Locals: config.Locals,
+			Workers: s.workers, Grace: config.Grace, Locals: config.Locals,
 			StartTimeout: config.StartTimeout, StopTimeout: config.StopTimeout, Memory: memory, GPUs: flags.Pool.GPUs,
 		})
 	}

@@ -89,26 +89,26 @@ func isNumber(cell string) bool {
 }
 
 // IsUnits reports whether the row under a header has only dashes and units, such as kg
-// or (m/s), with numbers below the units. Markdown's rule of dashes counts too.
+// or (m/s), with numbers below them. Markdown's rule of dashes counts too.
 // It asks for the row below only if it needs it, since that may be slow to come.
 func IsUnits(row []string, below func() []string) bool {
 	const units = "% $ € £ ¥ usd eur gbp mg g kg t lb mm cm m km in ft ml l ns µs us ms s sec min h days " +
 		"bytes kb mb gb tb kib mib gib tib hz mhz ghz w kw kwh v °c °f pcs m/s km/h"
-	var columns []int // those with a unit
+	var columns []int // those that are not empty
 	rule := false
 	for i, cell := range row {
 		bracketed := len(cell) > 1 && among("() []", cell[:1]+cell[len(cell)-1:])
-		switch {
-		case strings.Trim(cell, "-–—:") == "":
-			rule = rule || strings.Contains(cell, "---")
-		case bracketed || among(units, strings.ToLower(cell)):
-			columns = append(columns, i)
-		default:
+		dashes := strings.Trim(cell, "-–—:") == ""
+		if !dashes && !bracketed && !among(units, strings.ToLower(cell)) {
 			return false
 		}
+		if cell != "" {
+			columns = append(columns, i)
+		}
+		rule = rule || dashes && strings.Contains(cell, "---")
 	}
-	if len(row) < 2 || columns == nil {
-		return rule && len(row) > 1
+	if len(row) < 2 || rule {
+		return len(row) > 1
 	}
 	values := below()
 	return slices.ContainsFunc(columns, func(i int) bool { return i < len(values) && isNumber(values[i]) })

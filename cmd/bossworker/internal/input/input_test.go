@@ -195,7 +195,7 @@ func TestRowsThatAreAboutTheData(t *testing.T) {
 		}
 	}
 	for table, want := range map[string]bool{
-		";(each);kg;[m/s]|a;1;2;3": true, "-;kg|a;2": true, "---;---|a;b": true,
+		";(each);kg;[m/s]|a;1;2;3": true, ";-;|a;2;b": true, "---;---|a;b": true,
 		"m;s|a;b": false, "m;1|2;3": false, "g kg;|1;2": false, "m|1": false, "-;-|a;b": false, "m;s|": false,
 	} {
 		row, below, _ := strings.Cut(table, "|")

@@ -22,6 +22,7 @@ import (
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/input"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/joblog"
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/pipes"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/blocks"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/command"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/template"
@@ -111,6 +112,9 @@ func (o *Options) openPipe(path string) (*pipe, error) {
 	}
 	if path == "-" && term.IsTerminal(syscall.Stdin) {
 		fmt.Fprintln(os.Stderr, "bossworker: reading from the terminal; Ctrl-D ends the input")
+	}
+	if path == "-" {
+		pipes.Grow(syscall.Stdin)
 	}
 	p := &pipe{reader: reader, name: name, config: config}
 	if o.Pipe.Part && config.CanSeek() {

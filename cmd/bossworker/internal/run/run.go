@@ -15,6 +15,7 @@ import (
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/output"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/template"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
+	"github.com/bossworker/bossworker/internal/process"
 )
 
 type (
@@ -47,6 +48,9 @@ func Run(o *Options, args []string) (err error) {
 	}
 	if o.DryRun {
 		return o.dryRun(e.plan)
+	}
+	if e.plan.Command.Rows > 1 { // such jobs make much garbage, and keep little
+		process.KeepHeadroom(32 << 20)
 	}
 	o.Shared.Weighted = o.Resources.CPUs != ""
 	if !o.Shared.Weighted {

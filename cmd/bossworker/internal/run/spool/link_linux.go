@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/pipes"
 )
 
 const (
@@ -96,7 +98,7 @@ func (l *Link) Send(stdout io.Writer, data []byte, pipe int) {
 
 // sendBlocks returns the part of data that it could not send.
 func (l *Link) sendBlocks(s sender, stdout io.Writer, data []byte, pipe int) (unsent []byte) {
-	_, _ = unix.FcntlInt(uintptr(pipe), unix.F_SETPIPE_SZ, blockSize) // fewer wake-ups, if the system allows it
+	pipes.Grow(pipe)
 	deadline := time.Now().Add(maxTurn)
 	for {
 		var token [tokenSize]byte

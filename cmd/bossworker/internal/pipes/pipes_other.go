@@ -1,0 +1,5 @@
+//go:build !linux
+
+package pipes
+
+func setSize(int, int) {}
