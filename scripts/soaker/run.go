@@ -72,7 +72,8 @@ type commandRun struct {
 func (r *commandRun) arguments(self string) []string {
 	o := r.options
 	args := []string{"run", "--json", "--grace", grace.String(), "-j", strconv.Itoa(o.Concurrency), "--attempts", strconv.Itoa(o.Attempts), "--timeout", o.Timeout.String()}
-	if r.ordered = r.oneIn(3); r.ordered {
+	r.ordered = r.oneIn(3)
+	if r.ordered {
 		args = append(args, "-k")
 	}
 	if o.FailFast {
@@ -172,7 +173,8 @@ func (r *commandRun) read(stdout io.Reader, underWay func()) {
 			continue
 		}
 		j := &r.jobs[line.Seq-1]
-		if r.seen++; status == client.StatusOK {
+		r.seen++
+		if status == client.StatusOK {
 			r.ok++
 		}
 		if !r.answered[line.Seq] { // only now is it known to have been read

@@ -116,7 +116,8 @@ func advice(cmd *cobra.Command, prefix string, similar []string) string {
 // sizeFlag sets a number of bytes, such as 500M.
 func sizeFlag(size *int64, least int64, want string) func(string) error {
 	return func(s string) (err error) {
-		if *size, err = units.RAMInBytes(s); err != nil || *size < least {
+		*size, err = units.RAMInBytes(s)
+		if err != nil || *size < least {
 			return errors.New("want " + want)
 		}
 		return nil

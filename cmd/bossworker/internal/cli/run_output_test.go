@@ -175,7 +175,8 @@ func TestProgressOnATerminal(t *testing.T) {
 		for buffer := make([]byte, 4096); err == nil; {
 			var n int
 			n, err = terminal.Read(buffer)
-			if screen += string(buffer[:n]); strings.Contains(screen, "2/3 done, 1 failed, 1 running") && strings.Contains(screen, "s: until [") {
+			screen += string(buffer[:n])
+			if strings.Contains(screen, "2/3 done, 1 failed, 1 running") && strings.Contains(screen, "s: until [") {
 				_ = os.WriteFile(cmd.Dir+"/go", nil, 0o600)
 			}
 		}

@@ -93,7 +93,7 @@ func Do[In, Out any](s *Session, spec Spec[In, Out]) *Outcome {
 		defer release()
 	}
 	outcome := e.recorder.outcome
-	stopProgress := e.showProgress()
+	stopProgress, stopWatching := e.showProgress(), e.watchMemory()
 
 	for result := range e.results() {
 		e.checkStop(result)
@@ -114,6 +114,7 @@ func Do[In, Out any](s *Session, spec Spec[In, Out]) *Outcome {
 	}
 	e.fault = cmp.Or(e.fault, s.console.flush())
 	stopProgress()
+	stopWatching()
 	outcome.Notes = append(spec.Log.Notes(), s.memoryNotes()...)
 	return e.recorder.finish(e.whyStopped())
 }
@@ -156,10 +157,15 @@ func (e *execution[In, Out]) showProgress() (stop func()) {
 	if e.spec.Name != nil {
 		e.recorder.progress.names = map[int]string{}
 	}
-	return e.recorder.progress.show(e.session.console, e.flags.KeepOrder && e.spec.Window == 0, func() client.Stats {
-		stats, _ := e.session.pool.Stats() // a dead boss shows in the results
-		return stats
-	})
+	return e.recorder.progress.show(e.session.console, e.flags.KeepOrder && e.spec.Window == 0, e.session.stats)
+}
+
+// watchMemory samples the pool's memory for the report.
+func (e *execution[In, Out]) watchMemory() (stop func()) {
+	if e.flags.Report == "" {
+		return func() {}
+	}
+	return e.recorder.page.WatchMemory(func() int64 { return e.session.stats().Memory.InUse })
 }
 
 // checkStop handles a result that says that the whole run cannot go on.

@@ -40,8 +40,7 @@ func (e *execution[In, Out]) window() int {
 	if e.flags.Jobs > 0 {
 		return e.flags.Jobs
 	}
-	stats, _ := e.session.pool.Stats() // a dead boss shows in the results
-	return max(1, len(stats.Workers))
+	return max(1, len(e.session.stats().Workers))
 }
 
 // completed yields results as they finish. It keeps to the window, and applies --halt.

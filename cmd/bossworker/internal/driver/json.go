@@ -111,7 +111,8 @@ func (j *JSONWriter) text(r io.Reader) (valid bool, err error) {
 	_ = j.out.WriteByte('"')
 	for held, more := 0, true; more; {
 		n, err := io.ReadFull(r, j.chunk[held:])
-		if more = err == nil; !more && err != io.EOF && err != io.ErrUnexpectedEOF { //nolint:errorlint // ReadFull returns these bare
+		more = err == nil
+		if !more && err != io.EOF && err != io.ErrUnexpectedEOF { //nolint:errorlint // ReadFull returns these bare
 			return false, err
 		}
 		n += held

@@ -36,7 +36,7 @@ func (r *recorder) add(job *Job) {
 	row := report.Row{
 		Seq: job.Seq, Input: job.Input, Status: job.Status, Error: job.Error,
 		Detail: job.Detail, Attempts: job.Attempts, Slot: job.Slot,
-		Start: job.Start, Duration: job.Duration, Steps: job.Steps,
+		Start: job.Start, Duration: job.Duration, Steps: job.Steps, CPU: job.CPU, PeakMemory: job.PeakMemory,
 	}
 	for _, a := range job.Earlier {
 		row.Earlier = append(row.Earlier, report.Attempt{Start: a.Start, Duration: a.Duration, Slot: a.Slot, Status: a.Status.String()})

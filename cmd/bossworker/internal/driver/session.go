@@ -124,7 +124,8 @@ func (s *Session) Options(step string) client.Options {
 		Rate: f.Rate.For(step),
 	}
 	if s.workers == 0 {
-		if options.Concurrency = f.Jobs; f.FailFast && f.Jobs == 0 {
+		options.Concurrency = f.Jobs
+		if f.FailFast && f.Jobs == 0 {
 			options.Concurrency = maxJobs // for the reason below
 		}
 		return options
@@ -138,13 +139,19 @@ func (s *Session) Options(step string) client.Options {
 	return options
 }
 
+// stats are zero if the boss has died, which shows in the results.
+func (s *Session) stats() client.Stats {
+	stats, _ := s.pool.Stats()
+	return stats
+}
+
 // memoryNotes say whether memory has held jobs back, in a pool of our own.
 func (s *Session) memoryNotes() []string {
 	const worthSaying = 500 * time.Millisecond
 	if s.workers == 0 {
 		return nil
 	}
-	stats, _ := s.pool.Stats() // a dead boss shows in the results
+	stats := s.stats()
 	var notes []string
 	if stats.Memory.ShortFor >= worthSaying {
 		notes = append(notes, fmt.Sprint("jobs waited for memory for ", rounded(stats.Memory.ShortFor)))

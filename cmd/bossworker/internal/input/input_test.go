@@ -89,7 +89,8 @@ func readTable(file string) (rows [][]string, err error) {
 	table, err := NewTable(NewLines(strings.NewReader(file), "t.csv"), hasName)
 	for err == nil {
 		var row []string
-		if row, err = table.Next(); err == nil {
+		row, err = table.Next()
+		if err == nil {
 			if len(row) > len(table.Header) {
 				return nil, errors.New("a row is wider than the header")
 			}

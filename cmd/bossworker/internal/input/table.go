@@ -66,7 +66,8 @@ func (t *Table) Next() ([]string, error) {
 		if blank(row) {
 			continue
 		}
-		if t.number = t.lines.number; !unquoted {
+		t.number = t.lines.number
+		if !unquoted {
 			line, _ := t.csv.FieldPos(0)
 			t.number = t.offset + line
 		}
@@ -160,8 +161,11 @@ func (r *lineReader) Read(p []byte) (int, error) {
 		if !ok {
 			return 0, io.EOF
 		}
-		if r.rest = line + "\n"; line != "" || len(r.fed) > 0 {
-			r.fed, r.size, r.breaks = append(r.fed, line), r.size+len(line), r.breaks+strings.Count(line, r.separator)+1
+		r.rest = line + "\n"
+		if line != "" || len(r.fed) > 0 {
+			r.fed = append(r.fed, line)
+			r.size += len(line)
+			r.breaks += strings.Count(line, r.separator) + 1
 		}
 		if r.size > MaxLine || r.breaks > maxRowBreaks {
 			r.lines.err = r.lines.errorAt(r.lines.number-len(r.fed)+1,
