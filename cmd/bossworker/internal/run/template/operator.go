@@ -135,7 +135,7 @@ func actsAsOperator(earlier []string, operator string, later []string) bool {
 	case strings.HasPrefix(next, "-") && notNumber != nil: // neither a command nor a file
 		return false
 	case program == "expr" && single && operator != ";":
-		return notNumber != nil && !(strings.HasPrefix(next, tokenOpen) && strings.HasSuffix(next, tokenClose))
+		return notNumber != nil && !onlyToken.MatchString(next)
 	case program == "test", program == "[":
 		return operator != "<" && operator != ">"
 	case single && !strings.ContainsAny(operator, "<>") && strings.HasPrefix(earlier[len(earlier)-1], "-"):

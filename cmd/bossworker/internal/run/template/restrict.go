@@ -28,7 +28,8 @@ var (
 	// The two halves of "$(" count even if they are apart, since the line may
 	// remove what stands between them.
 	noSubstitution = &rule{flaw: "could hold a command substitution", allows: func(value string) bool {
-		return !strings.Contains(value, "`") && !(strings.ContainsAny(value, "$<>") && strings.ContainsAny(value, "({"))
+		bothHalves := strings.ContainsAny(value, "$<>") && strings.ContainsAny(value, "({")
+		return !bothHalves && !strings.Contains(value, "`")
 	}}
 )
 
@@ -70,10 +71,10 @@ func (r restriction) refuse(value string) error {
 
 // restrict deals with a placeholder that stands where it is evaluated.
 func (t *Template) restrict(p *placeholder, e *evaluation) error {
-	switch {
-	case e.allowed == nil:
+	switch e.allowed {
+	case nil:
 		return e.refuse(p)
-	case e.allowed == noSubstitution:
+	case noSubstitution:
 		t.evaluated = e
 	default:
 		p.restrictions = append(p.restrictions, restriction{e.allowed, e})
