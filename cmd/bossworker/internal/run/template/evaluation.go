@@ -29,6 +29,8 @@ var (
 	quotedDocument = &evaluation{problem: "is in a quoted here-document, where nothing is expanded", safeForm: `leave the delimiter unquoted: <<EOF`}
 	evalBuiltin    = &evaluation{problem: "would be run as code by eval, trap or the like", safeForm: `put it in a variable: f={}; eval 'echo "$f"'`, asCode: true}
 	nestedShell    = &evaluation{problem: "would be run as code by the nested shell", safeForm: `pass it as an argument: sh -c 'echo "$1"' sh {}`, asCode: true}
+	writtenScript  = &evaluation{problem: "would be written into a script that the line then runs", safeForm: "pass it to the script as an argument", allowed: plainText, asCode: true}
+	storedCommand  = &evaluation{problem: "could be run as code by a command that the line keeps in a variable", safeForm: "write that command out", allowed: plainText, asCode: true}
 	joinedLine     = &evaluation{problem: "would be put into a shell line by the program", safeForm: "pass it in a variable of the environment", allowed: plainText, asCode: true}
 	remoteShell    = &evaluation{problem: "would be evaluated by the remote shell", safeForm: `send it as data: printf %s {} | ssh HOST 'ls -- "$(cat)"'`, allowed: plainText, asCode: true}
 	sshOption      = &evaluation{problem: "would be taken by ssh for an option, and some of those run commands", safeForm: "write the options in the command", allowed: notOption}
@@ -74,7 +76,7 @@ func evaluates(parent, child syntax.Node) *evaluation {
 	case *syntax.UnaryTest:
 		return when(node.Op == syntax.TsVarSet || node.Op == syntax.TsRefVar, variableName)
 	case *syntax.DeclClause:
-		if declares(node, "i") || node.Variant.Value == "integer" {
+		if declares(node, "iEF") {
 			return arithmetic
 		}
 		assign, _ := child.(*syntax.Assign)

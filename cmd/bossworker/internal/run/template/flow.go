@@ -17,6 +17,8 @@ type flow struct {
 	// merely mentioned, and whatever a command prints, which may come from a file.
 	wide  bool
 	holds map[string]inputSet
+	// setsAnyName is true after the like of: read "$name".
+	setsAnyName bool
 }
 
 type inputSet map[*placeholder]bool
@@ -31,10 +33,8 @@ func newFlow(t *Template, scripts []*syntax.File, wide bool) *flow {
 	f := &flow{template: t, wide: wide, holds: map[string]inputSet{}}
 	for known := -1; known != f.size(); {
 		known = f.size()
-		for _, script := range scripts {
-			for node := range syntax.Preorder(script) {
-				f.noteAssignments(node)
-			}
+		for node := range allNodes(scripts) {
+			f.noteAssignments(node)
 		}
 	}
 	return f
@@ -78,6 +78,7 @@ func (f *flow) noteAssignments(node syntax.Node) {
 		}
 		for _, name := range namesRead(c) {
 			f.assign(name, f.all())
+			f.setsAnyName = f.setsAnyName || strings.HasPrefix(name, "$")
 		}
 	}
 }
@@ -106,7 +107,7 @@ func (f *flow) all() inputSet {
 }
 
 func (f *flow) variable(name string) inputSet {
-	if filledByShell.MatchString(name) {
+	if f.setsAnyName || filledByShell.MatchString(name) {
 		return f.all()
 	}
 	return f.holds[name]

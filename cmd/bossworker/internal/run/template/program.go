@@ -76,7 +76,7 @@ func commandStart(words []string) int {
 // evaluatedWords returns the words of a statement that are evaluated.
 func evaluatedWords(stmt *syntax.Stmt, shell string) []use {
 	if pipe, ok := stmt.Cmd.(*syntax.BinaryCmd); ok && (pipe.Op == syntax.Pipe || pipe.Op == syntax.PipeAll) {
-		return printedBy(pipe.X, stdinEvaluation(newCall(pipe.Y.Cmd)))
+		return printedBy(pipe.X, anyStdinEvaluation(pipe.Y))
 	}
 	c := newCall(stmt.Cmd)
 	if len(c.args) == 0 {
@@ -86,7 +86,9 @@ func evaluatedWords(stmt *syntax.Stmt, shell string) []use {
 	// Any word may name a program, since env, sudo, timeout, xargs, find and
 	// docker all start what follows them.
 	for i, word := range c.words {
-		uses = append(uses, programUses(path.Base(word), c.from(i+1), i == 0)...)
+		if i == 0 || c.words[i-1] != "-e" || c.words[0] != "rsync" {
+			uses = append(uses, programUses(path.Base(word), c.from(i+1), i == 0)...)
+		}
 	}
 	if e := stdinEvaluation(c); e != nil {
 		for _, redirect := range stmt.Redirs {
@@ -107,6 +109,8 @@ func builtinUses(c call, shell string) []use {
 	switch c.words[0] {
 	case "eval", "trap", "alias", "compgen":
 		return args.usedAs(evalBuiltin)
+	case "integer", "float":
+		return when(numbersEvaluated, args.usedAs(arithmetic))
 	case "let":
 		return args.usedAs(arithmetic)
 	case "mapfile", "readarray":
@@ -271,62 +275,3 @@ func sshUses(args call) []use {
 }
 
 var onlyToken = newPattern(`^` + tokenPattern + `$`)
-
-// stdinEvaluation returns how a command evaluates its stdin, or nil.
-func stdinEvaluation(c call) *evaluation {
-	for i, word := range c.words {
-		args := c.from(i + 1)
-		switch {
-		case word == "source" || word == "." && i == 0:
-			return when(len(args.words) > 0 && (args.words[0] == "" || args.words[0] == "/dev/stdin"), evalBuiltin)
-		case path.Base(word) == "ssh":
-			_, _, command := splitSSH(args)
-			return when(len(command.args) == 0 || stdinEvaluation(command) != nil, remoteShell)
-		case isShell(word):
-			_, stdin := shellScript(args)
-			return when(stdin, nestedShell)
-		case !slices.Contains([]string{"sudo", "doas", "env", "exec", "command", "nice", "nohup", "timeout", "docker", "kubectl"}, c.words[0]):
-			return nil // in "grep bash", the shell's name is only an argument
-		}
-	}
-	return nil
-}
-
-// fedBy returns the text that a redirection gives to a command that evaluates it as e.
-func fedBy(redirect *syntax.Redirect, e *evaluation) []use {
-	switch {
-	case redirect.Hdoc != nil:
-		return []use{{redirect.Hdoc, e}}
-	case redirect.Op == syntax.WordHdoc:
-		return []use{{redirect.Word, e}}
-	}
-	return substitutedInto(redirect.Word, e)
-}
-
-// substitutedInto is printedBy for a word that is <(...).
-func substitutedInto(word *syntax.Word, e *evaluation) []use {
-	if substitution, ok := word.Parts[0].(*syntax.ProcSubst); ok {
-		return printedBy(substitution, e)
-	}
-	return nil
-}
-
-// printedBy returns the text that the commands in node print, for another that
-// evaluates it as e, which may be nil.
-func printedBy(node syntax.Node, e *evaluation) (uses []use) {
-	if e == nil {
-		return nil
-	}
-	for node := range syntax.Preorder(node) {
-		switch node := node.(type) {
-		case *syntax.CallExpr:
-			c := newCall(node)
-			if len(c.args) > 0 && slices.Contains([]string{"echo", "printf", "yes"}, path.Base(c.words[commandStart(c.words)])) {
-				uses = append(uses, c.usedAs(e)...)
-			}
-		case *syntax.Redirect:
-			uses = append(uses, fedBy(node, e)...)
-		}
-	}
-	return uses
-}

@@ -85,9 +85,10 @@ func (t *Template) restrict(p *placeholder, e *evaluation) error {
 // A search finds where a command evaluates inputs as the arguments of builtins
 // and programs, or after it has stored them.
 type search struct {
-	template     *Template
-	narrow, wide *flow
-	arrays       map[string]bool
+	template        *Template
+	narrow, wide    *flow
+	arrays          map[string]bool
+	storesEvaluator bool
 }
 
 // restrictInputs refuses a command that would evaluate its inputs, or else notes
@@ -96,12 +97,13 @@ func (t *Template) restrictInputs(line *syntax.File) error {
 	scripts := withNestedScripts(line, t.Shell)
 	t.variables = variablesIn(scripts)
 	s := &search{template: t, narrow: newFlow(t, scripts, false), wide: newFlow(t, scripts, true), arrays: arraysIn(scripts)}
+	s.storesEvaluator = storesEvaluator(scripts)
 	for _, script := range scripts {
 		if err := walk(script, s.visit); err != nil {
 			return err
 		}
 	}
-	return nil
+	return s.checkUses(writtenScripts(scripts))
 }
 
 func (s *search) visit(path []syntax.Node) error {
@@ -130,8 +132,23 @@ func (s *search) visit(path []syntax.Node) error {
 }
 
 func (s *search) checkStatement(stmt *syntax.Stmt) error {
+	c := newCall(stmt.Cmd)
+	for _, name := range namesRead(c) {
+		if slices.Contains(integerVariables, name) {
+			s.template.evaluated = arithmetic
+		}
+	}
+	if s.storesEvaluator && len(c.words) > 0 && strings.HasPrefix(c.words[0], "$") {
+		for p := range s.narrow.all() {
+			p.restrictions = append(p.restrictions, restriction{plainText, storedCommand})
+		}
+	}
+	return s.checkUses(evaluatedWords(stmt, s.template.Shell))
+}
+
+func (s *search) checkUses(uses []use) error {
 	t := s.template
-	for _, u := range evaluatedWords(stmt, t.Shell) {
+	for _, u := range uses {
 		literal, _ := unquote(u.word.Parts, false)
 		for _, p := range t.inputsIn(literal) {
 			if err := t.restrict(p, u.evaluation); err != nil {
@@ -147,11 +164,6 @@ func (s *search) checkStatement(stmt *syntax.Stmt) error {
 					s.reachesByName(node, u.evaluation)
 				}
 			}
-		}
-	}
-	for _, name := range namesRead(newCall(stmt.Cmd)) {
-		if slices.Contains(integerVariables, name) {
-			t.evaluated = arithmetic
 		}
 	}
 	return nil
@@ -196,21 +208,44 @@ func (s *search) reachesByName(node syntax.Node, e *evaluation) {
 
 func arraysIn(scripts []*syntax.File) map[string]bool {
 	arrays := map[string]bool{}
-	for _, script := range scripts {
-		for node := range syntax.Preorder(script) {
-			switch node := node.(type) {
-			case *syntax.Assign:
-				if node.Name != nil && (node.Array != nil || node.Index != nil) {
-					arrays[node.Name.Value] = true
-				}
-			case *syntax.DeclClause:
-				for _, arg := range node.Args {
-					if arg.Name != nil && declares(node, "aA") {
-						arrays[arg.Name.Value] = true
-					}
+	for node := range allNodes(scripts) {
+		switch node := node.(type) {
+		case *syntax.Assign:
+			if node.Name != nil && (node.Array != nil || node.Index != nil) {
+				arrays[node.Name.Value] = true
+			}
+		case *syntax.DeclClause:
+			for _, arg := range node.Args {
+				if arg.Name != nil && declares(node, "aA") {
+					arrays[arg.Name.Value] = true
 				}
 			}
 		}
 	}
 	return arrays
+}
+
+// storesEvaluator reports whether the scripts put the name of a command that
+// evaluates into a variable, as in c=eval.
+func storesEvaluator(scripts []*syntax.File) bool {
+	functions := map[string]bool{}
+	var stored []string
+	for node := range allNodes(scripts) {
+		if function, ok := node.(*syntax.FuncDecl); ok && function.Name != nil {
+			functions[function.Name.Value] = true
+		}
+	}
+	for node := range allNodes(scripts) {
+		switch node := node.(type) {
+		case *syntax.Assign:
+			if node.Value != nil {
+				stored = append(stored, unquoteAll([]*syntax.Word{node.Value})...)
+			}
+		case *syntax.CallExpr:
+			if words := unquoteAll(node.Args); len(words) > 1 && functions[words[0]] {
+				stored = append(stored, words[1])
+			}
+		}
+	}
+	return slices.Contains(stored, "eval") || slices.Contains(stored, "let") || slices.ContainsFunc(stored, isShell)
 }

@@ -2,6 +2,7 @@ package template
 
 import (
 	"fmt"
+	"iter"
 	"os/exec"
 	"path"
 	"strings"
@@ -195,6 +196,18 @@ func declarationWords(declaration *syntax.DeclClause) []string {
 		}
 	}
 	return words
+}
+
+func allNodes(scripts []*syntax.File) iter.Seq[syntax.Node] {
+	return func(yield func(syntax.Node) bool) {
+		for _, script := range scripts {
+			for node := range syntax.Preorder(script) {
+				if !yield(node) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // walk calls visit for each node, with the nodes above it first, until one fails.

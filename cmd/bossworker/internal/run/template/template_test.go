@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	_ "github.com/bossworker/bossworker/test/seeded"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 func one(words ...string) Config { return Config{Words: words, Rows: 1, Width: 1} }
@@ -143,6 +144,7 @@ func TestValuesThatWouldBeEvaluatedFailTheirJob(t *testing.T) {
 		`ssh host "ls $(printf %q {})"`:    {[]string{"a; b"}, nil},
 		"echo ls {} | ssh host":            {[]string{"a"}, []string{"a; b"}},
 		"echo {} | ssh host cat":           {[]string{"a; b"}, nil},
+		"rsync¦-e¦ssh¦a¦{}¦host:":          {[]string{"a; b"}, nil},
 		"watch¦ls":                         {[]string{"a"}, []string{"a; b"}},
 		"echo $((10#{}))":                  {[]string{"08"}, []string{"1+1"}},
 		`eval "$(ssh-agent)"; x {} > out`:  {[]string{"a; $(b)"}, nil},
@@ -165,6 +167,15 @@ func TestValuesThatWouldBeEvaluatedFailTheirJob(t *testing.T) {
 			if _, err := template.Argv(1, [][]string{{input}}); (err == nil) != slices.Contains(c.good, input) {
 				t.Errorf("%s with %q: got %v", command, input, err)
 			}
+		}
+	}
+}
+
+func TestZshEvaluatesInMorePlaces(t *testing.T) {
+	testproc.Need(t, "zsh")
+	for _, line := range []string{"printf %d {}", "exit {}", "integer n={}", "float n; n={}", "typeset -F n={}", "n={}; x ${(e)n}", "n={}; x ${~n}"} {
+		if _, err := shellOf(t, Config{Words: []string{line}, Shell: "zsh", Rows: 1, Width: 1}, "path[$(x)]"); err == nil {
+			t.Errorf("%s would run", line)
 		}
 	}
 }
