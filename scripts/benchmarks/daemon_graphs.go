@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -31,14 +32,9 @@ func (r daemonRig) dependencyRows(asynq []peer) []row {
 			return float64(jobs) / seconds, err
 		})
 	}
-	peakOf := func(shape string, jobs int) measure {
-		return r.fresh(func(d *served) (float64, error) {
-			if _, err := d.shape(shape, jobs); err != nil {
-				return 0, err
-			}
-			return d.peak()
-		})
-	}
+	// These two take long, so each runs once for both of its rows.
+	chainRate, chainPeak := r.rateAndPeak("chain", 100_000)
+	fanRate, fanPeak := r.rateAndPeak("fan", 1_000_000)
 	seconds := func(shape string) measure {
 		return r.fresh(func(d *served) (float64, error) { return d.shape(shape, 10_000) })
 	}
@@ -54,11 +50,11 @@ func (r daemonRig) dependencyRows(asynq []peer) []row {
 			ours: submit(graph, "--idempotent", "--graph", "-"), peers: tool(makefile, "make", "-j2", "-srf", "-")},
 		{work: "the same graph of tiny Go tasks, against independent jobs", unit: "/s", must: 3, aim: 10, ours: rate("layers", graphJobs), peers: asynq},
 		{work: "a chain of 10,000", unit: "/s", rounds: 1, ours: rate("chain", 10_000)},
-		{work: "a chain of 100,000", unit: "/s", rounds: 1, ours: rate("chain", 100_000)},
-		{work: "the boss's peak memory in that chain", unit: "MB", lowerIsBetter: true, bound: 300, rounds: 1, ours: peakOf("chain", 100_000)},
+		{work: "a chain of 100,000", unit: "/s", rounds: 1, ours: chainRate},
+		{work: "the boss's peak memory in that chain", unit: "MB", lowerIsBetter: true, bound: 300, rounds: 1, ours: chainPeak},
 		{work: "100,000 jobs after one", unit: "/s", ours: rate("fan", 100_000)},
-		{work: "a million jobs after one", unit: "/s", rounds: 1, ours: rate("fan", 1_000_000)},
-		{work: "the boss's peak memory with a million after one", unit: "MB", lowerIsBetter: true, bound: 300, rounds: 1, ours: peakOf("fan", 1_000_000)},
+		{work: "a million jobs after one", unit: "/s", rounds: 1, ours: fanRate},
+		{work: "the boss's peak memory with a million after one", unit: "MB", lowerIsBetter: true, bound: 300, rounds: 1, ours: fanPeak},
 		{work: "10,000 scattered cancels among 100,000", unit: "s", lowerIsBetter: true, bound: 1, ours: seconds("cancel")},
 		{work: "10,000 scattered retries among 100,000", unit: "s", lowerIsBetter: true, bound: 1, ours: seconds("retry")},
 		{work: "a million scheduled: the boss's peak memory", unit: "MB", lowerIsBetter: true, bound: 200, ours: scheduled((*served).peak)},
@@ -66,6 +62,23 @@ func (r daemonRig) dependencyRows(asynq []peer) []row {
 		{work: "a million scheduled: a ready job, through `submit --wait`", unit: "ms", lowerIsBetter: true, ours: scheduled(readyJob),
 			peers: []peer{{name: "on an empty queue", measure: r.fresh(readyJob), reference: true}}},
 	}
+}
+
+// rateAndPeak runs a shape once, for its rate and for the boss's peak memory.
+func (r daemonRig) rateAndPeak(shape string, jobs int) (rate, peak measure) {
+	var seconds float64
+	peak = sync.OnceValues(r.fresh(func(d *served) (_ float64, err error) {
+		seconds, err = d.shape(shape, jobs)
+		if err != nil {
+			return 0, err
+		}
+		return d.peak()
+	}))
+	rate = func() (float64, error) {
+		_, err := peak()
+		return float64(jobs) / seconds, err
+	}
+	return rate, peak
 }
 
 var readyJob = timeOf(`^9$`, "submit", "--wait", "--task", "square")

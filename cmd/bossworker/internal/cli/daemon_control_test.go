@@ -27,6 +27,8 @@ func TestPauseResumeAndPriority(t *testing.T) {
 	s.expect(0, `^prioritized 1 job: 1\n$`, "", "priority", "-5", "1")
 	s.expect(0, `^prioritized 1 job: 4\n$`, "", "priority", "7", "4")
 	s.expect(0, `3 queued, 0 running, 1 paused\n.*labels +l: 0 of 4 done\nPAUSED .*\n1 +queued +-5 .*\n2 +paused `, "", "status")
+	waiting := launch(t, "wait", "--socket", s.socket, "1")
+	testproc.Until(t, "wait to say why", func() bool { return strings.Contains(waiting.file("stderr"), "the queue is paused") })
 	s.expect(0, `^resumed the queue\n.*still paused one by one: 1 job`, "", "resume")
 	s.expect(0, `3 ok`, "", "wait", "1", "3-4")
 	s.expect(1, `^paused 0 jobs\n.*not paused, since already ended: job 1\n`, "", "pause", "1-2")
@@ -150,11 +152,11 @@ func TestADaysUse(t *testing.T) {
 	page, err := os.ReadFile("../../../../docs/daemon.md")
 	daemontest.Must(t, err)
 	section := strings.Split(string(page), "\n## ")[1]
-	// A second daemon must say why it cannot start, where a detached one could only log it.
 	script := "set -e; trap 'bossworker stop --drain 0 2>/dev/null || true' EXIT\n"
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1) {
 		script += block[1]
 	}
+	// The queue is still there afterwards, and a second daemon says why it cannot start.
 	script += `bossworker serve --detach; bossworker serve --detach 2>&1 || echo "exit $?"; bossworker status`
 
 	home := filepath.Dir(daemontest.Socket(t))
@@ -170,4 +172,35 @@ func TestADaysUse(t *testing.T) {
 	if _, missing := os.Stat(filepath.Join(home, "archive/logs.tar.sum")); err != nil || missing != nil || !regexp.MustCompile(want).Match(out) {
 		t.Errorf("%v, %v, after:\n%s", err, missing, out)
 	}
+}
+
+func TestWaitReportsAJobThatIsRemoved(t *testing.T) {
+	s := serve(t)
+	s.expect(0, `1 ok`, "", "submit", "--wait", "echo first")
+	s.expect(0, `^2\n`, "", "submit", "--in", "1h", "true")
+	waiting := launch(t, "wait", "--socket", s.socket)
+	waiting.expectLine("first")
+	s.expect(0, `removed 1 job`, "", "remove", "2")
+	// It may see the job cancelled before it is deleted.
+	_ = waiting.cmd.Wait()
+	if out := waiting.file("stderr"); waiting.cmd.ProcessState.Success() || !regexp.MustCompile(`1 skipped|removed .*: job 2`).MatchString(out) {
+		t.Errorf("wait ended with %v:\n%s", waiting.cmd.ProcessState, out)
+	}
+}
+
+func TestWaitDoesNotTakeAnotherQueuesJobForItsOwn(t *testing.T) {
+	s := serve(t)
+	s.expect(0, `1 ok`, "", "submit", "--wait", "echo first")
+	s.expect(0, `^2\n`, "", "submit", "--in", "1h", "true")
+	waiting := launch(t, "wait", "--socket", s.socket)
+	waiting.expectLine("first")
+	s.must(waiting.cmd.Process.Signal(syscall.SIGSTOP))
+	s.expect(0, `stopped`, "", "stop")
+	s.exit(0)
+	s.flags = append(s.flags, "--state", t.TempDir())
+	s.start()
+	s.expect(0, `2 ok`, "", "submit", "--wait", "echo", ":::", "a", "b")
+	s.must(waiting.cmd.Process.Signal(syscall.SIGCONT))
+	daemontest.Equal(t, "what wait printed", waiting.exit(2), "")
+	waiting.expectStderr("another queue")
 }

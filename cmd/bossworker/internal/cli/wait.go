@@ -2,11 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,8 +10,6 @@ import (
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver/report"
 )
-
-const reconnectInterval = 100 * time.Millisecond
 
 // waitFlags are those of wait that submit has too.
 type waitFlags struct {
@@ -85,142 +78,4 @@ Exit status: 0 all were ok; 1 some were not, or output is missing; 124 the deadl
 	_ = fs.SetAnnotation("deadline", elsewhere, []string{"timeout"})
 	flags.register(cmd)
 	return cmd
-}
-
-// A waiter follows jobs, through restarts of their daemon.
-type waiter struct {
-	flags   *waitFlags
-	printer *resultPrinter
-	pool    atomic.Pointer[client.Pool] // the progress bar reads it too
-	began   time.Time
-	// reconnected means that another queue, which gives the ids to other jobs, may be there now.
-	reconnected bool
-}
-
-// await prints the results of jobs, whose ids are sorted.
-func (f *waitFlags) await(ctx context.Context, pool *client.Pool, ids []client.JobID) error {
-	printer, err := newResultPrinter(f)
-	if err != nil {
-		return err
-	}
-	w := &waiter{flags: f, printer: printer, began: time.Now()}
-	w.pool.Store(pool)
-	defer func() { _ = w.pool.Load().Close() }()
-	var unprinted atomic.Int64 // jobs that have ended, under -k
-	printer.results.ShowProgress(len(ids), func() (running, queued int) {
-		status, _ := w.pool.Load().Status(ctx) // during a restart none is running
-		running = min(status.Running, len(ids))
-		return running, len(ids) - int(unprinted.Load()) - running
-	})
-
-	limited := ctx
-	if f.deadline > 0 {
-		var cancel context.CancelFunc
-		limited, cancel = context.WithTimeout(ctx, f.deadline)
-		defer cancel()
-	}
-	printing := client.Query{Wait: true, Values: true, OnOutput: printer.collect}
-	var stopped error
-	if f.keepOrder {
-		var ended []client.JobID
-		stopped = w.follow(limited, ids, client.Query{Wait: true}, func(r client.Record) error {
-			ended = append(ended, r.ID)
-			unprinted.Add(1)
-			return nil
-		})
-		slices.Sort(ended)
-		printing.Wait = false
-		if !errors.Is(stopped, errDaemonGone) {
-			stopped = cmp.Or(w.follow(ctx, ended, printing, printer.print), stopped)
-		}
-	} else {
-		stopped = w.follow(limited, ids, printing, printer.print)
-	}
-	if errors.Is(stopped, context.DeadlineExceeded) {
-		stopped = driver.ErrDeadline
-	}
-	return printer.finish(stopped)
-}
-
-// follow passes each of some jobs to fn once, as a query finds them.
-func (w *waiter) follow(ctx context.Context, ids []client.JobID, query client.Query, fn func(client.Record) error) error {
-	var missing []client.JobID
-	for len(ids) > 0 {
-		seen := make([]bool, len(ids))
-		query.IDs = ids
-		err := eachRecord(ctx, w.pool.Load(), query, func(r client.Record) error {
-			if w.reconnected && r.Submitted.After(w.began) && !w.pool.Load().InCluster() {
-				return errors.New("the daemon has come back with another queue")
-			}
-			position, _ := slices.BinarySearch(ids, r.ID)
-			seen[position] = true
-			return fn(r)
-		})
-		ids = unseen(ids, seen)
-		switch {
-		case err == nil:
-			missing, ids = append(missing, ids...), nil
-		case errors.Is(err, client.ErrClosed):
-			err = w.reconnect(ctx)
-		case errors.Is(err, client.ErrUnknownJob):
-			var gone []client.JobID
-			ids, gone, err = w.stillKept(ctx, ids)
-			missing = append(missing, gone...)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if len(missing) > 0 {
-		slices.Sort(missing)
-		return fmt.Errorf("removed or expired before the result was read: %s", nameJobs(missing))
-	}
-	return nil
-}
-
-func unseen(ids []client.JobID, seen []bool) (rest []client.JobID) {
-	for i, id := range ids {
-		if !seen[i] {
-			rest = append(rest, id)
-		}
-	}
-	return rest
-}
-
-// stillKept divides ids into those that the daemon has, and the others.
-func (w *waiter) stillKept(ctx context.Context, ids []client.JobID) (kept, gone []client.JobID, err error) {
-	seen := make([]bool, len(ids))
-	err = eachRecord(ctx, w.pool.Load(), client.Query{}, func(r client.Record) error {
-		if position, found := slices.BinarySearch(ids, r.ID); found {
-			seen[position] = true
-			kept = append(kept, r.ID)
-		}
-		return nil
-	})
-	return kept, unseen(ids, seen), err
-}
-
-var errDaemonGone = errors.New("the daemon has gone away; the jobs that it accepted are kept")
-
-// reconnect waits for the daemon's restart.
-func (w *waiter) reconnect(ctx context.Context) error {
-	_ = w.pool.Load().Close()
-	w.printer.discard()
-	if w.flags.reconnect > 0 && !w.flags.quiet {
-		fmt.Fprintf(w.printer.results.Stderr(), "bossworker: the daemon has gone away; waiting up to %v for its restart\n", w.flags.reconnect)
-	}
-	for limit := time.Now().Add(w.flags.reconnect); time.Now().Before(limit); {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(reconnectInterval):
-		}
-		pool, err := w.flags.socket.dial()
-		if err == nil {
-			w.pool.Store(pool)
-			w.reconnected = true
-			return nil
-		}
-	}
-	return errDaemonGone
 }
