@@ -32,9 +32,10 @@ func (r daemonRig) dependencyRows(asynq []peer) []row {
 			return float64(jobs) / seconds, err
 		})
 	}
-	// These two take long, so each runs once for both of its rows.
+	// These take long, so each runs once for both of its rows.
 	chainRate, chainPeak := r.rateAndPeak("chain", 100_000)
 	fanRate, fanPeak := r.rateAndPeak("fan", 1_000_000)
+	afterRate, afterPeak := r.rateAndPeak("after", 1_000_000)
 	seconds := func(shape string) measure {
 		return r.fresh(func(d *served) (float64, error) { return d.shape(shape, 10_000) })
 	}
@@ -52,9 +53,11 @@ func (r daemonRig) dependencyRows(asynq []peer) []row {
 		{work: "a chain of 10,000", unit: "/s", rounds: 1, ours: rate("chain", 10_000)},
 		{work: "a chain of 100,000", unit: "/s", rounds: 1, ours: chainRate},
 		{work: "the boss's peak memory in that chain", unit: "MB", lowerIsBetter: true, bound: 300, rounds: 1, ours: chainPeak},
-		{work: "100,000 jobs after one", unit: "/s", ours: rate("fan", 100_000)},
-		{work: "a million jobs after one", unit: "/s", rounds: 1, ours: fanRate},
-		{work: "the boss's peak memory with a million after one", unit: "MB", lowerIsBetter: true, bound: 300, rounds: 1, ours: fanPeak},
+		{work: "100,000 jobs after one, in a graph", unit: "/s", ours: rate("fan", 100_000)},
+		{work: "a million jobs after one, in a graph", unit: "/s", rounds: 1, ours: fanRate},
+		{work: "the boss's peak memory with that million after one", unit: "MB", lowerIsBetter: true, bound: 300, rounds: 1, ours: fanPeak},
+		{work: "a million jobs after one, by `Filing.After`", unit: "/s", rounds: 1, ours: afterRate},
+		{work: "the boss's peak memory with this million after one", unit: "MB", lowerIsBetter: true, bound: 300, rounds: 1, ours: afterPeak},
 		{work: "10,000 scattered cancels among 100,000", unit: "s", lowerIsBetter: true, bound: 1, ours: seconds("cancel")},
 		{work: "10,000 scattered retries among 100,000", unit: "s", lowerIsBetter: true, bound: 1, ours: seconds("retry")},
 		{work: "a million scheduled: the boss's peak memory", unit: "MB", lowerIsBetter: true, bound: 200, ours: scheduled((*served).peak)},

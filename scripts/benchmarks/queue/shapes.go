@@ -24,6 +24,7 @@ var shapes = map[string]shape{
 	}),
 	"chain":     graph(func(n int) []client.Node { return []client.Node{client.Node(n - 1)}[:min(n, 1)] }),
 	"fan":       graph(func(n int) []client.Node { return []client.Node{0}[:min(n, 1)] }),
+	"after":     afterOne,
 	"scheduled": schedule,
 	"cancel":    cancelScattered,
 	"retry":     retryScattered,
@@ -61,6 +62,34 @@ func graph(after func(n int) []client.Node) shape {
 	}
 }
 
+// afterOne is the fan as two submissions, the second with Filing.After.
+func afterOne(ctx context.Context, pool *client.Pool, jobs int) (began time.Time, err error) {
+	began = time.Now()
+	if err := pool.PauseQueue(ctx); err != nil { // so that all the others have to wait
+		return began, err
+	}
+	inputs := upTo(jobs)
+	first, err := square.Enqueue(ctx, pool, client.Filing{}, inputs[0])
+	if err == nil {
+		_, err = square.Enqueue(ctx, pool, client.Filing{After: first}, inputs[1:]...)
+	}
+	if err == nil {
+		err = pool.ResumeQueue(ctx)
+	}
+	if err != nil {
+		return began, err
+	}
+	return began, check(ctx, pool, jobs)
+}
+
+func upTo(n int) []int {
+	numbers := make([]int, n)
+	for i := range numbers {
+		numbers[i] = i
+	}
+	return numbers
+}
+
 // schedule leaves jobs that each have their own time, a day or more from now.
 func schedule(ctx context.Context, pool *client.Pool, jobs int) (time.Time, error) {
 	const perCall = 10_000
@@ -82,11 +111,7 @@ func schedule(ctx context.Context, pool *client.Pool, jobs int) (time.Time, erro
 
 // scattered enqueues ten times as many jobs, and selects every tenth.
 func scattered(ctx context.Context, pool *client.Pool, jobs int) (selected client.Selection, err error) {
-	inputs := make([]int, 10*jobs)
-	for n := range inputs {
-		inputs[n] = n
-	}
-	ids, err := square.Enqueue(ctx, pool, client.Filing{}, inputs...)
+	ids, err := square.Enqueue(ctx, pool, client.Filing{}, upTo(10*jobs)...)
 	for i := 0; i < len(ids); i += 10 {
 		selected.IDs = append(selected.IDs, ids[i])
 	}

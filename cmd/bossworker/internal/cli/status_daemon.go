@@ -90,7 +90,13 @@ func (o *statusOptions) writeDaemon(ctx context.Context, pool *client.Pool, page
 		err = eachRecord(ctx, pool, client.Query{Newest: o.last, Values: true}, add)
 	}
 	if err == nil && len(s.InHand) > 0 {
-		err = eachRecord(ctx, pool, client.Query{IDs: s.InHand, Filter: client.Filter{States: []client.State{client.Running}}, Values: true}, add)
+		err = eachRecord(ctx, pool, client.Query{IDs: s.InHand, Unfinished: true, Values: true}, func(r client.Record) error {
+			// A filter would do, but status must work on a daemon of the first release too.
+			if r.State != client.Running {
+				return nil
+			}
+			return add(r)
+		})
 	}
 	if err != nil && !errors.Is(err, client.ErrUnknownJob) { // one may have ended and expired meanwhile
 		return err

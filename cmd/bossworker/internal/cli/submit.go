@@ -209,7 +209,7 @@ func (s *submission) remarkExisting(ctx context.Context, ids []client.JobID) {
 	case len(failed) == 0:
 		remark("%s", message)
 	case len(ids) == 1:
-		remark("%s, which ended as %s; `bossworker retry %d` runs it again", message, first, ids[0])
+		remark("%s, which ended as %s; `bossworker retry %d` runs it again, and `remove` frees the key", message, first, ids[0])
 	default:
 		remark("%s, of which %d failed or did not finish; `bossworker retry` runs %s again", message, len(failed), nameJobs(failed))
 	}
