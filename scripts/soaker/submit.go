@@ -45,7 +45,8 @@ func (s *soak) submit(pool *client.Pool, c *call, doomed func() bool) {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	switch c.began = now(); c.ending {
+	c.began = now()
+	switch c.ending {
 	case cancellation:
 		defer time.AfterFunc(c.after, func() {
 			c.stoppedAt.Store(uint32(now()))
@@ -90,7 +91,8 @@ func (s *submission) outcome(out *Answer, err error, attempts int) outcome {
 	}
 	o.status, o.message, o.excused = client.StatusOf(err), err.Error(), s.excuses(err)
 	if e, ok := errors.AsType[*client.JobError](err); ok {
-		if o.attempts = e.Attempts; e.Task == "pass" {
+		o.attempts = e.Attempts
+		if e.Task == "pass" {
 			o.step = 0
 		}
 	}
@@ -200,7 +202,8 @@ func (s *submission) byIterator(iterate iterator, ordered bool) {
 	}
 	deserted := false
 	for r := range iterate(s.ctx, s.pool, input) {
-		if cut = errors.Is(r.Err, client.ErrInputCut); cut {
+		cut = errors.Is(r.Err, client.ErrInputCut)
+		if cut {
 			if !s.excuses(r.Err) {
 				s.broken(1, "%v, in %v", r.Err, s.call)
 			}
@@ -214,7 +217,8 @@ func (s *submission) byIterator(iterate iterator, ordered bool) {
 		mu.Lock()
 		taken, bytes = taken+1, bytes-len(r.In.Data)
 		mu.Unlock()
-		if deserted = s.ending == desertion && taken > len(s.jobs)/3; deserted {
+		deserted = s.ending == desertion && taken > len(s.jobs)/3
+		if deserted {
 			s.faults.add("loop left")
 			break
 		}

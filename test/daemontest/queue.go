@@ -182,7 +182,8 @@ func output(t *testing.T, f *fixture) {
 	Find(t, f.pool, client.Query{IDs: ids[:1], Wait: true, Live: true, OnOutput: func(piece client.Piece) {
 		Equal(t, "offset", piece.Offset, fmt.Sprint(text.Len()))
 		Equal(t, "on stderr", piece.Stderr, fmt.Sprint(text.Len() >= len(want)))
-		if text.Write(piece.Data); text.Len() == len(want) {
+		text.Write(piece.Data)
+		if text.Len() == len(want) {
 			f.jobs.Open() // so the job cannot end unless its output comes first
 		}
 	}})

@@ -72,3 +72,18 @@ func TestRandomGraphsAndControls(t *testing.T) {
 		}
 	})
 }
+
+func TestAChainGoesOnAfterAnOrderlyStop(t *testing.T) {
+	forEachQueue(t, func(t *testing.T, queue client.Queue) {
+		jobs, f := NewTracker(t), serve(t, queue, workers(1))
+		ids := Enqueue(t, f.pool, client.Then(pass, Act), [2]Script{jobs.Gated("first"), jobs.Job("second")})
+		jobs.AwaitStarts(1)
+		stopped := make(chan error)
+		go func() { stopped <- f.pool.Shutdown(t.Context()) }()
+		testproc.Until(t, "the drain", func() bool { return Health(t, f.socket) == "NOT_SERVING" })
+		jobs.Open()
+		Must(t, <-stopped)
+		Equal(t, "outcome", Outcomes(t, serve(t, queue, workers(1)).pool, ids...), "ok/1")
+		Equal(t, "starts", jobs.Starts(), "[first second]")
+	})
+}

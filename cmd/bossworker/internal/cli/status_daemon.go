@@ -82,20 +82,19 @@ func (o *statusOptions) writeDaemon(ctx context.Context, pool *client.Pool, page
 		return err
 	}
 	d := viewDaemon(&s)
-	add := func(r client.Record) error {
-		d.Jobs = append(d.Jobs, o.view(r))
-		return nil
-	}
 	if o.last > 0 {
-		err = eachRecord(ctx, pool, client.Query{Newest: o.last, Values: true}, add)
+		err = eachRecord(ctx, pool, client.Query{Newest: o.last, Values: true}, func(r client.Record) error {
+			d.Jobs = append(d.Jobs, o.view(r))
+			return nil
+		})
 	}
 	if err == nil && len(s.InHand) > 0 {
+		// A filter would do, but status must work on a daemon of the first release too.
 		err = eachRecord(ctx, pool, client.Query{IDs: s.InHand, Unfinished: true, Values: true}, func(r client.Record) error {
-			// A filter would do, but status must work on a daemon of the first release too.
-			if r.State != client.Running {
-				return nil
+			if r.State == client.Running {
+				d.Jobs = append(d.Jobs, o.view(r))
 			}
-			return add(r)
+			return nil
 		})
 	}
 	if err != nil && !errors.Is(err, client.ErrUnknownJob) { // one may have ended and expired meanwhile

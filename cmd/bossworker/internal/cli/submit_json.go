@@ -42,7 +42,8 @@ func withNumbers(value any) (_ any, err error) {
 		}
 	case map[string]any:
 		for key := range v {
-			if v[key], err = withNumbers(v[key]); err != nil {
+			v[key], err = withNumbers(v[key])
+			if err != nil {
 				break
 			}
 		}

@@ -141,7 +141,8 @@ func (p *process) wait(stdout, stderr io.Writer) error {
 // time. So a worker's only command is at first awaited in place.
 func (p *process) poll(started time.Time) (ready int, err error) {
 	if left := quick - time.Since(started); left > 0 && waiting.Load() == 1 && severalProcessors() {
-		if ready, err = pollInPlace(p.pipes[:], left); ready > 0 || err != nil {
+		ready, err = pollInPlace(p.pipes[:], left)
+		if ready > 0 || err != nil {
 			return ready, err
 		}
 	}
