@@ -9,7 +9,7 @@
 // condition is what keeps a job from starting or ending twice.
 //
 // A ready batch has an item in a work queue. A boss that gets the item claims as many of
-// the jobs as it can start (dispatch.go, claim.go). It writes their marks into the batch,
+// the jobs as it can start (dispatch.go, claimer.go). It writes their marks into the batch,
 // and moves them from there into result batches (recorder.go). If it falls silent, its
 // lease ends and JetStream hands the item to another (lease.go). A waiting batch has no
 // item until a timer (timers.go), the end of its dependencies (dependencies.go) or a user

@@ -230,7 +230,7 @@ func (f *follower) flush() error {
 // releases those whose holder has died, since no boss may have room to claim them.
 func (f *follower) scan(ctx context.Context) error {
 	s := f.followers
-	members := &memberCache{conn: s.conn}
+	members := s.index.members()
 	var unfinished, abandoned span.Set
 	err := s.index.walk(ctx, f.left, walkOptions{results: true}, func(jobs []located) error {
 		for _, job := range jobs {

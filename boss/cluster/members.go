@@ -60,7 +60,8 @@ func listMembers(ctx context.Context, conn *connection, filter string, deleted f
 // reads each boss at most once for all the batches that were stored before. It is safe
 // for concurrent use.
 type memberCache struct {
-	conn *connection
+	conn   *connection
+	leases *leases
 
 	mu      sync.Mutex
 	now     time.Time
@@ -97,6 +98,9 @@ func (c *memberCache) get(ctx context.Context, id, seq uint64) (member, error) {
 func (c *memberCache) heldFor(ctx context.Context, b *batch) (time.Duration, error) {
 	if b.data.Holder == 0 {
 		return 0, nil
+	}
+	if own := c.leases.active.Load(); own != nil && b.data.Holder == c.conn.bossID && b.data.Lease == own.number {
+		return c.conn.options.Lease, nil
 	}
 	holder, err := c.get(ctx, b.data.Holder, b.seq)
 	if err != nil || holder.heartbeat.GetLease() > b.data.Lease {

@@ -58,7 +58,7 @@ func newNode(b *backend, conn *connection, objects *objectStore, workers int) *n
 		jobs: conn.jobs, subject: conn.subjects.heartbeat(conn.bossID), options: conn.options, background: background,
 		leases: n.leases, space: n.space, burst: burst, queued: make(chan *transaction, 4096), heartbeat: new(pb.BossHeartbeat),
 	}
-	n.index = &index{conn: conn, writer: n.writer}
+	n.index = &index{conn: conn, writer: n.writer, leases: n.leases}
 
 	blobs := &blobStore{conn: conn, space: n.space}
 	inputs := &inputStore{conn: conn, blobs: blobs, objects: objects}

@@ -265,7 +265,7 @@ func (r *recorder) refresh(c *claim, members *memberCache) {
 // refreshAll is refresh for the claims that have any of ids.
 func (r *recorder) refreshAll(ids span.Set) {
 	claims := slices.DeleteFunc(r.leases.list(), func(c *claim) bool { return len(c.ids.And(ids)) == 0 })
-	members := &memberCache{conn: r.conn}
+	members := r.index.members()
 	stream.Concurrently(len(claims), func(i int) { r.refresh(claims[i], members) })
 }
 

@@ -69,7 +69,7 @@ type pager struct {
 
 func (s *scanner) newPager(detail queue.Detail, visit func(queue.Page) error) *pager {
 	return &pager{
-		scanner: s, detail: detail, visit: visit, members: &memberCache{conn: s.conn},
+		scanner: s, detail: detail, visit: visit, members: s.index.members(),
 		output: outputReader{conn: s.conn, cursors: map[uint64]outputCursor{}}, sources: map[uint64]outputSource{},
 	}
 }

@@ -33,7 +33,7 @@ func (u *updater) update(ctx context.Context, ids span.Set, event queue.Event) (
 	var mu sync.Mutex
 	var changed []span.Span
 	var claimed []*batch
-	members := &memberCache{conn: u.conn}
+	members := u.index.members()
 	err := u.each(ctx, ids, func(b *batch, targets span.Set) (span.Set, error) {
 		held, err := members.heldFor(ctx, b)
 		if err != nil {
@@ -139,7 +139,7 @@ func (r *updateRound) start(targets span.Set, change func() (span.Set, error)) {
 func (u *updater) awaitRecall(ctx context.Context, ids span.Set) error {
 	for pause := time.Millisecond; len(ids) > 0; pause = min(2*pause, maxYield) {
 		var unstarted span.Set
-		members := &memberCache{conn: u.conn}
+		members := u.index.members()
 		err := u.index.walk(ctx, ids, walkOptions{}, func(jobs []located) error {
 			for _, job := range jobs {
 				if !job.run.Leased || queue.StateOf(job.run) != pb.State_STATE_PAUSED {

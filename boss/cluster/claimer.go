@@ -114,7 +114,7 @@ func (c *claimer) readReady(l *lease, item stream.Item) (*batch, error) {
 		item.Ack()
 		return nil, nil
 	}
-	members := &memberCache{conn: c.conn}
+	members := c.index.members()
 	held, err := members.heldFor(ctx, b)
 	if err != nil {
 		return nil, err
