@@ -84,13 +84,16 @@ func (b *backend) Join(workers int, grace time.Duration) error {
 	}
 	b.noteObstacle(err)
 	b.joining.start(func() {
-		for b.joining.sleep(joinPause) {
+		for pause := joinPause; b.joining.sleep(pause); {
 			err := b.tryJoin(workers)
 			if err == nil {
 				b.consumer.Log(slog.LevelInfo, "joined the cluster", "")
 				return
 			}
 			b.noteObstacle(err)
+			if !stream.Transient(err) { // an operator must step in
+				pause = b.options.pollInterval()
+			}
 		}
 	})
 	return nil

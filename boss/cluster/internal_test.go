@@ -282,6 +282,20 @@ func TestARecordStaysDeletedThoughAKilledServerHasKeptIt(t *testing.T) {
 	})
 }
 
+func TestScatteredChangesOfAnySizeFitIntoTransactions(t *testing.T) {
+	t.Parallel()
+	b := openPassive(t, NewQueue(t))
+	const jobs = 200_000
+	var odd span.Set
+	for ids := put(t, b, request(slices.Repeat([]uint32{1}, jobs)...)); ids.Len() > 0; ids.From += 2 {
+		odd.Add(span.One(ids.From))
+	}
+	changed, err := b.Update(t.Context(), odd, queue.Prioritize{Priority: 1})
+	Must(t, err)
+	Equal(t, "the jobs changed", changed.Len(), fmt.Sprint(jobs/2))
+	Equal(t, "the jobs found and counted", backlog(t, b)[:2], fmt.Sprint([]int{jobs, jobs}))
+}
+
 func TestASlowScanOutlastsTheInputsOfItsJobs(t *testing.T) {
 	t.Parallel()
 	b := openPassive(t, NewQueue(t))
@@ -307,7 +321,8 @@ func TestAScanFindsJobsThatAreRetriedMeanwhile(t *testing.T) {
 		var err error
 		for i := 0; i < 100 && err == nil; i++ {
 			job := span.Set{span.One(uint64(1 + i%2))}
-			if _, err = b.Update(t.Context(), ids, cancel); err == nil {
+			_, err = b.Update(t.Context(), ids, cancel)
+			if err == nil {
 				_, err = b.Retry(t.Context(), job, queue.Retry{})
 			}
 		}

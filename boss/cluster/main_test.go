@@ -101,9 +101,9 @@ func (m testBoss) setLease(t *testing.T, js jetstream.JetStream, lease time.Dura
 	})
 }
 
-func serve(t *testing.T, socket string, options cluster.Options, config client.Config) *client.Pool {
+func serve(t *testing.T, socket string, options cluster.Options, config client.Config) {
 	t.Helper()
-	return serveAndLog(t, socket, options, config, io.Discard)
+	serveAndLog(t, socket, options, config, io.Discard)
 }
 
 func serveAndLog(t *testing.T, socket string, options cluster.Options, config client.Config, log io.Writer) *client.Pool {

@@ -40,8 +40,8 @@ type removal struct {
 // remove deletes results, and returns those that it did. With a retry, it stores their
 // jobs' next generation in the same transaction.
 func (d *resultEditor) remove(ctx context.Context, ids span.Set, retry *queue.Retry) (done span.Set, err error) {
-	const maxBatches, maxBytes = 128, 4 << 20
-	for {
+	const maxBytes = 4 << 20
+	for maxBatches := 128; ; {
 		next, bytes := removal{ids: map[*resultBatch]span.Set{}}, 0
 		flush := func() error {
 			if err := d.commit(ctx, next, retry); err != nil {
@@ -78,7 +78,9 @@ func (d *resultEditor) remove(ctx context.Context, ids span.Set, retry *queue.Re
 			err = flush()
 		}
 		done = span.Collect(done)
-		if !errors.Is(err, stream.ErrConflict) {
+		if errors.Is(err, stream.ErrTooLarge) && maxBatches > 1 {
+			maxBatches /= 2
+		} else if !errors.Is(err, stream.ErrConflict) {
 			return done, err
 		}
 		ids = ids.Minus(done)

@@ -8,14 +8,21 @@ import (
 	pb "github.com/bossworker/bossworker/proto"
 )
 
+// Each span that an event is for can cut a run in three, and the batches that result
+// must fit into one transaction.
+const maxRevisedSpans = 8 << 10
+
 // revise brings a batch up to date, and gives an event to its jobs among ids. Up to
 // date means that jobs whose holder has gone are released, and that those which are due
 // know it. It returns the jobs that the event changed, and those of ids that it has not
-// come to, since one transaction can end only so many.
+// come to, since one transaction can change only so many.
 //
 // The edit is nil if there is nothing to commit.
 func (b *batch) revise(held bool, ids span.Set, event queue.Event) (e *edit, changed, rest span.Set) {
 	limit := span.All
+	if len(ids) > maxRevisedSpans {
+		limit.To = ids[maxRevisedSpans].From
+	}
 	for {
 		e = b.edit()
 		var stale span.Set
@@ -30,7 +37,7 @@ func (b *batch) revise(held bool, ids span.Set, event queue.Event) (e *edit, cha
 		}
 		due := e.apply(limit, queue.Tick{Now: time.Now()})
 		if len(stale)+len(changed)+len(due) == 0 {
-			return nil, nil, nil
+			return nil, nil, ids.Minus(span.Set{limit})
 		}
 		fitting := b.endable(e.results)
 		if fitting.To >= limit.To {
@@ -42,17 +49,14 @@ func (b *batch) revise(held bool, ids span.Set, event queue.Event) (e *edit, cha
 
 // endable returns the ids whose results fit into one transaction with their inputs.
 func (b *batch) endable(results []*pb.Run) span.Span {
-	const maxBlocks, maxChunks, maxRuns = 256, 8, 8 << 10
+	const maxBlocks, maxChunks = 256, 8
 	ended := make([]span.Span, len(results))
 	for i, r := range results {
 		ended[i] = span.Of(r)
 	}
 	ids, fitting := span.Collect(ended), span.All
-	if len(ids) > maxRuns {
-		fitting.To = ids[maxRuns].From
-	}
 	if !b.data.Spec.Private {
-		fitting = fitting.And(b.firstChunks(ids, maxChunks))
+		fitting = b.firstChunks(ids, maxChunks)
 	}
 	blocks, next := 0, uint64(0)
 	for _, s := range ids {

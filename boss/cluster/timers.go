@@ -18,6 +18,9 @@ const (
 	checkQueue = "checks"
 )
 
+// A timer is put off by no more than this at a time, which keeps a server's sums in range.
+const maxTimerDelay = 24 * time.Hour
+
 // serve passes the items of a work queue to handle, many at a time, until the backend
 // stops. An item that handle does not answer is delivered again.
 func serve(conn *connection, name string, handle func(context.Context, []stream.Item) error) {
@@ -54,7 +57,7 @@ func (t *timers) handle(ctx context.Context, items []stream.Item) error {
 		timer := new(pb.Timer)
 		_ = proto.Unmarshal(items[i].Data(), timer) // a damaged one names no batch
 		if wait := time.Until(time.Unix(0, timer.DueNs)); wait > 0 {
-			items[i].Redeliver(wait)
+			items[i].Redeliver(min(wait, maxTimerDelay))
 			return
 		}
 		errs[i] = t.fire(ctx, timer.Subject)

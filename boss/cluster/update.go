@@ -41,7 +41,7 @@ func (u *updater) update(ctx context.Context, ids span.Set, event queue.Event) (
 		}
 		e, done, rest := b.revise(held > 0, targets, event)
 		if e == nil {
-			return nil, nil
+			return rest, nil
 		}
 		next, err := u.editor.commit(ctx, e, u.writer.commitSoon)
 		if err != nil {

@@ -19,7 +19,8 @@ func init() { suites["cluster"] = cluster }
 func cluster(b *bench) (rows []row, err error) {
 	var programs [4]string
 	for i, dir := range []string{"cmd/bossworker", "scripts/benchmarks/queue", "scripts/benchmarks/asynq", "scripts/benchmarks/nats"} {
-		if programs[i], err = b.build(dir); err != nil {
+		programs[i], err = b.build(dir)
+		if err != nil {
 			return nil, err
 		}
 	}
