@@ -52,16 +52,16 @@ func (f *file) view(fn func(*bbolt.Tx) error) error {
 // After any error but errUnconfirmed, the file is as it was.
 func (f *file) update(fn func(*bbolt.Tx) (changed bool, err error)) error {
 	return guarded(func() error {
-		// The list of free pages spares the next start a walk over the whole file, but
-		// each commit must write all of it.
-		const longList = 4096
-		stats := f.db.Stats()
-		f.db.NoFreelistSync = stats.FreePageN+stats.PendingPageN > longList
 		tx, err := f.db.Begin(true)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = tx.Rollback() }() // nothing, after a commit
+		// The list of free pages spares the next start a walk over the whole file, but
+		// each commit must write all of it.
+		const smallFile, longList = 16 << 20, 4096
+		stats := f.db.Stats()
+		f.db.NoFreelistSync = tx.Size() < smallFile || stats.FreePageN+stats.PendingPageN > longList
 		f.countRead(tx, 0)
 		changed, err := fn(tx)
 		if err != nil || !changed {

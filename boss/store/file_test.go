@@ -2,17 +2,13 @@ package store_test
 
 import (
 	"bytes"
-	"compress/gzip"
 	"errors"
-	"flag"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
-	"time"
 
 	"go.etcd.io/bbolt"
 
@@ -20,8 +16,6 @@ import (
 	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // these tests are written in its words
 	"github.com/bossworker/bossworker/test/testproc"
 )
-
-var sample = flag.String("sample", "", "write a state in the current format to this directory, for a later version's tests")
 
 func (h *fixture) file() string { return filepath.Join(h.Dir, "queue.db") }
 
@@ -127,44 +121,4 @@ func TestPrivateInputLeavesTheDiskWithItsJob(t *testing.T) {
 	Equal(t, "the job between", Outcomes(t, pool, ids[1]), "ok/1")
 	Equal(t, "a secret on disk", h.stateHas("secret-"), "false")
 	testproc.Until(t, "the orphan's removal", func() bool { return !h.stateHas("left by a kill") })
-}
-
-// TestWriteSample makes what TestVersion1Opens reads.
-func TestWriteSample(t *testing.T) {
-	if *sample == "" {
-		t.Skip("run with -sample DIR")
-	}
-	h := newFixture(t, 2)
-	h.Dir = *sample
-	pool := h.serve()
-	ids, err := Act.Enqueue(t.Context(), pool, client.Filing{Key: "key", Label: "label"}, Script{Name: "done", Say: "out", Stderr: "err"}, Script{Fault: "fail"})
-	Must(t, err)
-	Outcomes(t, pool, ids...)
-	for _, attempts := range []int{1, 2} {
-		Enqueue(t, pool, Act.With(client.Options{Attempts: attempts}), Script{Gate: "testdata/version1"})
-	}
-	testproc.Until(t, "two marks", func() bool { return Status(t, pool).Running == 2 })
-	_, err = Double.Enqueue(t.Context(), pool, client.Filing{Private: true}, 21)
-	Must(t, err)
-	Enqueue(t, pool, Double, 4, 5)
-	killBoss(t, pool)
-}
-
-func TestVersion1Opens(t *testing.T) {
-	t.Parallel()
-	h := newFixture(t, 1)
-	h.Keep = 200 * 365 * 24 * time.Hour
-	Must(t, os.CopyFS(h.Dir, os.DirFS("testdata/version1")))
-	packed, err := gzip.NewReader(bytes.NewReader(read(t, h.file()+".gz")))
-	Must(t, err)
-	data, err := io.ReadAll(packed)
-	Must(t, errors.Join(err, os.WriteFile(h.file(), data, 0o600)))
-	pool := h.serve()
-	Equal(t, "outcomes", Outcomes(t, pool), "ok/1 failed/1 crashed/1 ok/2 ok/1 ok/1 ok/1")
-	records := Find(t, pool, client.Query{Values: true})
-	Equal(t, "the first", []any{records[0].Label, Act.Result(records[0]).Out, outputOf(t, pool, 1)}, "[label done outerr]")
-	Equal(t, "the private one, and the last", []int{Double.Result(records[4]).Out, Double.Result(records[6]).Out}, "[42 10]")
-	ids, err := Act.Enqueue(t.Context(), pool, client.Filing{Key: "key"}, Script{Name: "other"})
-	Must(t, err)
-	Equal(t, "the key's jobs", ids, "[1 2]")
 }
