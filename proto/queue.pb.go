@@ -978,6 +978,76 @@ func (x *Pending) GetPrivate() bool {
 	return false
 }
 
+// JournalEntry is changes that the local store has yet to put into its main file.
+type JournalEntry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One more than that of the entry before.
+	Number        uint64   `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Marks         []*Run   `protobuf:"bytes,2,rep,name=marks,proto3" json:"marks,omitempty"`
+	Output        []*Piece `protobuf:"bytes,3,rep,name=output,proto3" json:"output,omitempty"`
+	Results       []*Run   `protobuf:"bytes,4,rep,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JournalEntry) Reset() {
+	*x = JournalEntry{}
+	mi := &file_bossworker_v1_queue_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JournalEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JournalEntry) ProtoMessage() {}
+
+func (x *JournalEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_bossworker_v1_queue_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JournalEntry.ProtoReflect.Descriptor instead.
+func (*JournalEntry) Descriptor() ([]byte, []int) {
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *JournalEntry) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *JournalEntry) GetMarks() []*Run {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+func (x *JournalEntry) GetOutput() []*Piece {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+func (x *JournalEntry) GetResults() []*Run {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
 // EnqueueRequest is one submission.
 type EnqueueRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1004,7 +1074,7 @@ type EnqueueRequest struct {
 
 func (x *EnqueueRequest) Reset() {
 	*x = EnqueueRequest{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[8]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1016,7 +1086,7 @@ func (x *EnqueueRequest) String() string {
 func (*EnqueueRequest) ProtoMessage() {}
 
 func (x *EnqueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[8]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1029,7 +1099,7 @@ func (x *EnqueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueRequest.ProtoReflect.Descriptor instead.
 func (*EnqueueRequest) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{8}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *EnqueueRequest) GetSpec() *Spec {
@@ -1114,7 +1184,7 @@ type Section struct {
 
 func (x *Section) Reset() {
 	*x = Section{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[9]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1126,7 +1196,7 @@ func (x *Section) String() string {
 func (*Section) ProtoMessage() {}
 
 func (x *Section) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[9]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1139,7 +1209,7 @@ func (x *Section) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Section.ProtoReflect.Descriptor instead.
 func (*Section) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{9}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Section) GetSpec() *Spec {
@@ -1176,7 +1246,7 @@ type Dependencies struct {
 
 func (x *Dependencies) Reset() {
 	*x = Dependencies{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[10]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1188,7 +1258,7 @@ func (x *Dependencies) String() string {
 func (*Dependencies) ProtoMessage() {}
 
 func (x *Dependencies) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[10]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1201,7 +1271,7 @@ func (x *Dependencies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependencies.ProtoReflect.Descriptor instead.
 func (*Dependencies) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{10}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Dependencies) GetJob() uint32 {
@@ -1237,7 +1307,7 @@ type EnqueueResponse struct {
 
 func (x *EnqueueResponse) Reset() {
 	*x = EnqueueResponse{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[11]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1319,7 @@ func (x *EnqueueResponse) String() string {
 func (*EnqueueResponse) ProtoMessage() {}
 
 func (x *EnqueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[11]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1332,7 @@ func (x *EnqueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueResponse.ProtoReflect.Descriptor instead.
 func (*EnqueueResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{11}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EnqueueResponse) GetIds() *Span {
@@ -1305,7 +1375,7 @@ type FindRequest struct {
 
 func (x *FindRequest) Reset() {
 	*x = FindRequest{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[12]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1317,7 +1387,7 @@ func (x *FindRequest) String() string {
 func (*FindRequest) ProtoMessage() {}
 
 func (x *FindRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[12]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1330,7 +1400,7 @@ func (x *FindRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
 func (*FindRequest) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{12}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FindRequest) GetIds() []*Span {
@@ -1403,7 +1473,7 @@ type Filter struct {
 
 func (x *Filter) Reset() {
 	*x = Filter{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[13]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1415,7 +1485,7 @@ func (x *Filter) String() string {
 func (*Filter) ProtoMessage() {}
 
 func (x *Filter) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[13]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1428,7 +1498,7 @@ func (x *Filter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Filter.ProtoReflect.Descriptor instead.
 func (*Filter) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{13}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Filter) GetLabels() [][]byte {
@@ -1463,7 +1533,7 @@ type FindResponse struct {
 
 func (x *FindResponse) Reset() {
 	*x = FindResponse{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[14]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1475,7 +1545,7 @@ func (x *FindResponse) String() string {
 func (*FindResponse) ProtoMessage() {}
 
 func (x *FindResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[14]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1488,7 +1558,7 @@ func (x *FindResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
 func (*FindResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{14}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FindResponse) GetPieces() []*Piece {
@@ -1524,7 +1594,7 @@ type ControlRequest struct {
 
 func (x *ControlRequest) Reset() {
 	*x = ControlRequest{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[15]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1536,7 +1606,7 @@ func (x *ControlRequest) String() string {
 func (*ControlRequest) ProtoMessage() {}
 
 func (x *ControlRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[15]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1549,7 +1619,7 @@ func (x *ControlRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlRequest.ProtoReflect.Descriptor instead.
 func (*ControlRequest) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{15}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ControlRequest) GetIds() []*Span {
@@ -1613,7 +1683,7 @@ type ControlResponse struct {
 
 func (x *ControlResponse) Reset() {
 	*x = ControlResponse{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[16]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +1695,7 @@ func (x *ControlResponse) String() string {
 func (*ControlResponse) ProtoMessage() {}
 
 func (x *ControlResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[16]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1638,7 +1708,7 @@ func (x *ControlResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlResponse.ProtoReflect.Descriptor instead.
 func (*ControlResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{16}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ControlResponse) GetChanged() []*Span {
@@ -1666,7 +1736,7 @@ type SetPausedRequest struct {
 
 func (x *SetPausedRequest) Reset() {
 	*x = SetPausedRequest{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[17]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1748,7 @@ func (x *SetPausedRequest) String() string {
 func (*SetPausedRequest) ProtoMessage() {}
 
 func (x *SetPausedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[17]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1761,7 @@ func (x *SetPausedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPausedRequest.ProtoReflect.Descriptor instead.
 func (*SetPausedRequest) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{17}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SetPausedRequest) GetPaused() bool {
@@ -1710,7 +1780,7 @@ type SetPausedResponse struct {
 
 func (x *SetPausedResponse) Reset() {
 	*x = SetPausedResponse{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[18]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1722,7 +1792,7 @@ func (x *SetPausedResponse) String() string {
 func (*SetPausedResponse) ProtoMessage() {}
 
 func (x *SetPausedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[18]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1735,7 +1805,7 @@ func (x *SetPausedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPausedResponse.ProtoReflect.Descriptor instead.
 func (*SetPausedResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{18}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{19}
 }
 
 // ResizeRequest gives the new number of workers. Running jobs finish.
@@ -1748,7 +1818,7 @@ type ResizeRequest struct {
 
 func (x *ResizeRequest) Reset() {
 	*x = ResizeRequest{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[19]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1760,7 +1830,7 @@ func (x *ResizeRequest) String() string {
 func (*ResizeRequest) ProtoMessage() {}
 
 func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[19]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1773,7 +1843,7 @@ func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeRequest.ProtoReflect.Descriptor instead.
 func (*ResizeRequest) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{19}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ResizeRequest) GetWorkers() uint32 {
@@ -1792,7 +1862,7 @@ type ResizeResponse struct {
 
 func (x *ResizeResponse) Reset() {
 	*x = ResizeResponse{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[20]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1804,7 +1874,7 @@ func (x *ResizeResponse) String() string {
 func (*ResizeResponse) ProtoMessage() {}
 
 func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[20]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1817,13 +1887,13 @@ func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeResponse.ProtoReflect.Descriptor instead.
 func (*ResizeResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{20}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{21}
 }
 
 // StopRequest asks a daemon to drain and exit.
 type StopRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How long running jobs may go on; 0 for the daemon's own setting.
+	// How long running jobs may go on; 0 for no limit.
 	DrainNs       int64 `protobuf:"varint,1,opt,name=drain_ns,json=drainNs,proto3" json:"drain_ns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1831,7 +1901,7 @@ type StopRequest struct {
 
 func (x *StopRequest) Reset() {
 	*x = StopRequest{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[21]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1843,7 +1913,7 @@ func (x *StopRequest) String() string {
 func (*StopRequest) ProtoMessage() {}
 
 func (x *StopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[21]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1856,7 +1926,7 @@ func (x *StopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
 func (*StopRequest) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{21}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StopRequest) GetDrainNs() int64 {
@@ -1875,7 +1945,7 @@ type StopResponse struct {
 
 func (x *StopResponse) Reset() {
 	*x = StopResponse{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[22]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1887,7 +1957,7 @@ func (x *StopResponse) String() string {
 func (*StopResponse) ProtoMessage() {}
 
 func (x *StopResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[22]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1900,7 +1970,7 @@ func (x *StopResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
 func (*StopResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{22}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{23}
 }
 
 // CancelRequest names jobs to end. Those that have ended are left as they are.
@@ -1913,7 +1983,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[23]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1925,7 +1995,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[23]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1938,7 +2008,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{23}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CancelRequest) GetIds() []*Span {
@@ -1957,7 +2027,7 @@ type CancelResponse struct {
 
 func (x *CancelResponse) Reset() {
 	*x = CancelResponse{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[24]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1969,7 +2039,7 @@ func (x *CancelResponse) String() string {
 func (*CancelResponse) ProtoMessage() {}
 
 func (x *CancelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[24]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1982,7 +2052,7 @@ func (x *CancelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelResponse.ProtoReflect.Descriptor instead.
 func (*CancelResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{24}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{25}
 }
 
 // StatusRequest asks for the daemon's state.
@@ -1994,7 +2064,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[25]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2006,7 +2076,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[25]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2019,7 +2089,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{25}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{26}
 }
 
 // StatusResponse describes a daemon at one moment.
@@ -2047,7 +2117,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[26]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2059,7 +2129,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[26]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2072,7 +2142,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{26}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *StatusResponse) GetQueue() *Summary {
@@ -2181,7 +2251,7 @@ type Summary struct {
 
 func (x *Summary) Reset() {
 	*x = Summary{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[27]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2193,7 +2263,7 @@ func (x *Summary) String() string {
 func (*Summary) ProtoMessage() {}
 
 func (x *Summary) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[27]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2206,7 +2276,7 @@ func (x *Summary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Summary.ProtoReflect.Descriptor instead.
 func (*Summary) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{27}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Summary) GetQueued() uint64 {
@@ -2301,7 +2371,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[28]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2313,7 +2383,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[28]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2326,7 +2396,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{28}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Progress) GetLabel() []byte {
@@ -2371,7 +2441,7 @@ type Abilities struct {
 
 func (x *Abilities) Reset() {
 	*x = Abilities{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[29]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2383,7 +2453,7 @@ func (x *Abilities) String() string {
 func (*Abilities) ProtoMessage() {}
 
 func (x *Abilities) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[29]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2396,7 +2466,7 @@ func (x *Abilities) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abilities.ProtoReflect.Descriptor instead.
 func (*Abilities) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{29}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Abilities) GetTasks() []string {
@@ -2443,7 +2513,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_bossworker_v1_queue_proto_msgTypes[30]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2455,7 +2525,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_bossworker_v1_queue_proto_msgTypes[30]
+	mi := &file_bossworker_v1_queue_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2468,7 +2538,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{30}
+	return file_bossworker_v1_queue_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Member) GetHost() []byte {
@@ -2599,7 +2669,12 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\x04turn\x18\x03 \x01(\x04R\x04turn\x12&\n" +
 	"\x04runs\x18\x04 \x03(\v2\x12.bossworker.v1.RunR\x04runs\x12\x14\n" +
 	"\x05clock\x18\x05 \x01(\x04R\x05clock\x12\x18\n" +
-	"\aprivate\x18\x06 \x01(\bR\aprivate\"\xc1\x03\n" +
+	"\aprivate\x18\x06 \x01(\bR\aprivate\"\xac\x01\n" +
+	"\fJournalEntry\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12(\n" +
+	"\x05marks\x18\x02 \x03(\v2\x12.bossworker.v1.RunR\x05marks\x12,\n" +
+	"\x06output\x18\x03 \x03(\v2\x14.bossworker.v1.PieceR\x06output\x12,\n" +
+	"\aresults\x18\x04 \x03(\v2\x12.bossworker.v1.RunR\aresults\"\xc1\x03\n" +
 	"\x0eEnqueueRequest\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.bossworker.v1.SpecR\x04spec\x12-\n" +
 	"\x06inputs\x18\x02 \x01(\v2\x15.bossworker.v1.ValuesR\x06inputs\x12\x16\n" +
@@ -2757,7 +2832,7 @@ func file_bossworker_v1_queue_proto_rawDescGZIP() []byte {
 }
 
 var file_bossworker_v1_queue_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_bossworker_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_bossworker_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_bossworker_v1_queue_proto_goTypes = []any{
 	(State)(0),                // 0: bossworker.v1.State
 	(Action)(0),               // 1: bossworker.v1.Action
@@ -2769,104 +2844,108 @@ var file_bossworker_v1_queue_proto_goTypes = []any{
 	(*Outcome)(nil),           // 7: bossworker.v1.Outcome
 	(*Piece)(nil),             // 8: bossworker.v1.Piece
 	(*Pending)(nil),           // 9: bossworker.v1.Pending
-	(*EnqueueRequest)(nil),    // 10: bossworker.v1.EnqueueRequest
-	(*Section)(nil),           // 11: bossworker.v1.Section
-	(*Dependencies)(nil),      // 12: bossworker.v1.Dependencies
-	(*EnqueueResponse)(nil),   // 13: bossworker.v1.EnqueueResponse
-	(*FindRequest)(nil),       // 14: bossworker.v1.FindRequest
-	(*Filter)(nil),            // 15: bossworker.v1.Filter
-	(*FindResponse)(nil),      // 16: bossworker.v1.FindResponse
-	(*ControlRequest)(nil),    // 17: bossworker.v1.ControlRequest
-	(*ControlResponse)(nil),   // 18: bossworker.v1.ControlResponse
-	(*SetPausedRequest)(nil),  // 19: bossworker.v1.SetPausedRequest
-	(*SetPausedResponse)(nil), // 20: bossworker.v1.SetPausedResponse
-	(*ResizeRequest)(nil),     // 21: bossworker.v1.ResizeRequest
-	(*ResizeResponse)(nil),    // 22: bossworker.v1.ResizeResponse
-	(*StopRequest)(nil),       // 23: bossworker.v1.StopRequest
-	(*StopResponse)(nil),      // 24: bossworker.v1.StopResponse
-	(*CancelRequest)(nil),     // 25: bossworker.v1.CancelRequest
-	(*CancelResponse)(nil),    // 26: bossworker.v1.CancelResponse
-	(*StatusRequest)(nil),     // 27: bossworker.v1.StatusRequest
-	(*StatusResponse)(nil),    // 28: bossworker.v1.StatusResponse
-	(*Summary)(nil),           // 29: bossworker.v1.Summary
-	(*Progress)(nil),          // 30: bossworker.v1.Progress
-	(*Abilities)(nil),         // 31: bossworker.v1.Abilities
-	(*Member)(nil),            // 32: bossworker.v1.Member
-	(*Step)(nil),              // 33: bossworker.v1.Step
-	(*Attributes)(nil),        // 34: bossworker.v1.Attributes
-	(Cause)(0),                // 35: bossworker.v1.Cause
-	(*Failure)(nil),           // 36: bossworker.v1.Failure
-	(*Attempt)(nil),           // 37: bossworker.v1.Attempt
-	(Status)(0),               // 38: bossworker.v1.Status
-	(*Stats)(nil),             // 39: bossworker.v1.Stats
+	(*JournalEntry)(nil),      // 10: bossworker.v1.JournalEntry
+	(*EnqueueRequest)(nil),    // 11: bossworker.v1.EnqueueRequest
+	(*Section)(nil),           // 12: bossworker.v1.Section
+	(*Dependencies)(nil),      // 13: bossworker.v1.Dependencies
+	(*EnqueueResponse)(nil),   // 14: bossworker.v1.EnqueueResponse
+	(*FindRequest)(nil),       // 15: bossworker.v1.FindRequest
+	(*Filter)(nil),            // 16: bossworker.v1.Filter
+	(*FindResponse)(nil),      // 17: bossworker.v1.FindResponse
+	(*ControlRequest)(nil),    // 18: bossworker.v1.ControlRequest
+	(*ControlResponse)(nil),   // 19: bossworker.v1.ControlResponse
+	(*SetPausedRequest)(nil),  // 20: bossworker.v1.SetPausedRequest
+	(*SetPausedResponse)(nil), // 21: bossworker.v1.SetPausedResponse
+	(*ResizeRequest)(nil),     // 22: bossworker.v1.ResizeRequest
+	(*ResizeResponse)(nil),    // 23: bossworker.v1.ResizeResponse
+	(*StopRequest)(nil),       // 24: bossworker.v1.StopRequest
+	(*StopResponse)(nil),      // 25: bossworker.v1.StopResponse
+	(*CancelRequest)(nil),     // 26: bossworker.v1.CancelRequest
+	(*CancelResponse)(nil),    // 27: bossworker.v1.CancelResponse
+	(*StatusRequest)(nil),     // 28: bossworker.v1.StatusRequest
+	(*StatusResponse)(nil),    // 29: bossworker.v1.StatusResponse
+	(*Summary)(nil),           // 30: bossworker.v1.Summary
+	(*Progress)(nil),          // 31: bossworker.v1.Progress
+	(*Abilities)(nil),         // 32: bossworker.v1.Abilities
+	(*Member)(nil),            // 33: bossworker.v1.Member
+	(*Step)(nil),              // 34: bossworker.v1.Step
+	(*Attributes)(nil),        // 35: bossworker.v1.Attributes
+	(Cause)(0),                // 36: bossworker.v1.Cause
+	(*Failure)(nil),           // 37: bossworker.v1.Failure
+	(*Attempt)(nil),           // 38: bossworker.v1.Attempt
+	(Status)(0),               // 39: bossworker.v1.Status
+	(*Stats)(nil),             // 40: bossworker.v1.Stats
 }
 var file_bossworker_v1_queue_proto_depIdxs = []int32{
-	33, // 0: bossworker.v1.Spec.steps:type_name -> bossworker.v1.Step
+	34, // 0: bossworker.v1.Spec.steps:type_name -> bossworker.v1.Step
 	4,  // 1: bossworker.v1.Run.spec:type_name -> bossworker.v1.Spec
 	3,  // 2: bossworker.v1.Run.inputs:type_name -> bossworker.v1.Values
 	7,  // 3: bossworker.v1.Run.outcome:type_name -> bossworker.v1.Outcome
-	34, // 4: bossworker.v1.Run.attributes:type_name -> bossworker.v1.Attributes
+	35, // 4: bossworker.v1.Run.attributes:type_name -> bossworker.v1.Attributes
 	6,  // 5: bossworker.v1.Run.schedule:type_name -> bossworker.v1.Schedule
 	0,  // 6: bossworker.v1.Run.state:type_name -> bossworker.v1.State
 	2,  // 7: bossworker.v1.Schedule.after:type_name -> bossworker.v1.Span
 	2,  // 8: bossworker.v1.Schedule.after_end:type_name -> bossworker.v1.Span
 	2,  // 9: bossworker.v1.Schedule.awaited:type_name -> bossworker.v1.Span
-	35, // 10: bossworker.v1.Schedule.cancel:type_name -> bossworker.v1.Cause
-	36, // 11: bossworker.v1.Schedule.last_failure:type_name -> bossworker.v1.Failure
-	36, // 12: bossworker.v1.Outcome.failure:type_name -> bossworker.v1.Failure
+	36, // 10: bossworker.v1.Schedule.cancel:type_name -> bossworker.v1.Cause
+	37, // 11: bossworker.v1.Schedule.last_failure:type_name -> bossworker.v1.Failure
+	37, // 12: bossworker.v1.Outcome.failure:type_name -> bossworker.v1.Failure
 	3,  // 13: bossworker.v1.Outcome.outputs:type_name -> bossworker.v1.Values
-	37, // 14: bossworker.v1.Outcome.earlier:type_name -> bossworker.v1.Attempt
+	38, // 14: bossworker.v1.Outcome.earlier:type_name -> bossworker.v1.Attempt
 	5,  // 15: bossworker.v1.Pending.runs:type_name -> bossworker.v1.Run
-	4,  // 16: bossworker.v1.EnqueueRequest.spec:type_name -> bossworker.v1.Spec
-	3,  // 17: bossworker.v1.EnqueueRequest.inputs:type_name -> bossworker.v1.Values
-	34, // 18: bossworker.v1.EnqueueRequest.attributes:type_name -> bossworker.v1.Attributes
-	11, // 19: bossworker.v1.EnqueueRequest.more:type_name -> bossworker.v1.Section
-	2,  // 20: bossworker.v1.EnqueueRequest.after:type_name -> bossworker.v1.Span
-	2,  // 21: bossworker.v1.EnqueueRequest.after_end:type_name -> bossworker.v1.Span
-	12, // 22: bossworker.v1.EnqueueRequest.dependencies:type_name -> bossworker.v1.Dependencies
-	4,  // 23: bossworker.v1.Section.spec:type_name -> bossworker.v1.Spec
-	3,  // 24: bossworker.v1.Section.inputs:type_name -> bossworker.v1.Values
-	34, // 25: bossworker.v1.Section.attributes:type_name -> bossworker.v1.Attributes
-	2,  // 26: bossworker.v1.EnqueueResponse.ids:type_name -> bossworker.v1.Span
-	2,  // 27: bossworker.v1.FindRequest.ids:type_name -> bossworker.v1.Span
-	15, // 28: bossworker.v1.FindRequest.filter:type_name -> bossworker.v1.Filter
-	0,  // 29: bossworker.v1.Filter.states:type_name -> bossworker.v1.State
-	38, // 30: bossworker.v1.Filter.statuses:type_name -> bossworker.v1.Status
-	8,  // 31: bossworker.v1.FindResponse.pieces:type_name -> bossworker.v1.Piece
-	5,  // 32: bossworker.v1.FindResponse.runs:type_name -> bossworker.v1.Run
-	2,  // 33: bossworker.v1.ControlRequest.ids:type_name -> bossworker.v1.Span
-	15, // 34: bossworker.v1.ControlRequest.filter:type_name -> bossworker.v1.Filter
-	1,  // 35: bossworker.v1.ControlRequest.action:type_name -> bossworker.v1.Action
-	2,  // 36: bossworker.v1.ControlResponse.changed:type_name -> bossworker.v1.Span
-	2,  // 37: bossworker.v1.ControlResponse.unchanged:type_name -> bossworker.v1.Span
-	2,  // 38: bossworker.v1.CancelRequest.ids:type_name -> bossworker.v1.Span
-	29, // 39: bossworker.v1.StatusResponse.queue:type_name -> bossworker.v1.Summary
-	39, // 40: bossworker.v1.StatusResponse.pool:type_name -> bossworker.v1.Stats
-	32, // 41: bossworker.v1.Summary.bosses:type_name -> bossworker.v1.Member
-	30, // 42: bossworker.v1.Summary.labels:type_name -> bossworker.v1.Progress
-	2,  // 43: bossworker.v1.Progress.ids:type_name -> bossworker.v1.Span
-	31, // 44: bossworker.v1.Member.abilities:type_name -> bossworker.v1.Abilities
-	10, // 45: bossworker.v1.QueueService.Enqueue:input_type -> bossworker.v1.EnqueueRequest
-	14, // 46: bossworker.v1.QueueService.Find:input_type -> bossworker.v1.FindRequest
-	17, // 47: bossworker.v1.QueueService.Control:input_type -> bossworker.v1.ControlRequest
-	25, // 48: bossworker.v1.QueueService.Cancel:input_type -> bossworker.v1.CancelRequest
-	19, // 49: bossworker.v1.QueueService.SetPaused:input_type -> bossworker.v1.SetPausedRequest
-	21, // 50: bossworker.v1.QueueService.Resize:input_type -> bossworker.v1.ResizeRequest
-	23, // 51: bossworker.v1.QueueService.Stop:input_type -> bossworker.v1.StopRequest
-	27, // 52: bossworker.v1.QueueService.Status:input_type -> bossworker.v1.StatusRequest
-	13, // 53: bossworker.v1.QueueService.Enqueue:output_type -> bossworker.v1.EnqueueResponse
-	16, // 54: bossworker.v1.QueueService.Find:output_type -> bossworker.v1.FindResponse
-	18, // 55: bossworker.v1.QueueService.Control:output_type -> bossworker.v1.ControlResponse
-	26, // 56: bossworker.v1.QueueService.Cancel:output_type -> bossworker.v1.CancelResponse
-	20, // 57: bossworker.v1.QueueService.SetPaused:output_type -> bossworker.v1.SetPausedResponse
-	22, // 58: bossworker.v1.QueueService.Resize:output_type -> bossworker.v1.ResizeResponse
-	24, // 59: bossworker.v1.QueueService.Stop:output_type -> bossworker.v1.StopResponse
-	28, // 60: bossworker.v1.QueueService.Status:output_type -> bossworker.v1.StatusResponse
-	53, // [53:61] is the sub-list for method output_type
-	45, // [45:53] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	5,  // 16: bossworker.v1.JournalEntry.marks:type_name -> bossworker.v1.Run
+	8,  // 17: bossworker.v1.JournalEntry.output:type_name -> bossworker.v1.Piece
+	5,  // 18: bossworker.v1.JournalEntry.results:type_name -> bossworker.v1.Run
+	4,  // 19: bossworker.v1.EnqueueRequest.spec:type_name -> bossworker.v1.Spec
+	3,  // 20: bossworker.v1.EnqueueRequest.inputs:type_name -> bossworker.v1.Values
+	35, // 21: bossworker.v1.EnqueueRequest.attributes:type_name -> bossworker.v1.Attributes
+	12, // 22: bossworker.v1.EnqueueRequest.more:type_name -> bossworker.v1.Section
+	2,  // 23: bossworker.v1.EnqueueRequest.after:type_name -> bossworker.v1.Span
+	2,  // 24: bossworker.v1.EnqueueRequest.after_end:type_name -> bossworker.v1.Span
+	13, // 25: bossworker.v1.EnqueueRequest.dependencies:type_name -> bossworker.v1.Dependencies
+	4,  // 26: bossworker.v1.Section.spec:type_name -> bossworker.v1.Spec
+	3,  // 27: bossworker.v1.Section.inputs:type_name -> bossworker.v1.Values
+	35, // 28: bossworker.v1.Section.attributes:type_name -> bossworker.v1.Attributes
+	2,  // 29: bossworker.v1.EnqueueResponse.ids:type_name -> bossworker.v1.Span
+	2,  // 30: bossworker.v1.FindRequest.ids:type_name -> bossworker.v1.Span
+	16, // 31: bossworker.v1.FindRequest.filter:type_name -> bossworker.v1.Filter
+	0,  // 32: bossworker.v1.Filter.states:type_name -> bossworker.v1.State
+	39, // 33: bossworker.v1.Filter.statuses:type_name -> bossworker.v1.Status
+	8,  // 34: bossworker.v1.FindResponse.pieces:type_name -> bossworker.v1.Piece
+	5,  // 35: bossworker.v1.FindResponse.runs:type_name -> bossworker.v1.Run
+	2,  // 36: bossworker.v1.ControlRequest.ids:type_name -> bossworker.v1.Span
+	16, // 37: bossworker.v1.ControlRequest.filter:type_name -> bossworker.v1.Filter
+	1,  // 38: bossworker.v1.ControlRequest.action:type_name -> bossworker.v1.Action
+	2,  // 39: bossworker.v1.ControlResponse.changed:type_name -> bossworker.v1.Span
+	2,  // 40: bossworker.v1.ControlResponse.unchanged:type_name -> bossworker.v1.Span
+	2,  // 41: bossworker.v1.CancelRequest.ids:type_name -> bossworker.v1.Span
+	30, // 42: bossworker.v1.StatusResponse.queue:type_name -> bossworker.v1.Summary
+	40, // 43: bossworker.v1.StatusResponse.pool:type_name -> bossworker.v1.Stats
+	33, // 44: bossworker.v1.Summary.bosses:type_name -> bossworker.v1.Member
+	31, // 45: bossworker.v1.Summary.labels:type_name -> bossworker.v1.Progress
+	2,  // 46: bossworker.v1.Progress.ids:type_name -> bossworker.v1.Span
+	32, // 47: bossworker.v1.Member.abilities:type_name -> bossworker.v1.Abilities
+	11, // 48: bossworker.v1.QueueService.Enqueue:input_type -> bossworker.v1.EnqueueRequest
+	15, // 49: bossworker.v1.QueueService.Find:input_type -> bossworker.v1.FindRequest
+	18, // 50: bossworker.v1.QueueService.Control:input_type -> bossworker.v1.ControlRequest
+	26, // 51: bossworker.v1.QueueService.Cancel:input_type -> bossworker.v1.CancelRequest
+	20, // 52: bossworker.v1.QueueService.SetPaused:input_type -> bossworker.v1.SetPausedRequest
+	22, // 53: bossworker.v1.QueueService.Resize:input_type -> bossworker.v1.ResizeRequest
+	24, // 54: bossworker.v1.QueueService.Stop:input_type -> bossworker.v1.StopRequest
+	28, // 55: bossworker.v1.QueueService.Status:input_type -> bossworker.v1.StatusRequest
+	14, // 56: bossworker.v1.QueueService.Enqueue:output_type -> bossworker.v1.EnqueueResponse
+	17, // 57: bossworker.v1.QueueService.Find:output_type -> bossworker.v1.FindResponse
+	19, // 58: bossworker.v1.QueueService.Control:output_type -> bossworker.v1.ControlResponse
+	27, // 59: bossworker.v1.QueueService.Cancel:output_type -> bossworker.v1.CancelResponse
+	21, // 60: bossworker.v1.QueueService.SetPaused:output_type -> bossworker.v1.SetPausedResponse
+	23, // 61: bossworker.v1.QueueService.Resize:output_type -> bossworker.v1.ResizeResponse
+	25, // 62: bossworker.v1.QueueService.Stop:output_type -> bossworker.v1.StopResponse
+	29, // 63: bossworker.v1.QueueService.Status:output_type -> bossworker.v1.StatusResponse
+	56, // [56:64] is the sub-list for method output_type
+	48, // [48:56] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_bossworker_v1_queue_proto_init() }
@@ -2883,7 +2962,7 @@ func file_bossworker_v1_queue_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bossworker_v1_queue_proto_rawDesc), len(file_bossworker_v1_queue_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

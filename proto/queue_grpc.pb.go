@@ -34,8 +34,8 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // QueueService is what a client sees of a daemon's durable queue. Every time in
-// this file is in nanoseconds since 1970. Spec, Run, Pending, Piece and Summary
-// are also what a queue stores, so their fields keep their meaning for ever.
+// this file is in nanoseconds since 1970. Spec, Run, Pending, Piece, Summary
+// and JournalEntry are what a queue stores, so their fields keep their meaning for ever.
 type QueueServiceClient interface {
 	// Enqueue accepts all of a request's jobs or none, and answers once they are safe.
 	Enqueue(ctx context.Context, in *EnqueueRequest, opts ...grpc.CallOption) (*EnqueueResponse, error)
@@ -155,8 +155,8 @@ func (c *queueServiceClient) Status(ctx context.Context, in *StatusRequest, opts
 // for forward compatibility.
 //
 // QueueService is what a client sees of a daemon's durable queue. Every time in
-// this file is in nanoseconds since 1970. Spec, Run, Pending, Piece and Summary
-// are also what a queue stores, so their fields keep their meaning for ever.
+// this file is in nanoseconds since 1970. Spec, Run, Pending, Piece, Summary
+// and JournalEntry are what a queue stores, so their fields keep their meaning for ever.
 type QueueServiceServer interface {
 	// Enqueue accepts all of a request's jobs or none, and answers once they are safe.
 	Enqueue(context.Context, *EnqueueRequest) (*EnqueueResponse, error)

@@ -66,7 +66,7 @@ func (b *board) advance(w *watcher, done span.Set) span.Set {
 // read and send each by itself costs a sixth of what a short command does.
 const (
 	manyJobs  = 16
-	gathering = 20 * time.Millisecond
+	gathering = 10 * time.Millisecond
 )
 
 func (s *store) Follow(ctx context.Context, ids span.Set, detail queue.Detail, visit func(queue.Page) error) error {

@@ -34,7 +34,8 @@ const (
 // both. Its batch stays in jobs until none of the batch's jobs exists.
 var (
 	// versionKey: decimal text; countsKey: Summary; indexedKey: the first indexed id;
-	// latestKey: Summary, with the names of the latest labels.
+	// latestKey: Summary, with the names of the latest labels; journaledKey: the number
+	// of the last entry of the journal that has been applied.
 	metaBucket = []byte("meta")
 	// A batch's span: Run, with spec, inputs and attributes. Its sequence is the last id.
 	jobsBucket = []byte("jobs")
@@ -74,11 +75,12 @@ var (
 	// New keys of these buckets mostly come last, so a full page can stay as it is.
 	risingBuckets = [][]byte{jobsBucket, pendingBucket, resultsBucket, outputBucket, expiryBucket}
 
-	versionKey = []byte("version")
-	countsKey  = []byte("counts")
-	indexedKey = []byte("indexed")
-	latestKey  = []byte("latest")
-	largeKey   = []byte("value")
+	versionKey   = []byte("version")
+	countsKey    = []byte("counts")
+	indexedKey   = []byte("indexed")
+	latestKey    = []byte("latest")
+	journaledKey = []byte("journaled")
+	largeKey     = []byte("value")
 )
 
 var errDamaged = errors.New("a record in the state is damaged")

@@ -95,9 +95,12 @@ func (h *harness) open() {
 	h.service = queue.NewService(s, func(*pb.Section) error { return nil })
 }
 
-// restart is as good as a kill, since Close writes nothing.
+// restart is as good as a kill: nothing is written as the store stops.
 func (h *harness) restart() {
-	h.must(h.store.Close())
+	close(h.store.writer.closing)
+	h.store.goroutines.Wait()
+	h.store.writer.journal.remove(false)
+	h.must(h.store.file.close())
 	h.open()
 }
 

@@ -123,6 +123,15 @@ func (tr *trial) Record(t *rapid.T) {
 		delete(tr.leases, id)
 	}
 	tr.h.record(changes)
+	if rapid.IntRange(0, 3).Draw(t, "killed at once") == 3 {
+		tr.Kill(t)
+	}
+	for _, result := range changes.Results {
+		found, _ := tr.h.find(&pb.FindRequest{Ids: span.Set{span.Of(result)}.Wire()})
+		if !proto.Equal(found[0].Outcome, result.Outcome) {
+			t.Fatalf("the result %v is stored as %v", result, found[0])
+		}
+	}
 }
 
 func (tr *trial) Control(t *rapid.T) {

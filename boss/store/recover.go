@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"log/slog"
+	"maps"
 	"slices"
 
 	"go.etcd.io/bbolt"
@@ -33,14 +34,22 @@ func (w *writer) recover() error {
 	if err != nil {
 		return err
 	}
+	if err := w.journal.load(w.journaled); err != nil {
+		return err
+	}
 	w.space.reset()
 	err = w.transact(func(t *txn) error {
+		if err := t.applyBacklog(); err != nil {
+			return err
+		}
+		lost := slices.AppendSeq(lost, maps.Keys(t.batches))
 		return each(lost, func(ids span.Span) error { return t.apply(ids, queue.Release{}) })
 	})
 	w.leasing.held = 0
 	if !tookEffect(err) {
 		return err
 	}
+	w.journal.remove(w.confirmed)
 	return nil
 }
 
@@ -58,6 +67,10 @@ func (w *writer) readMeta(tx *bbolt.Tx) (err error) {
 	if earliest != nil {
 		due, _ := keyPair(earliest)
 		w.due = int64(due)
+	}
+	w.journaled, err = readNumber(meta, journaledKey)
+	if err != nil {
+		return err
 	}
 	w.indexed, err = readNumber(meta, indexedKey)
 	return err

@@ -34,6 +34,7 @@ type scanner struct {
 }
 
 func (s *store) Scan(ctx context.Context, query queue.Query, visit func(queue.Page) error) error {
+	s.catchUp(ctx)
 	ids, err := s.candidates(query.IDs, query.Filter)
 	if err != nil {
 		return err

@@ -11,6 +11,8 @@ const (
 	largestReserve = 64 << 20
 	// The least that a job's result is taken to need.
 	smallestResult = 32
+	// What a commit may write besides its own records: their neighbours, and the journal.
+	overhead = 1 << 20
 )
 
 // A space divides up the last of the disk, so that a full one loses no result, and
@@ -103,7 +105,7 @@ func (s *space) take(bytes, floor int64) bool {
 
 // takeForJobs is for a submission, when so many jobs will be unfinished.
 func (s *space) takeForJobs(bytes, unfinished int64) error {
-	if !s.take(bytes, s.reserve+unfinished*smallestResult) {
+	if !s.take(bytes, s.reserve+overhead+unfinished*smallestResult) {
 		return fmt.Errorf("%w, for the jobs already accepted", s.full())
 	}
 	return nil
@@ -153,4 +155,4 @@ func (s *space) worthCompacting(most int64) bool {
 }
 
 // scarce reports whether jobs are refused or held back for lack of room.
-func (s *space) scarce() bool { return s.room < s.reserve || s.startable(0) <= 0 || s.refused }
+func (s *space) scarce() bool { return s.room < s.reserve+overhead || s.startable(0) <= 0 || s.refused }

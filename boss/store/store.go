@@ -3,8 +3,9 @@
 // Jobs are kept in batches of consecutive ids, so the cost of a tiny job is a few
 // bytes in a record that it shares with a thousand. One goroutine writes (writer.go):
 // it commits, in one transaction, whatever has been asked of it during the commit
-// before. Readers go straight to the file (scan.go), which format.go describes. What
-// happens to a job is decided by package queue.
+// before. Readers go straight to the file (scan.go), which format.go describes. Small
+// changes in quick succession reach it by way of a journal (journal.go). What happens
+// to a job is decided by package queue.
 //
 // To use it, give [Options] to client.Serve.
 package store
@@ -103,7 +104,8 @@ func (s *store) Want(demand queue.Demand) {
 	signal(s.writer.wake)
 }
 
-func (s *store) Summary(context.Context) (*pb.Summary, error) {
+func (s *store) Summary(ctx context.Context) (*pb.Summary, error) {
+	s.catchUp(ctx)
 	summary := s.board.summary()
 	err := s.file.view(func(tx *bbolt.Tx) (err error) {
 		summary.Labels, err = latestLabels(tx)
@@ -115,6 +117,8 @@ func (s *store) Summary(context.Context) (*pb.Summary, error) {
 func (s *store) Close() error {
 	close(s.writer.closing)
 	s.goroutines.Wait()
+	s.writer.flush()
+	s.writer.journal.remove(s.writer.confirmed)
 	return s.file.close()
 }
 

@@ -27,9 +27,10 @@ type txn struct {
 	dirty bool
 
 	// The writer's fields of the same names, as they will be.
-	counts queue.Counts
-	paused bool
-	due    int64
+	counts    queue.Counts
+	paused    bool
+	due       int64
+	journaled uint64
 
 	batches map[span.Span]*batch
 	latest  *batch // the one opened last
@@ -53,22 +54,23 @@ type txn struct {
 	buffered   []bufferedWrite
 
 	// For the writer, after the commit.
-	ready, woken  []taskEntry
-	stale         int
-	released      int64
-	notices       []queue.Transition
-	freed         bool // results were deleted
-	recall        bool
-	compactUpTo   int64
-	obsoleteFiles []string
-	erasures      []erasure
+	ready, woken   []taskEntry
+	stale          int
+	released       int64
+	notices        []queue.Transition
+	freed          bool // results were deleted
+	recall         bool
+	compactUpTo    int64
+	obsoleteFiles  []string
+	erasures       []erasure
+	entriesApplied int // of the journal
 	// For the writer, after a failure.
 	newFiles []string
 }
 
 func newTxn(w *writer) *txn {
 	return &txn{
-		w: w, counts: w.counts, paused: w.paused, due: w.due,
+		w: w, counts: w.counts, paused: w.paused, due: w.due, journaled: w.journaled,
 		batches: map[span.Span]*batch{}, unresolved: map[span.Span]*queue.Resolve{}, dependents: map[uint64]map[uint64]span.Set{},
 		labels: map[string]*labelChange{}, secrets: map[uint64]int64{}, tails: map[uint64]*tail{},
 	}

@@ -12,6 +12,15 @@ import (
 )
 
 func (s *store) Record(ctx context.Context, changes *queue.Changes) error {
+	if s.recorded == nil {
+		backlog := s.writer.journal.add(changes)
+		if backlog == 1 {
+			signal(s.writer.wake) // to set its alarm
+		}
+		if backlog > 0 {
+			return nil
+		}
+	}
 	apply := func(t *txn) error { return t.record(changes) }
 	if changes == s.recorded {
 		// A commit confirms all earlier ones, and the output must not be added twice.
@@ -39,9 +48,6 @@ func (s *store) Record(ctx context.Context, changes *queue.Changes) error {
 var errLargerThanDisk = errors.New("it is larger than the disk that holds the state")
 
 func (t *txn) record(changes *queue.Changes) error {
-	if err := each(changes.Output, t.addOutput); err != nil {
-		return err
-	}
 	var bytes, jobs int
 	for _, result := range changes.Results {
 		if t.w.space.neverFits(len(result.Outcome.Outputs.GetData())) {
@@ -60,6 +66,13 @@ func (t *txn) record(changes *queue.Changes) error {
 		jobs++
 	}
 	if err := t.w.space.takeForResults(int64(bytes), int64(jobs)); err != nil {
+		return err
+	}
+	return t.applyChanges(changes)
+}
+
+func (t *txn) applyChanges(changes *queue.Changes) error {
+	if err := each(changes.Output, t.addOutput); err != nil {
 		return err
 	}
 	for ids, event := range changes.Events() {

@@ -42,7 +42,7 @@ func TestWriteSample(t *testing.T) {
 		t.Skip("run with -sample DIR")
 	}
 	h := newFixture(t, 2)
-	h.Dir = *sampleDir
+	h.Dir, h.OneByOne = *sampleDir, []string{"sample"}
 	pool := h.serve()
 	enqueue := func(filing client.Filing, attempts int, inputs ...sampleInput) []client.JobID {
 		ids, err := sampleTask.With(client.Options{Attempts: attempts}).Enqueue(t.Context(), pool, filing, inputs...)

@@ -24,6 +24,7 @@ type writer struct {
 	file     *file
 	private  privateFiles
 	board    *board
+	journal  *journal
 
 	requests chan *request
 	wake     chan struct{} // there may be jobs to lease
@@ -39,6 +40,10 @@ type writer struct {
 	indexed uint64
 	// due is the earliest due time of any job; 0 for none.
 	due int64
+	// journaled is the number of the last entry of the journal that is in the file.
+	journaled uint64
+	// confirmed is set unless the last commit has failed, or is not known to be durable.
+	confirmed bool
 	// alarmAt is when the writer next looks at the clock and the disk; zero for never.
 	alarmAt time.Time
 	// stale is roughly how many entries of the ready index have lost their jobs.
@@ -55,9 +60,9 @@ type request struct {
 
 func newWriter(o Options, f *file, b *board, consumer queue.Consumer) *writer {
 	return &writer{
-		options: o, consumer: consumer, file: f, private: newPrivateFiles(o.Dir), board: b,
+		options: o, consumer: consumer, file: f, private: newPrivateFiles(o.Dir), board: b, journal: &journal{dir: o.Dir},
 		requests: make(chan *request), wake: make(chan struct{}, 1), closing: make(chan struct{}),
-		space: space{file: f}, cache: newBatchCache(f),
+		space: space{file: f}, confirmed: true, cache: newBatchCache(f),
 	}
 }
 
@@ -98,6 +103,7 @@ func (w *writer) run() {
 		case <-alarm.C:
 			w.alarmAt = time.Time{}
 			w.space.measure()
+			w.flush()
 			w.promoteDue()
 		case r := <-w.requests:
 			w.serve(r)
@@ -110,10 +116,14 @@ func (w *writer) run() {
 
 // setAlarm may bring the alarm forward, and never puts it off.
 func (w *writer) setAlarm(alarm *time.Timer) {
-	if w.due == 0 && !w.leasing.short {
+	hasBacklog := w.journal.hasBacklog()
+	if w.due == 0 && !w.leasing.short && !hasBacklog {
 		return
 	}
 	wait := pollInterval
+	if hasBacklog && w.confirmed {
+		wait = journalDelay
+	}
 	if w.due != 0 {
 		wait = min(wait, time.Until(time.Unix(0, w.due)))
 	}
@@ -154,7 +164,16 @@ func (w *writer) serve(first *request) {
 // commit applies requests together, or else one by one, so that a submission that
 // does not fit keeps no result from being recorded.
 func (w *writer) commit(requests ...*request) {
+	isAlone := requests[0].alone
+	if isAlone {
+		w.flush()
+	}
 	err := w.transact(func(t *txn) error {
+		if !isAlone {
+			if err := t.applyBacklog(); err != nil {
+				return err
+			}
+		}
 		return each(requests, func(r *request) error { return r.apply(t) })
 	})
 	separately := !tookEffect(err) && len(requests) > 1
@@ -173,15 +192,21 @@ func tookEffect(err error) bool { return err == nil || errors.Is(err, errUnconfi
 func (w *writer) transact(apply func(*txn) error) error {
 	t := newTxn(w)
 	w.space.measure()
+	isWritten := false
 	err := w.file.update(func(tx *bbolt.Tx) (bool, error) {
 		t.begin(tx)
 		if err := apply(t); err != nil {
 			return false, err
 		}
 		err := t.finish()
+		isWritten = t.dirty && err == nil
 		return t.dirty, err
 	})
+	if isWritten {
+		w.confirmed = err == nil
+	}
 	if !tookEffect(err) {
+		w.journal.advance(0, w.confirmed && !w.space.scarce())
 		w.private.remove(t.newFiles)
 		return err
 	}
@@ -192,6 +217,7 @@ func (w *writer) transact(apply func(*txn) error) error {
 	}
 	w.adopt(t)
 	w.board.publish(t)
+	w.journal.advance(t.entriesApplied, w.confirmed && !w.space.scarce())
 	for _, transition := range t.notices {
 		transition.Notify(w.consumer)
 	}
@@ -206,7 +232,7 @@ func (w *writer) transact(apply func(*txn) error) error {
 
 // adopt brings the writer's memory up to a committed transaction.
 func (w *writer) adopt(t *txn) {
-	w.counts, w.paused, w.due = t.counts, t.paused, t.due
+	w.counts, w.paused, w.due, w.journaled = t.counts, t.paused, t.due, t.journaled
 	w.stale += t.stale
 	if t.freed {
 		w.space.noteDeletion()
