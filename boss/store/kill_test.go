@@ -48,7 +48,8 @@ func TestKillsUnderLoad(t *testing.T) {
 	records := Find(t, pool, client.Query{Wait: true, Values: true})
 	starts := map[string]int{}
 	for _, name := range s.tracker.Starts() {
-		if starts[name]++; starts[name] > 1 {
+		starts[name]++
+		if starts[name] > 1 {
 			t.Errorf("job %s started twice", name)
 		}
 	}

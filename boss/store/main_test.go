@@ -28,7 +28,8 @@ func TestMain(m *testing.M) {
 	if os.Getenv(daemonVariable) != "" {
 		d := client.Daemon{Config: client.Config{Workers: 2}, Socket: os.Args[1], Queue: store.Options{Dir: os.Args[2]}, OneByOne: []string{"launch"}}
 		_, err := client.Serve(d)
-		if fmt.Println(err); err == nil {
+		fmt.Println(err)
+		if err == nil {
 			_, _ = io.Copy(io.Discard, os.Stdin)
 		}
 		os.Exit(0)
