@@ -45,7 +45,12 @@ func (passThrough) Marshal(v any) (mem.BufferSlice, error) {
 		payloads, *field = *field, nil
 		defer func() { *field = payloads }()
 	}
-	head, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(make([]byte, 0, proto.Size(m)+64), m)
+	size := proto.Size(m)
+	if size >= largeField && payloads == nil {
+		collectAfter(size)
+		return marshalLarge(nil, m.ProtoReflect())
+	}
+	head, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(make([]byte, 0, size+64), m)
 	var out mem.BufferSlice
 	for _, p := range payloads {
 		head = protowire.AppendTag(head, payloadsField, protowire.BytesType)
@@ -65,7 +70,12 @@ func (passThrough) Unmarshal(data mem.BufferSlice, v any) error {
 	if !ok {
 		return fmt.Errorf("%T is not a protobuf message", v)
 	}
-	field := payloadsOf(m)
+	field, whole := payloadsOf(m), data.Len()
+	collectAfter(whole)
+	if field == nil && whole >= largeField {
+		proto.Reset(m)
+		return unmarshalLarge(join(data), m.ProtoReflect())
+	}
 	if field == nil {
 		return proto.Unmarshal(join(data), m)
 	}
@@ -78,7 +88,6 @@ func (passThrough) Unmarshal(data mem.BufferSlice, v any) error {
 	} else {
 		rest = join(data)
 	}
-	whole := len(rest)
 	// Payloads come last, so the other fields normally stay where they are.
 	head := rest[:0]
 	var payloads [][]byte

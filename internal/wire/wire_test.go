@@ -149,3 +149,24 @@ func TestSmallPayloadDoesNotKeepItsMessageInMemory(t *testing.T) {
 		t.Errorf("%d payloads of a byte or none keep %d bytes", len(kept), grown)
 	}
 }
+
+func TestLargeFieldsAgreeWithProtobuf(t *testing.T) {
+	large := make([]byte, largeField+1)
+	rand.Read(large)
+	values := func(data []byte) *pb.Values { return &pb.Values{Sizes: []uint32{uint32(len(data))}, Data: data} }
+	for _, want := range []proto.Message{
+		&pb.EnqueueRequest{Source: 1, Inputs: values(large), More: []*pb.Section{{Inputs: values(large[:9])}, {Inputs: values(large[1:])}, {}}},
+		&pb.WorkResponse{Confirm: true, Records: [][]byte{{1}, large, {}}},
+		&pb.Config{Workers: 2, Env: [][]byte{{1}, large, {}}},
+	} {
+		ours, err := passThrough{}.Marshal(want)
+		got := want.ProtoReflect().New().Interface()
+		if err := errors.Join(err, proto.Unmarshal(ours.Materialize(), got)); err != nil || !proto.Equal(got, want) {
+			t.Errorf("protobuf reads another %T (%v)", want, err)
+		}
+		theirs, err := proto.Marshal(want)
+		if err := errors.Join(err, passThrough{}.Unmarshal(mem.BufferSlice{mem.SliceBuffer(theirs)}, got)); err != nil || !proto.Equal(got, want) {
+			t.Errorf("we read another %T (%v)", want, err)
+		}
+	}
+}
