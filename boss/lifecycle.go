@@ -73,6 +73,9 @@ func (c *connection) run() (*pb.Failure, error) {
 
 // start makes what the worker shares with the boss, and forks it.
 func (c *connection) start(mark process.Mark) (*process.Child, *relay, error) {
+	if w, ok := process.TakeEarlyWorker(mark); ok {
+		return c.takeOver(w)
+	}
 	c.boss.starting.Lock()
 	defer c.boss.starting.Unlock()
 	shared, ledgerFile, err := ledger.Create()
@@ -103,6 +106,27 @@ func (c *connection) start(mark process.Mark) (*process.Child, *relay, error) {
 		return nil, nil, errors.Join(err, stderr.Close())
 	}
 	return child, startRelay(stderr, c.lastClaim), nil
+}
+
+// takeOver is start for a worker that has been forked already.
+func (c *connection) takeOver(w process.EarlyWorker) (*process.Child, *relay, error) {
+	defer w.Ledger.Close()
+	defer w.Arena.Close()
+	var err error
+	c.ledger, err = ledger.Init(w.Ledger)
+	if err == nil {
+		c.outbox = c.ledger.Reader()
+		c.releaseLocks, err = shm.KeepLocks(w.Arena)
+	}
+	if err == nil {
+		err = w.Child.Start()
+	}
+	if err != nil {
+		w.Child.Kill()
+		w.Child.Wait()
+		return nil, nil, errors.Join(err, w.Stderr.Close())
+	}
+	return w.Child, startRelay(w.Stderr, c.lastClaim), nil
 }
 
 func texts(list [][]byte) []string {

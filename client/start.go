@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"time"
 
 	"google.golang.org/grpc"
@@ -79,8 +80,18 @@ func newOwnBoss(config *Config, daemon *Daemon, arena *shm.Arena) (*ownBoss, err
 		Role: process.Boss, Pool: b.mark, Mark: b.mark, Program: config.program().name, Note: note, Stderr: os.Stderr, Arena: arenaFile,
 		// A daemon's jobs are those of its clients.
 		DropInherited: daemon != nil,
+		EarlyWorkers:  earlyWorkers(wired),
 	})
 	return b, b.Start()
+}
+
+// earlyWorkers returns how many workers a boss can start without knowing its
+// configuration. More than there are CPUs would only delay the boss.
+func earlyWorkers(c *pb.Config) int {
+	if c.Daemon != nil || c.IdleTimeoutNs > 0 || len(c.Env)+len(c.Dir)+len(c.Wrap) > 0 {
+		return 0
+	}
+	return min(int(c.Workers), runtime.NumCPU(), 8)
 }
 
 // connect opens the stream. After an error the boss is dead.

@@ -52,15 +52,23 @@ func Create() (*Ledger, *os.File, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("making a ledger: %w", err)
 	}
-	var l *Ledger
-	if err = file.Truncate(headerSize + OutboxSize); err == nil {
-		l, err = Open(file)
-	}
+	l, err := Init(file)
 	if err != nil {
 		return nil, nil, errors.Join(err, file.Close())
 	}
-	l.next.Store(salt)
 	return l, file, nil
+}
+
+// Init makes a ledger of an empty file.
+func Init(file *os.File) (*Ledger, error) {
+	if err := file.Truncate(headerSize + OutboxSize); err != nil {
+		return nil, fmt.Errorf("making a ledger: %w", err)
+	}
+	l, err := Open(file)
+	if err == nil {
+		l.next.Store(salt)
+	}
+	return l, err
 }
 
 // Open maps a ledger. The mapping outlives the file.

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/bossworker/bossworker/internal/process/early"
 )
 
 // A Spec describes a child.
@@ -23,7 +25,11 @@ type Spec struct {
 	Program    string   // for the child's Program
 	Env        []string // added to ours
 	Dir        string   // empty for ours
-	// DropInherited keeps from the child the descriptors that we have inherited.
+	// EarlyWorkers is how many workers a boss may start before it has read its note. They
+	// get no Env, Dir, Wrap or Command, and must be the first that it then asks for.
+	EarlyWorkers int
+	// DropInherited keeps from the child the descriptors that we have inherited. A
+	// daemon has none, so its foreign workers get the numbers that the protocol names.
 	DropInherited bool
 	// Wrap, if set, is a command that is given this binary and its arguments to run.
 	Wrap []string
@@ -76,32 +82,35 @@ func (c *Child) fork(variables []string) (*os.File, error) {
 		return nil, errors.Join(err, pipe.Close())
 	}
 
-	var files fileTable
+	stdout := os.Stdout
 	if c.spec.Command == "" {
 		defer theirHandshake.Close()
-		files = Files(null.Fd(), os.Stdout.Fd(), c.spec.Stderr.Fd())
 	} else {
-		stdout, err := c.splitStdout(theirHandshake)
+		stdout, err = c.splitStdout(theirHandshake)
 		if err != nil {
 			return nil, errors.Join(err, pipe.Close(), handshakePipe.Close())
 		}
 		defer stdout.Close()
-		// The worker protocol fixes the numbers from 3 on for another program.
-		files = fileTable{null.Fd(), stdout.Fd(), c.spec.Stderr.Fd()}
 	}
+	numbers := early.FDs{Inherited: inherited()}
+	files := early.NewFileTable(null.Fd(), stdout.Fd(), c.spec.Stderr.Fd(), numbers.Inherited)
 	if c.spec.DropInherited {
-		for fd := range files[3:] {
-			files[3+fd] = closedFD
+		for _, fd := range numbers.Inherited {
+			files.Set(fd, early.Closed)
 		}
+		numbers.Inherited = nil
 	}
-	variables = append(variables, files.inheritedVariable())
-	var private privateFDs
-	private.parent = files.add(theirPipe)
-	private.handshake = files.add(theirHandshake)
-	private.ledger = files.add(c.spec.Ledger)
-	private.arena = files.add(c.spec.Arena)
+	ledger := c.spec.Ledger
+	if c.spec.EarlyWorkers > 0 && c.spec.Arena != nil && !raceDetector {
+		variables = append(variables, fmt.Sprint(early.WorkersVariable, "=", c.spec.EarlyWorkers))
+		ledger = null // so that the boss's numbers suit its workers too
+	}
+	numbers.Parent = files.Add(theirPipe)
+	numbers.Handshake = files.Add(theirHandshake)
+	numbers.Ledger = files.Add(ledger)
+	numbers.Arena = files.Add(c.spec.Arena)
 
-	variables = append(variables, roleVariable+"="+string(role), c.spec.Mark.Variable(), private.variable(), programVariable+"="+c.spec.programName())
+	variables = append(variables, roleVariable+"="+string(role), c.spec.Mark.Variable(), numbers.Variable(), programVariable+"="+c.spec.programName())
 	attr := &syscall.ProcAttr{Dir: c.spec.Dir, Env: c.spec.environment(variables), Files: files, Sys: attributes(c.spec.Role)}
 	pid, err := c.spawn(path, argv, attr)
 	if errors.Is(err, syscall.EBADF) {

@@ -50,7 +50,7 @@ func (c *Child) start() (err error) {
 	if err != nil {
 		return err
 	}
-	if c.spec.Role == Worker {
+	if c.handshakePipe == nil {
 		c.handshakePipe, err = c.fork(pluginEnvironment(c.socketDir))
 		if err != nil {
 			return err

@@ -27,7 +27,7 @@ func inheritedRole() Role {
 		var stat syscall.Stat_t
 		return syscall.Fstat(fd, &stat) == nil && uint32(stat.Mode)&syscall.S_IFMT == kind //nolint:unconvert // narrower on macOS
 	}
-	if is(fds.parent, syscall.S_IFIFO) && is(fds.handshake, syscall.S_IFIFO) && is(fds.ledger, syscall.S_IFREG) {
+	if is(fds.Parent, syscall.S_IFIFO) && is(fds.Handshake, syscall.S_IFIFO) && is(fds.Ledger, syscall.S_IFREG) {
 		return Worker
 	}
 	return Application

@@ -35,6 +35,18 @@ func Parent() (note []byte, gone <-chan struct{}, err error) {
 	return parent.note, parent.gone, os.Setenv(plugin.EnvUnixSocketDir, string(parent.socketDir))
 }
 
+// ownSocketDir returns the directory that the parent has made for this child, if it is known.
+func ownSocketDir() string {
+	select {
+	case <-parent.settingsRead:
+		if len(parent.socketDir) > 0 {
+			return string(parent.socketDir)
+		}
+	default:
+	}
+	return os.Getenv(plugin.EnvUnixSocketDir)
+}
+
 // OnOrphaned has a worker call stop as soon as its boss is gone. The worker then
 // kills all that it has started, and exits.
 func OnOrphaned(stop func()) { parent.stopWorking.Store(&stop) }
@@ -43,10 +55,10 @@ func OnOrphaned(stop func()) { parent.stopWorking.Store(&stop) }
 // which hangs in one of them still ends with its boss.
 func watchParent() {
 	// In non-blocking mode the wait takes no thread.
-	if err := syscall.SetNonblock(fds.parent, true); err != nil {
+	if err := syscall.SetNonblock(fds.Parent, true); err != nil {
 		Exit(fmt.Errorf("%s is set, but no pool started this process: %w", roleVariable, err))
 	}
-	pipe := os.NewFile(uintptr(fds.parent), "parent")
+	pipe := os.NewFile(uintptr(fds.Parent), "parent")
 	var err error
 	parent.socketDir, err = readFrame(pipe)
 	if err == nil {

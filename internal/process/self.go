@@ -14,6 +14,8 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+
+	"github.com/bossworker/bossworker/internal/process/early"
 )
 
 // A Role is the part that a process plays.
@@ -27,15 +29,14 @@ const (
 )
 
 const (
-	roleVariable      = "BOSSWORKER_ROLE"
-	markVariable      = "BOSSWORKER_MARK"
-	programVariable   = "BOSSWORKER_PROGRAM"
-	inheritedVariable = "BOSSWORKER_INHERITED"
-	fdsVariable       = "BOSSWORKER_FDS"
+	roleVariable    = early.RoleVariable
+	markVariable    = early.MarkVariable
+	programVariable = "BOSSWORKER_PROGRAM"
+	fdsVariable     = early.FDsVariable
 )
 
 var (
-	fds     = ownFDs()
+	fds     = early.OwnFDs
 	role    = inheritedRole()
 	mark    = Mark(os.Getenv(markVariable))
 	program string
@@ -60,11 +61,9 @@ func init() {
 	_ = os.Unsetenv(fdsVariable)
 	program = os.Getenv(programVariable)
 	_ = os.Unsetenv(programVariable)
-	for _, fd := range []int{fds.parent, fds.handshake, fds.ledger, fds.arena} {
+	for _, fd := range []int{fds.Parent, fds.Handshake, fds.Ledger, fds.Arena} {
 		syscall.CloseOnExec(fd)
 	}
-	inherited = readInherited()
-	_ = os.Unsetenv(inheritedVariable)
 	rename(string(role) + ":" + filepath.Base(os.Args[0]))
 	// A service manager signals every process, while the application wants to
 	// drain. Catching, unlike ignoring, is not passed on to a job's commands.
@@ -73,6 +72,7 @@ func init() {
 		caught = append(caught, syscall.SIGPIPE)
 	}
 	signal.Notify(make(chan os.Signal, 1), caught...)
+	registerEarlyWorkers()
 	go watchParent()
 	surviveParent()
 }
@@ -100,8 +100,8 @@ func (m Mark) Unique() Mark { return m + Mark(rand.Text()[:10]) + "/" }
 func (m Mark) Variable() string { return markVariable + "=" + string(m) }
 
 // LedgerFile returns a worker's ledger. Call it once.
-func LedgerFile() *os.File { return os.NewFile(uintptr(fds.ledger), "ledger") }
+func LedgerFile() *os.File { return os.NewFile(uintptr(fds.Ledger), "ledger") }
 
 // ArenaFile returns the shared memory for large values that the parent passed on,
 // or nil. Call it once.
-func ArenaFile() *os.File { return os.NewFile(uintptr(fds.arena), "arena") }
+func ArenaFile() *os.File { return os.NewFile(uintptr(fds.Arena), "arena") }

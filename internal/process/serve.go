@@ -38,9 +38,6 @@ func pluginEnvironment(socketDir string) []string {
 	}
 }
 
-// A boss has none: it is told of its directory later, or never.
-var ownSocketDir = os.Getenv(plugin.EnvUnixSocketDir)
-
 // service is the one plugin that a child serves.
 type service struct {
 	plugin.NetRPCUnsupportedPlugin
@@ -77,7 +74,7 @@ func Serve(register func(*grpc.Server)) error {
 		for _, name := range pluginVariables {
 			_ = os.Unsetenv(name)
 		}
-		pipe := os.NewFile(uintptr(fds.handshake), "handshake")
+		pipe := os.NewFile(uintptr(fds.Handshake), "handshake")
 		_, err := fmt.Fprintf(pipe, "%d|%d|%s|%s|%s\n", plugin.CoreProtocolVersion, wire.Version, at.Addr.Network(), at.Addr, at.Protocol)
 		return errors.Join(err, pipe.Close())
 	}
@@ -87,10 +84,10 @@ func Serve(register func(*grpc.Server)) error {
 func Exit(err error) {
 	if role == Boss {
 		RemoveSockets(mark)
-	} else if role == Worker && ownSocketDir != "" {
+	} else if role == Worker {
 		// The socket may be appearing at this moment, and then the first try fails.
 		for range 3 {
-			if os.RemoveAll(ownSocketDir) == nil {
+			if os.RemoveAll(ownSocketDir()) == nil {
 				break
 			}
 		}

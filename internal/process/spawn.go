@@ -78,7 +78,7 @@ func (c *Child) spawn(path string, argv []string, attr *syscall.ProcAttr) (pid i
 		defer close(done)
 		children.Lock()
 		defer children.Unlock()
-		setWorkerTag(c.spec.Pool, c.spec.Mark)
+		tagWorker(0, c.spec.Pool, c.spec.Mark)
 		pid, err = syscall.ForkExec(path, argv, attr)
 		if err == nil {
 			children.exited[pid] = c.exited
@@ -104,6 +104,7 @@ func Adopt() error {
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, syscall.SIGCHLD)
 	go func() {
+		Reap() // a worker that was started early may have died already
 		for range deaths {
 			Reap()
 		}

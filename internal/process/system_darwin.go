@@ -41,7 +41,7 @@ func adopted(int) (pids []int, known bool) { return nil, false }
 // Marks and tags cannot be read here, so a tree is known by its sessions alone.
 func withMark(p candidate) candidate { return p }
 
-func setWorkerTag(_, _ Mark) {}
+func tagWorker(int, Mark, Mark) {}
 
 func setJobTag(Mark) (restore func()) { return func() {} }
 

@@ -10,17 +10,19 @@ const (
 
 // setSoftLimit has no effect where the hard limit is lower. Processes are then
 // known by their marks alone.
-func setSoftLimit(resource int, value uint64) (restore func()) {
+func setSoftLimit(pid, resource int, value uint64) (restore func()) {
 	var before unix.Rlimit
-	_ = unix.Getrlimit(resource, &before)
-	_ = unix.Setrlimit(resource, &unix.Rlimit{Cur: value, Max: before.Max})
-	return func() { _ = unix.Setrlimit(resource, &before) }
+	_ = unix.Prlimit(pid, resource, nil, &before)
+	_ = unix.Prlimit(pid, resource, &unix.Rlimit{Cur: value, Max: before.Max}, nil)
+	return func() { _ = unix.Prlimit(pid, resource, &before, nil) }
 }
 
-// setWorkerTag tags the next process that the boss starts.
-func setWorkerTag(pool, worker Mark) { setSoftLimit(workerTagLimit, workerTag(pool, worker)) }
+// tagWorker tags a process, or with pid 0 the next one that the boss starts.
+func tagWorker(pid int, pool, worker Mark) {
+	setSoftLimit(pid, workerTagLimit, workerTag(pool, worker))
+}
 
-func setJobTag(job Mark) (restore func()) { return setSoftLimit(jobTagLimit, tagged|job.hash()) }
+func setJobTag(job Mark) (restore func()) { return setSoftLimit(0, jobTagLimit, tagged|job.hash()) }
 
 // readTag returns a process's tag, which is zero if we may not read it.
 func readTag(pid int) tag {

@@ -2,7 +2,11 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/binary"
 	"fmt"
+	"io"
+	"slices"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -30,7 +34,7 @@ func payloadsOf(m proto.Message) *[][]byte {
 }
 
 // passThrough writes ordinary protobuf, but lends large payloads to gRPC instead
-// of copying them, and lets a large received one point into its message.
+// of copying them, and copies received ones only once.
 type passThrough struct{}
 
 func (passThrough) Name() string { return "proto" }
@@ -72,54 +76,94 @@ func (passThrough) Unmarshal(data mem.BufferSlice, v any) error {
 	}
 	field, whole := payloadsOf(m), data.Len()
 	collectAfter(whole)
+	c := cursor{buffers: data, left: whole}
 	if field == nil && whole >= largeField {
 		proto.Reset(m)
-		return unmarshalLarge(join(data), m.ProtoReflect())
+		return unmarshalLarge(c.take(whole), m.ProtoReflect())
 	}
 	if field == nil {
-		return proto.Unmarshal(join(data), m)
+		return proto.Unmarshal(c.take(whole), m)
 	}
-	// Keeping a payload must not keep the rest of its message in memory, so each
-	// gets an allocation of its own, unless it is most of the message anyway.
-	var rest []byte
-	borrowed := len(data) == 1
-	if borrowed {
-		rest = data[0].ReadOnlyData()
-	} else {
-		rest = join(data)
+	head, payloads, err := c.splitPayloads()
+	if err == nil {
+		err = proto.Unmarshal(head, m)
 	}
-	// Payloads come last, so the other fields normally stay where they are.
-	head := rest[:0]
-	var payloads [][]byte
-	for len(rest) > 0 {
-		number, kind, size := protowire.ConsumeField(rest)
-		switch {
-		case size < 0:
-			return protowire.ParseError(size)
-		case number == payloadsField && kind == protowire.BytesType:
-			p, _ := protowire.ConsumeBytes(rest[protowire.SizeTag(number):])
-			if borrowed || len(p) < whole/4*3 {
-				p = bytes.Clone(p)
-			}
-			payloads = append(payloads, p[:len(p):len(p)])
-			head = head[:len(head):len(head)]
-		case payloads == nil:
-			head = head[:len(head)+size]
-		default:
-			head = append(head, rest[:size]...)
-		}
-		rest = rest[size:]
-	}
-	err := proto.Unmarshal(head, m)
 	*field = payloads
 	return err
 }
 
-// join is Materialize, without clearing the memory first.
-func join(data mem.BufferSlice) []byte {
-	pieces := make([][]byte, len(data))
-	for i, buffer := range data {
-		pieces[i] = buffer.ReadOnlyData()
+// A cursor reads a received message, which gRPC has in pieces.
+type cursor struct {
+	buffers mem.BufferSlice // not yet begun
+	current []byte
+	left    int // bytes in both
+}
+
+// next returns up to n bytes that lie together. Some must be left.
+func (c *cursor) next(n int) []byte {
+	for len(c.current) == 0 {
+		c.current, c.buffers = c.buffers[0].ReadOnlyData(), c.buffers[1:]
 	}
-	return bytes.Join(pieces, nil)
+	piece := c.current[:min(n, len(c.current))]
+	c.current, c.left = c.current[len(piece):], c.left-len(piece)
+	return piece
+}
+
+func (c *cursor) ReadByte() (byte, error) {
+	if c.left == 0 {
+		return 0, io.ErrUnexpectedEOF
+	}
+	return c.next(1)[0], nil
+}
+
+// take returns a copy of the next n bytes, in memory that was not cleared first.
+func (c *cursor) take(n int) []byte {
+	pieces := make([][]byte, 0, 32)
+	for end := c.left - n; c.left > end; {
+		pieces = append(pieces, c.next(c.left-end))
+	}
+	return slices.Clip(bytes.Join(pieces, nil))
+}
+
+// splitPayloads returns a message's other fields, and its payloads. Each payload has
+// memory of its own, so that keeping one does not keep the rest of its message.
+func (c *cursor) splitPayloads() (head []byte, payloads [][]byte, err error) {
+	head = make([]byte, 0, min(c.left, 256))
+	for c.left > 0 {
+		tag, err := binary.ReadUvarint(c)
+		if err != nil {
+			return nil, nil, err
+		}
+		var prefix, size uint64 // the varint after the tag, and the bytes after that
+		number, kind := protowire.DecodeTag(tag)
+		switch kind {
+		case protowire.VarintType:
+			prefix, err = binary.ReadUvarint(c)
+		case protowire.BytesType:
+			prefix, err = binary.ReadUvarint(c)
+			size = prefix
+		case protowire.Fixed32Type:
+			size = 4
+		case protowire.Fixed64Type:
+			size = 8
+		default:
+			err = ErrMalformed
+		}
+		if err != nil || size > uint64(c.left) {
+			return nil, nil, cmp.Or(err, io.ErrUnexpectedEOF)
+		}
+		if number == payloadsField && kind == protowire.BytesType {
+			payloads = append(payloads, c.take(int(size)))
+			continue
+		}
+		head = protowire.AppendVarint(head, tag)
+		if kind == protowire.VarintType || kind == protowire.BytesType {
+			head = protowire.AppendVarint(head, prefix)
+		}
+		head = slices.Grow(head, int(size))
+		for end := c.left - int(size); c.left > end; {
+			head = append(head, c.next(c.left-end)...)
+		}
+	}
+	return head, payloads, nil
 }

@@ -22,7 +22,7 @@ import (
 
 func TestCodecAgreesWithProtobuf(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		want := &pb.WorkRequest{Interrupts: rapid.SliceOf(rapid.Uint64()).Draw(t, "interrupts")}
+		want := &pb.WorkRequest{Retained: rapid.SliceOf(rapid.Uint64()).Draw(t, "retained"), Interrupts: rapid.SliceOf(rapid.Uint64()).Draw(t, "interrupts")}
 		for i, size := range rapid.SliceOfN(rapid.IntRange(0, 9000), 0, 5).Draw(t, "sizes") {
 			Attach(&want.Payloads, bytes.Repeat([]byte{byte(i)}, size))
 		}

@@ -31,6 +31,7 @@ type target struct {
 var targets = map[string]target{
 	"library": {(*soak).library, 1, 1},
 	"run":     {(*soak).commands, 2000, 10},
+	"map":     {(*soak).mapLines, 25, 10},
 	"daemon":  {(*soak).daemon, 10, 5},
 }
 
@@ -46,6 +47,9 @@ func run(args []string) error {
 	if len(args) == 2 && args[0] == "job" {
 		return workAsCommand(args[1])
 	}
+	if len(args) == 1 && args[0] == "lines" {
+		return workAsLines()
+	}
 	s := &soak{log: os.Stdout}
 	var q quota
 	flags := flag.NewFlagSet("soak", flag.ExitOnError)
@@ -55,7 +59,7 @@ func run(args []string) error {
 	flags.DurationVar(&s.interval, "interval", 15*time.Millisecond, "the mean time between faults")
 	flags.StringVar(&s.bossworker, "bossworker", "bossworker", "the program whose `run` is tested")
 	slack := flags.Duration("slack", 3*time.Second, "what a busy machine may add to any time limit")
-	names := flags.String("targets", "library,run,daemon", "what to soak")
+	names := flags.String("targets", "library,run,map,daemon", "what to soak")
 	_ = flags.Parse(args)
 
 	if err := s.prepare(q, *slack); err != nil {

@@ -31,12 +31,13 @@ func TestBriefSoak(t *testing.T) {
 	for target, quota := range map[string]string{
 		"library": "-jobs 20000 -faults 60",
 		"run":     "-jobs 100000 -faults 100",
+		"map":     "-jobs 50000 -faults 100",
 		"daemon":  "-jobs 50000 -faults 150",
 	} {
 		t.Run(target, func(t *testing.T) {
 			t.Parallel()
 			args := append(strings.Fields(quota), "-targets", target, "-slack", testproc.Limit.String())
-			if target == "run" {
+			if target == "run" || target == "map" {
 				args = append(args, "-bossworker", testproc.Binary(t))
 			}
 			cmd := exec.Command(os.Args[0], args...)
