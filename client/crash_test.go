@@ -198,7 +198,8 @@ func TestRecycling(t *testing.T) {
 	must(t, err)
 	jobs := map[int]int{}
 	for _, b := range out {
-		if jobs[b.PID]++; jobs[b.PID] > 7 || b.Slot > 2 {
+		jobs[b.PID]++
+		if jobs[b.PID] > 7 || b.Slot > 2 {
 			t.Fatalf("worker %d in slot %d ran %d jobs", b.PID, b.Slot, jobs[b.PID])
 		}
 	}

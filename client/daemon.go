@@ -106,7 +106,7 @@ func Dial(socket string) (*Pool, error) {
 	}
 	p := newPool(Config{}, b)
 	p.connect(conn)
-	go p.converse(conn, stream)
+	go p.runStream(conn, stream)
 	if err := <-p.ready; err != nil {
 		return nil, fmt.Errorf("the daemon on %s does not answer: %w", socket, err)
 	}

@@ -49,7 +49,8 @@ func (t Task[In, Out]) encode(s *scratch, inputs []In, most int) (n int, batch w
 	batch = wire.Batch{Sizes: s.batch.Sizes[:0], Data: s.batch.Data[:0]}
 	for most = min(most, len(inputs)); n < most && len(batch.Data) < largeInput && !shm.IsReference(batch.Data); n++ {
 		before := len(batch.Data)
-		if batch.Data, err = t.in.Append(&s.enc, batch.Data, &inputs[n]); err != nil {
+		batch.Data, err = t.in.Append(&s.enc, batch.Data, &inputs[n])
+		if err != nil {
 			break
 		}
 		batch.Sizes = append(batch.Sizes, uint32(len(batch.Data)-before))

@@ -66,7 +66,7 @@ type submitterKey struct {
 type submitter struct {
 	pool     *Pool
 	key      submitterKey
-	promises shelf[*promise]
+	promises pagedMap[*promise]
 }
 
 func (p *Pool) submit(ctx context.Context, key submitterKey, f *promise, job *prepared) {

@@ -15,7 +15,7 @@ type inbox[In, Out any] struct {
 	task    Task[In, Out]
 	changed sync.Cond // a result has come, or the jobs have stopped
 
-	inputs shelf[input[In]]
+	inputs pagedMap[input[In]]
 	unread int // jobs accepted, and not yet taken
 	bytes  int // of their inputs
 
@@ -45,11 +45,13 @@ func (b *inbox[In, Out]) take(most int, inputs []In) (outcomes, []In) {
 	if b.ordered != nil {
 		rest := b.ordered[b.taken]
 		delete(b.ordered, b.taken)
-		if o = rest.cut(min(most, rest.count)); rest.count > 0 {
+		o = rest.cut(min(most, rest.count))
+		if rest.count > 0 {
 			b.ordered[rest.index] = rest
 		}
 	} else if len(b.ready) > 0 {
-		if o = b.ready[0].cut(min(most, b.ready[0].count)); b.ready[0].count == 0 {
+		o = b.ready[0].cut(min(most, b.ready[0].count))
+		if b.ready[0].count == 0 {
 			b.ready[0], b.ready = outcomes{}, b.ready[1:]
 		}
 	}
@@ -85,7 +87,8 @@ func (b *inbox[In, Out]) pace() {
 // must be called without the lock.
 func (b *inbox[In, Out]) read(d *codec.Decoder, o *outcomes, i int, r *Result[In, Out]) {
 	r.describe(o.source, o.index+i)
-	if r.Err = decode(b.task.out, b.plan, d, o.output(), o.err, &r.Out); r.Err != nil && o.err == nil {
+	r.Err = decode(b.task.out, b.plan, d, o.output(), o.err, &r.Out)
+	if r.Err != nil && o.err == nil {
 		b.failedToDecode()
 	}
 }

@@ -82,7 +82,8 @@ func atRest(t *testing.T, pool *client.Pool, read *atomic.Int64) {
 	still, last := 0, int64(-1)
 	testproc.Until(t, "the pool to come to rest", func() bool {
 		now := stats(t, pool)
-		if still++; now.Running > 0 || read.Load()+int64(now.Queued)<<32 != last {
+		still++
+		if now.Running > 0 || read.Load()+int64(now.Queued)<<32 != last {
 			still = 0
 		}
 		last = read.Load() + int64(now.Queued)<<32
@@ -106,7 +107,8 @@ func TestEndlessInputAndASlowReader(t *testing.T) {
 			runtime.GC()
 			runtime.GC() // the second empties the pools of buffers
 			var memory runtime.MemStats
-			if runtime.ReadMemStats(&memory); read.Load() > c.maxRead || memory.HeapAlloc > 256<<20 {
+			runtime.ReadMemStats(&memory)
+			if read.Load() > c.maxRead || memory.HeapAlloc > 256<<20 {
 				t.Errorf("%s: %d inputs were read, and the heap is %d MiB", name, read.Load(), memory.HeapAlloc>>20)
 			}
 		})
@@ -122,7 +124,8 @@ func stall[In, Out any](t *testing.T, pool *client.Pool, task client.Task[In, Ou
 				read.Add(1)
 			}
 		}) {
-			if must(t, r.Err); r.Index == 0 {
+			must(t, r.Err)
+			if r.Index == 0 {
 				pause()
 			} else if r.Index == 200 {
 				return

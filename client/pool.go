@@ -20,7 +20,7 @@ const closeWait = 500 * time.Millisecond
 type Pool struct {
 	config  Config
 	program *program
-	boss    bossEnd
+	boss    bossHandle
 	queue   *queueClient // nil unless the boss is a daemon
 	out     *wire.Sender[pb.SessionRequest]
 	ready   chan error
@@ -60,7 +60,7 @@ type Pool struct {
 	err        error
 }
 
-func newPool(config Config, b bossEnd) *Pool {
+func newPool(config Config, b bossHandle) *Pool {
 	p := &Pool{
 		config: config, program: config.program(), boss: b, workers: config.Workers, out: wire.NewSender[pb.SessionRequest](),
 		ready: make(chan error, 1), done: make(chan struct{}),

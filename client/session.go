@@ -14,15 +14,15 @@ import (
 	pb "github.com/bossworker/bossworker/proto"
 )
 
-// converse carries the pool's one stream, and ends the pool when that ends.
-func (p *Pool) converse(conn *grpc.ClientConn, stream pb.BossService_SessionClient) {
+// runStream carries the pool's one stream, and ends the pool when that ends.
+func (p *Pool) runStream(conn *grpc.ClientConn, stream pb.BossService_SessionClient) {
 	go func() {
 		if p.out.Run(stream.Send) == nil {
 			_ = stream.CloseSend() // a broken stream is noticed below
 		}
 	}()
-	clean, err := p.listen(stream)
-	fate := p.boss.lost(clean)
+	clean, err := p.receiveAll(stream)
+	ending := p.boss.lost(clean)
 	_ = conn.Close()
 	p.out.Close()
 	p.loans.Close()
@@ -43,13 +43,13 @@ func (p *Pool) converse(conn *grpc.ClientConn, stream pb.BossService_SessionClie
 	case errors.Is(err, wire.ErrMalformed):
 		left, p.err = StatusCrashed, bossError(fmt.Sprintf("the boss was killed: %v", err))
 	default:
-		left, p.err = StatusCrashed, bossError(fate)
+		left, p.err = StatusCrashed, bossError(ending)
 	}
 	p.refuse(p.err)
 	for _, g := range p.groups {
 		g.abandon(localError(left, g.name(), p.err))
 	}
-	p.announce(p.err)
+	p.reportStart(p.err)
 	close(p.done)
 }
 
@@ -59,16 +59,16 @@ type bossError string
 func (e bossError) Error() string   { return string(e) }
 func (e bossError) Unwrap() []error { return []error{ErrClosed, ErrCrashed} }
 
-// announce tells Start, if that is still waiting, how it went.
-func (p *Pool) announce(err error) {
+// reportStart tells Start, if that is still waiting, how it went.
+func (p *Pool) reportStart(err error) {
 	select {
 	case p.ready <- err:
 	default:
 	}
 }
 
-// listen takes in the boss's messages, and reports whether it heard the last.
-func (p *Pool) listen(stream pb.BossService_SessionClient) (clean bool, err error) {
+// receiveAll takes in the boss's messages, and reports whether it heard the last.
+func (p *Pool) receiveAll(stream pb.BossService_SessionClient) (clean bool, err error) {
 	for {
 		response, err := stream.Recv()
 		if err != nil {
@@ -124,7 +124,7 @@ func (p *Pool) receive(response *pb.SessionResponse) error {
 			p.workers, p.config.Timeout, p.config.MaxQueued = max(int(ready.Workers), 1), time.Duration(ready.TimeoutNs), int(ready.MaxQueued)
 		}
 		p.inCluster = ready.Cluster
-		p.announce(startError(ready.Failure))
+		p.reportStart(startError(ready.Failure))
 	}
 	for _, o := range response.Outputs {
 		data, err := wire.Payload(response.Payloads, o.Payload)

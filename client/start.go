@@ -52,7 +52,7 @@ func start(config Config, daemon *Daemon) (*Pool, error) {
 	if daemon != nil {
 		p.connect(conn)
 	}
-	go p.converse(conn, stream)
+	go p.runStream(conn, stream)
 	if err := <-p.ready; err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
@@ -120,8 +120,8 @@ func (b *ownBoss) connect(timeout time.Duration) (*grpc.ClientConn, pb.BossServi
 	return nil, nil, err
 }
 
-// A bossEnd is a pool's hold on its boss: its own, or a daemon.
-type bossEnd interface {
+// A bossHandle is a pool's hold on its boss: its own, or a daemon.
+type bossHandle interface {
 	// release has the boss end the pool's jobs now.
 	release(out *wire.Sender[pb.SessionRequest])
 	// cut breaks the stream to a boss that does not answer.

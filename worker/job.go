@@ -32,7 +32,7 @@ type state struct {
 	// Held while writing, so that no output can follow the job's result.
 	writing   sync.Mutex
 	written   int  // since the job last asked for credit
-	owed      bool // a credit is on its way
+	creditDue bool // a credit is on its way
 	credit    chan struct{}
 	heartbeat time.Duration // when the last was recorded
 

@@ -75,7 +75,7 @@ func (r *reporter) recordFirstOutput(o output, p []byte) bool {
 
 // nextWindow waits until the window before last has been read.
 func (o output) nextWindow(s *state) {
-	if s.owed {
+	if s.creditDue {
 		select {
 		case <-s.credit:
 		case <-s.ctx.Done():
@@ -83,7 +83,7 @@ func (o output) nextWindow(s *state) {
 	}
 	if s.ctx.Err() == nil {
 		o.put(&ledger.Record{Kind: ledger.WantCredit, Number: o.job.number, Start: o.job.start})
-		s.written, s.owed = 0, true
+		s.written, s.creditDue = 0, true
 	}
 }
 

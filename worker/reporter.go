@@ -123,7 +123,7 @@ func (r *reporter) record(record *ledger.Record) (waited bool, backlog int) {
 }
 
 // flushSoon has the outbox sent, together with whatever joins it meanwhile.
-func (r *reporter) flushSoon() { nudge(r.wanted) }
+func (r *reporter) flushSoon() { notify(r.wanted) }
 
 // flushLater has the outbox sent within outputHold.
 func (r *reporter) flushLater() {
@@ -162,7 +162,7 @@ func (r *reporter) sendLocked(response *pb.WorkResponse) {
 	if position, records := r.outbox.Unsent(); len(records) > 0 {
 		response.Outbox = &pb.Outbox{Position: position, Payload: wire.Attach(&response.Payloads, records)}
 	}
-	// Without its stream a worker is about to be killed, or to lose its lifeline.
+	// Without its stream a worker is about to be killed, or to find its boss gone.
 	_ = r.stream.Send(response)
 	if response.Confirm {
 		<-r.confirmed

@@ -37,14 +37,14 @@ type runner struct {
 	queued  atomic.Int64 // jobs in it
 
 	// The rest belongs to the goroutine in loop.
-	active   *assignment
-	handlers map[string]Handler
-	spare    []job // allocated together, since a handler may keep its context
-	output   []byte
-	meter    meter
-	unsent   int64
-	sentAt   time.Duration
-	weighed  time.Duration // when memory was last checked
+	active          *assignment
+	handlers        map[string]Handler
+	spare           []job // allocated together, since a handler may keep its context
+	output          []byte
+	meter           meter
+	unsent          int64
+	sentAt          time.Duration
+	memoryCheckedAt time.Duration // when memory was last checked
 }
 
 func newRunner(w *worker) *runner {
@@ -124,8 +124,8 @@ func (r *runner) run(a *assignment) {
 // done reports a job, and returns the time.
 func (r *runner) done(j *job, output []byte, failure *pb.Failure) time.Duration {
 	now := clock.Now()
-	if r.maxMemory > 0 && now-r.weighed >= process.ResidentInterval {
-		r.weigh(now)
+	if r.maxMemory > 0 && now-r.memoryCheckedAt >= process.ResidentInterval {
+		r.checkMemory(now)
 	}
 	waited, backlog := r.finish(j, now, output, failure)
 	if cap(output) > cap(r.output) && cap(output) <= 2<<20 {
@@ -149,10 +149,10 @@ func (r *runner) flush() time.Duration {
 	return r.sentAt
 }
 
-// weigh catches a job that passes the memory limit between two of the boss's
+// checkMemory catches a job that passes the memory limit between two of the boss's
 // checks, for which the next job would otherwise be blamed.
-func (r *runner) weigh(now time.Duration) {
-	r.weighed = now
+func (r *runner) checkMemory(now time.Duration) {
+	r.memoryCheckedAt = now
 	if size := process.Resident(os.Getpid()); size > r.maxMemory {
 		r.reporter.send(&pb.WorkResponse{OverMemory: size})
 		select {} // until the boss kills us

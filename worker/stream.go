@@ -108,7 +108,7 @@ func (w *worker) handle(request *pb.WorkRequest) error {
 	}
 	for _, number := range request.Credits {
 		if j := w.find(number); j != nil {
-			nudge(j.state().credit)
+			notify(j.state().credit)
 		}
 	}
 	w.reporter.loans.Settle(request.Retained)
@@ -119,7 +119,7 @@ func (w *worker) handle(request *pb.WorkRequest) error {
 		}()
 	}
 	if request.Confirmed {
-		nudge(w.reporter.confirmed)
+		notify(w.reporter.confirmed)
 	}
 	if request.Ping {
 		go w.reporter.send(new(pb.WorkResponse))
@@ -135,8 +135,8 @@ func (w *worker) find(number uint64) *job {
 	return w.shared.find(number)
 }
 
-// nudge leaves a token in a channel with room for one.
-func nudge(c chan<- struct{}) {
+// notify leaves a token in a channel with room for one.
+func notify(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

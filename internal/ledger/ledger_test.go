@@ -23,7 +23,8 @@ func pair(t interface {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	if worker, err = Open(file); err != nil {
+	worker, err = Open(file)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _, _ = boss.Close(), worker.Close() })
@@ -55,7 +56,8 @@ func TestEachJobIsEitherClaimedOrTakenBack(t *testing.T) {
 		takenBack += first + size - next
 	}
 	close(sent)
-	if <-done; claimed.Load()+takenBack != batches*size {
+	<-done
+	if claimed.Load()+takenBack != batches*size {
 		t.Errorf("%d were claimed and %d taken back, of %d", claimed.Load(), takenBack, batches*size)
 	}
 }
@@ -74,7 +76,8 @@ func TestEachRecordArrivesOnceByStreamOrLedger(t *testing.T) {
 		accept := func(records []byte, err error) {
 			for ; err == nil && len(records) > 0; read++ {
 				var r Record
-				if records, err = r.Parse(records); r.Number != read || !bytes.Equal(r.Body, body(read, int(r.Duration))) || string(r.Failure) != "f" {
+				records, err = r.Parse(records)
+				if r.Number != read || !bytes.Equal(r.Body, body(read, int(r.Duration))) || string(r.Failure) != "f" {
 					t.Fatalf("record %d came where %d was due, or is damaged", r.Number, read)
 				}
 			}
@@ -103,7 +106,8 @@ func TestEachRecordArrivesOnceByStreamOrLedger(t *testing.T) {
 			},
 			"look": func(*rapid.T) { accept(reader.Unread()) },
 		})
-		if accept(reader.Unread()); read != written {
+		accept(reader.Unread())
+		if read != written {
 			t.Fatalf("%d of %d records arrived", read, written)
 		}
 	})

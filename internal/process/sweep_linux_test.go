@@ -35,7 +35,8 @@ func TestSweepFindsAProcessThatKeepsReplacingItself(t *testing.T) {
 		}
 		Tree{Mark: mark}.Kill()
 		_ = cmd.Process.Signal(syscall.SIGTERM)
-		if _ = cmd.Wait(); cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
+		_ = cmd.Wait()
+		if cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
 			t.Fatalf("the sweep missed it: %v", cmd.ProcessState)
 		}
 	}

@@ -62,7 +62,8 @@ func (s *Sender[M]) Run(send func(*M) error) error {
 	defer s.Close()
 	var messages []*M
 	for {
-		if messages = s.take(messages[:0]); len(messages) == 0 {
+		messages = s.take(messages[:0])
+		if len(messages) == 0 {
 			return nil
 		}
 		for i, m := range messages {

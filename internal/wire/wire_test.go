@@ -51,7 +51,8 @@ func TestSenderGathersWhatComesWhileItIsBusy(t *testing.T) {
 	var sent [][]int
 	add(1, 1)
 	err := s.Run(func(m *[]int) error {
-		if sent = append(sent, *m); len(sent) == 1 {
+		sent = append(sent, *m)
+		if len(sent) == 1 {
 			add(2, 1)
 			add(3, messageSize)
 			add(4, 1)

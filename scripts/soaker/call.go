@@ -27,8 +27,8 @@ type call struct {
 	stoppedAt atomic.Uint32 // the moment when its context ended, or 0
 
 	mu     sync.Mutex
-	output map[int]heard // by job id, until its result
-	unseen map[int32]int // by worker: jobs that had returned, and were cancelled all the same
+	output map[int]outputSeen // by job id, until its result
+	unseen map[int32]int      // by worker: jobs that had returned, and were cancelled all the same
 }
 
 // An ending is how a call is cut short.
@@ -38,20 +38,20 @@ const (
 	completion ending = iota
 	cancellation
 	deadline
-	desertion // the reader leaves its loop, or cancels its futures one by one
+	abandonment // the reader leaves its loop, or cancels its futures one by one
 )
 
 func (c *call) shared() bool { return c.options.PerWorker > 1 }
 
 func (c *call) attempts() int { return max(c.options.Attempts, 1) }
 
-// mostStarts is how often a step may start. Reruns in ever smaller company halve it
+// mostStarts is how often a step may start. Reruns after a shared crash halve the group
 // each time.
 func (c *call) mostStarts() int {
-	const inCompany, afterRestart = 6, 3
+	const afterSharedCrashes, afterRestart = 6, 3
 	most := c.attempts()
 	if c.options.Idempotent && c.shared() {
-		most += inCompany
+		most += afterSharedCrashes
 	}
 	if c.options.Idempotent && c.restarted {
 		most += afterRestart
@@ -63,23 +63,23 @@ func (c *call) String() string {
 	return fmt.Sprintf("%s of %d jobs, %d steps, ending %d after %v, %+v", c.way, len(c.jobs), c.steps, c.ending, c.after, c.options)
 }
 
-// dice make every choice, so that a seed gives the same calls and faults. What
+// A random source makes every choice, so that a seed gives the same calls and faults. What
 // meets what is left to the machine's timing.
-type dice struct{ *rand.Rand }
+type random struct{ *rand.Rand }
 
-func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+func (d random) oneIn(n int) bool { return d.IntN(n) == 0 }
 
 // upTo returns a number from 1 to most, with every order of magnitude as likely.
-func (d dice) upTo(most int) int { return int(math.Pow(float64(most+1), d.Float64())) }
+func (d random) upTo(most int) int { return int(math.Pow(float64(most+1), d.Float64())) }
 
-func (d dice) duration(most time.Duration) time.Duration {
+func (d random) duration(most time.Duration) time.Duration {
 	return time.Duration(d.upTo(int(most/(100*time.Microsecond)))) * 100 * time.Microsecond
 }
 
-func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
+func pick[T any](d random, choices ...T) T { return choices[d.IntN(len(choices))] }
 
 // plan makes a call of at most so many jobs, which have no ids yet.
-func (d dice) plan(most int) *call {
+func (d random) plan(most int) *call {
 	c := &call{steps: pick(d, 1, 1, 2), options: client.Options{Attempts: pick(d, 1, 1, 2, 3), Priority: pick(d, 0, 0, 0, 1)}}
 	o := &c.options
 	if d.oneIn(2) {
@@ -89,7 +89,7 @@ func (d dice) plan(most int) *call {
 		o.Backoff = d.duration(20 * time.Millisecond)
 	}
 	o.FailFast = d.oneIn(10)
-	c.ending, c.after = pick(d, completion, completion, completion, completion, cancellation, deadline, desertion), d.duration(200*time.Millisecond)
+	c.ending, c.after = pick(d, completion, completion, completion, completion, cancellation, deadline, abandonment), d.duration(200*time.Millisecond)
 
 	size, payload, pause := 1+d.IntN(pick(d, most/20, most/20, most/20, most/5, most)+1), 16, time.Duration(0)
 	switch d.IntN(8) {
@@ -116,7 +116,7 @@ func (d dice) plan(most int) *call {
 		}
 	}
 	for range d.IntN(6) {
-		c.jobs[d.IntN(len(c.jobs))].Chatter = d.upTo(1 << 20)
+		c.jobs[d.IntN(len(c.jobs))].OutputSize = d.upTo(1 << 20)
 	}
 	acts := []act{shell, flake, fail, panics, exit, obey, hang, spin, spawn}
 	if o.Timeout == 0 {
@@ -128,7 +128,7 @@ func (d dice) plan(most int) *call {
 	return c
 }
 
-func (d dice) size(most int) int {
+func (d random) size(most int) int {
 	if most <= 16 {
 		return d.IntN(most)
 	}

@@ -19,9 +19,9 @@ type outcome struct {
 	attempts int     // of that step; -1 if the interface does not say
 	closing  bool    // the pool was being ended, which may drop output
 	prompt   bool    // nothing made the result wait for its reader
-	// excused says that the error names a cause which the soak did bring about: a
+	// expected says that the error names a cause which the soak did bring about: a
 	// cancel, a deadline, another job's failure, or the end of the pool or its boss.
-	excused bool
+	expected bool
 }
 
 // A checker holds results against the record, and against the faults injected.
@@ -73,7 +73,7 @@ func (k *checker) broken(promise int, format string, args ...any) {
 	}
 }
 
-func (k *checker) verdict() []violation {
+func (k *checker) violationsSoFar() []violation {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.violations
@@ -97,32 +97,32 @@ func (k *checker) submitted(c *call, j *Job) {
 	}
 }
 
-// forgo gives up the results that have not come, as a reader who leaves does.
-func (k *checker) forgo(jobs []Job) {
+// expectNoResults gives up the results that have not come, as a reader who leaves does.
+func (k *checker) expectNoResults(jobs []Job) {
 	for i := range jobs {
 		e := &k.record[jobs[i].ID]
 		e.owed = min(e.owed, 0)
 	}
 }
 
-// heard is the output of a job's latest attempt.
-type heard struct{ attempt, bytes int }
+// outputSeen is the output of a job's latest attempt.
+type outputSeen struct{ attempt, bytes int }
 
-// hear checks a piece of a job's output.
-func (k *checker) hear(c *call, j *Job, attempt int, data []byte) {
+// checkOutput checks a piece of a job's output.
+func (k *checker) checkOutput(c *call, j *Job, attempt int, data []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	h := c.output[j.ID]
 	if attempt > h.attempt {
-		h = heard{attempt: attempt}
+		h = outputSeen{attempt: attempt}
 	}
-	if attempt < h.attempt || !bytes.HasPrefix(noise(j.ID, j.Chatter)[min(h.bytes, j.Chatter):], data) {
+	if attempt < h.attempt || !bytes.HasPrefix(noise(j.ID, j.OutputSize)[min(h.bytes, j.OutputSize):], data) {
 		k.broken(1, "job %d: wrong output at byte %d of attempt %d, in %v", j.ID, h.bytes, attempt, c)
 	}
 	if c.output == nil {
-		c.output = map[int]heard{}
+		c.output = map[int]outputSeen{}
 	}
-	c.output[j.ID] = heard{h.attempt, h.bytes + len(data)}
+	c.output[j.ID] = outputSeen{h.attempt, h.bytes + len(data)}
 }
 
 // audit checks what can be known only once jobs can no longer start.

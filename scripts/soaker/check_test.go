@@ -24,7 +24,7 @@ func (s story) run(j *Job) {
 
 func (s story) ends(j *Job, status client.Status, attempts int, message string) {
 	answer := j.answer(0)
-	s.result(s.call, j, outcome{status: status, attempts: attempts, message: message, answer: &answer, prompt: true, excused: message == "as asked"})
+	s.result(s.call, j, outcome{status: status, attempts: attempts, message: message, answer: &answer, prompt: true, expected: message == "as asked"})
 }
 
 func (s story) succeeds(j *Job) {
@@ -52,7 +52,7 @@ var stories = []struct {
 }{
 	{"all is well", nil, func(s story) { s.succeeds(s.a) }},
 	{"a result is lost", []int{1}, func(s story) { s.run(s.a) }},
-	{"a reader leaves", nil, func(s story) { s.forgo(s.call.jobs[:1]) }},
+	{"a reader leaves", nil, func(s story) { s.expectNoResults(s.call.jobs[:1]) }},
 	{"a result is doubled", []int{1}, func(s story) { s.succeeds(s.a); s.ends(s.a, client.StatusOK, 1, "") }},
 	{"ok without a start", []int{1}, func(s story) { s.ends(s.a, client.StatusOK, 1, "") }},
 	{"a failure is called ok", []int{1}, func(s story) { s.a.Act = fail; s.succeeds(s.a) }},
@@ -64,11 +64,11 @@ var stories = []struct {
 	{"attempts are left unused", []int{1}, func(s story) {
 		s.call.options.Attempts, s.a.Act = 2, fail
 		s.run(s.a)
-		s.ends(s.a, client.StatusFailed, 1, s.a.complaint())
+		s.ends(s.a, client.StatusFailed, 1, s.a.errorText())
 	}},
 	{"output is garbled", []int{1}, func(s story) {
-		s.a.Chatter = 4
-		s.hear(s.call, s.a, 1, []byte("oops"))
+		s.a.OutputSize = 4
+		s.checkOutput(s.call, s.a, 1, []byte("oops"))
 		s.succeeds(s.a)
 	}},
 	{"a second start", []int{2}, func(s story) { s.run(s.a); s.succeeds(s.a) }},
@@ -93,8 +93,8 @@ var stories = []struct {
 	{"a crash has no cause", []int{3}, func(s story) { s.killing(someWorker); s.crashes(s.a, "gone") }},
 	{"another job's exit", []int{3}, func(s story) { s.crashes(s.a, "exit status 7") }},
 	{"output is lost", []int{3}, func(s story) {
-		s.a.Chatter = 4
-		s.hear(s.call, s.a, 1, noise(s.a.ID, 3))
+		s.a.OutputSize = 4
+		s.checkOutput(s.call, s.a, 1, noise(s.a.ID, 3))
 		s.succeeds(s.a)
 	}},
 	{"a timeout", nil, func(s story) { s.hangs(time.Second); s.ends(s.a, client.StatusTimeout, 1, "") }},
@@ -135,16 +135,17 @@ func TestChecker(t *testing.T) {
 			s := story{newChecker(make(record, 2), time.Minute), c, &c.jobs[0], &c.jobs[1]}
 			s.submitted(c, s.a)
 			s.submitted(c, s.b)
-			if test.tell(s); s.record[1].owed > 0 {
+			test.tell(s)
+			if s.record[1].owed > 0 {
 				s.succeeds(s.b)
 			}
 			s.audit(0, 2)
 			var broken []int
-			for _, v := range s.verdict() {
+			for _, v := range s.violationsSoFar() {
 				broken = append(broken, v.promise)
 			}
 			if !slices.Equal(broken, test.broken) {
-				t.Errorf("want promises %v broken, got %v", test.broken, s.verdict())
+				t.Errorf("want promises %v broken, got %v", test.broken, s.violationsSoFar())
 			}
 		})
 	}

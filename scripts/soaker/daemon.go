@@ -22,16 +22,16 @@ func (s *soak) daemon(q quota) error {
 	if err != nil {
 		return err
 	}
-	s.endure(p, q)
+	s.runRounds(p, q)
 	if err := errors.Join(p.Shutdown(context.Background()), owner.Shutdown(context.Background())); err != nil {
 		return err
 	}
 	s.requireClean("a daemon's Shutdown")
-	for i := 0; i <= q.faults/50 && s.verdict() == nil && err == nil; i++ {
-		err = s.outlive(s.dice())
+	for i := 0; i <= q.faults/50 && s.violationsSoFar() == nil && err == nil; i++ {
+		err = s.restartWithQueue(s.newRandom())
 		s.requireClean("a daemon's restart")
 		if err == nil {
-			err = s.steerGraph(s.dice(), s.dice())
+			err = s.steerGraph(s.newRandom(), s.newRandom())
 			s.requireClean("a graph")
 		}
 	}
@@ -39,7 +39,7 @@ func (s *soak) daemon(q quota) error {
 }
 
 // serve starts a daemon on the state that the last one left, and dials it.
-func (s *soak) serve() (owner, dialed *subject, err error) {
+func (s *soak) serve() (owner, dialed *testPool, err error) {
 	socket := filepath.Join(s.dir, "socket")
 	owner, err = own(client.Serve(client.Daemon{
 		Config: client.Config{Workers: 4, Grace: grace}, Socket: socket, Queue: store.Options{Dir: filepath.Join(s.dir, "queue")},
@@ -51,11 +51,11 @@ func (s *soak) serve() (owner, dialed *subject, err error) {
 	if err != nil {
 		return nil, nil, errors.Join(err, owner.Close())
 	}
-	return owner, &subject{Pool: pool, victim: owner.victim, durable: true}, nil
+	return owner, &testPool{Pool: pool, faultTarget: owner.faultTarget, durable: true}, nil
 }
 
-// outlive enqueues some calls, ends the daemon a few times, and collects the results.
-func (s *soak) outlive(d dice) error {
+// restartWithQueue enqueues some calls, ends the daemon a few times, and collects the results.
+func (s *soak) restartWithQueue(d random) error {
 	owner, p, err := s.serve()
 	var calls []*submission
 	for range 6 {
@@ -65,7 +65,7 @@ func (s *soak) outlive(d dice) error {
 		// A chain that may start afresh would need a count of starts for each life.
 		c.options.Idempotent = c.steps == 1 && d.oneIn(2)
 		if err == nil && s.number(c) {
-			calls = append(calls, &submission{soak: s, call: c, ctx: context.Background(), pool: p.Pool, task: c.task(), doomed: func() bool { return false }})
+			calls = append(calls, &submission{soak: s, call: c, ctx: context.Background(), pool: p.Pool, task: c.task(), closing: func() bool { return false }})
 			err = calls[len(calls)-1].enqueue()
 		}
 	}
@@ -85,7 +85,7 @@ func (s *soak) outlive(d dice) error {
 }
 
 // endDaemon ends a daemon in a random way, and waits until its client has noticed.
-func (s *soak) endDaemon(d dice, owner, dialed *subject) {
+func (s *soak) endDaemon(d random, owner, dialed *testPool) {
 	switch d.IntN(4) {
 	case 0:
 		s.faults.add("daemon closed")
@@ -102,7 +102,7 @@ func (s *soak) endDaemon(d dice, owner, dialed *subject) {
 }
 
 // steerGraph runs a random graph under random controls, and keeps ending the daemon.
-func (s *soak) steerGraph(forGraph, forFaults dice) error {
+func (s *soak) steerGraph(forGraph, forFaults random) error {
 	dir, err := os.MkdirTemp(s.dir, "graph")
 	if err != nil {
 		return err
@@ -169,7 +169,7 @@ func (s *submission) enqueue() (err error) {
 
 func (s *submission) collect() {
 	query := client.Query{IDs: s.ids, Wait: true, Values: true, OnOutput: func(p client.Piece) {
-		s.hear(s.call, &s.jobs[p.ID-s.ids[0]], p.Attempt, p.Data)
+		s.checkOutput(s.call, &s.jobs[p.ID-s.ids[0]], p.Attempt, p.Data)
 	}}
 	for record, err := range s.pool.Find(context.Background(), query) {
 		if err != nil {

@@ -12,17 +12,17 @@ import (
 // up all the others.
 const leastWorkers, mostWorkers = 2, 6
 
-// A victim is a boss, with its workers.
-type victim struct {
+// A faultTarget is a boss, with its workers.
+type faultTarget struct {
 	parent, boss int
 	resize       func(workers int) error // nil if it cannot be resized
 }
 
-// harass injects a fault about once in each interval, until ctx ends. It leaves
+// injectFaults injects a fault about once in each interval, until ctx ends. It leaves
 // nothing stopped.
-func (s *soak) harass(ctx context.Context, d dice, v victim, interval time.Duration) {
-	var thaws sync.WaitGroup
-	defer thaws.Wait()
+func (s *soak) injectFaults(ctx context.Context, d random, v faultTarget, interval time.Duration) {
+	var resumes sync.WaitGroup
+	defer resumes.Wait()
 	for {
 		select {
 		case <-ctx.Done():
@@ -37,7 +37,7 @@ func (s *soak) harass(ctx context.Context, d dice, v victim, interval time.Durat
 			continue
 		}
 		if roll == 3 {
-			s.freeze(&thaws, hold(v.parent, v.boss), span/8, "boss stopped", nil)
+			s.freeze(&resumes, hold(v.parent, v.boss), span/8, "boss stopped", nil)
 			continue
 		}
 		// These include workers that are still starting.
@@ -49,9 +49,9 @@ func (s *soak) harass(ctx context.Context, d dice, v victim, interval time.Durat
 		switch {
 		case worker == nil:
 		case roll < 10:
-			s.freeze(&thaws, worker, span, "worker stopped", nil)
+			s.freeze(&resumes, worker, span, "worker stopped", nil)
 		case roll < 12:
-			s.freeze(&thaws, worker, span, "worker stopped, then killed", s.kill)
+			s.freeze(&resumes, worker, span, "worker stopped, then killed", s.kill)
 		default:
 			if s.kill(worker) == nil {
 				s.faults.add("worker killed")
@@ -67,14 +67,14 @@ func (s *soak) kill(worker *os.Process) error {
 }
 
 // freeze stops a process, if there is one, and later continues it or calls end.
-func (s *soak) freeze(thaws *sync.WaitGroup, p *os.Process, span time.Duration, name string, end func(*os.Process) error) {
+func (s *soak) freeze(resumes *sync.WaitGroup, p *os.Process, span time.Duration, name string, end func(*os.Process) error) {
 	if p == nil {
 		return
 	}
 	if p.Signal(syscall.SIGSTOP) == nil {
 		s.faults.add(name)
 	}
-	thaws.Go(func() {
+	resumes.Go(func() {
 		time.Sleep(span)
 		if end != nil {
 			_ = end(p)

@@ -53,15 +53,15 @@ const (
 
 // A Job is an input, with its script.
 type Job struct {
-	ID      int
-	Act     act
-	Step    int           // in a chain, the step that acts; the other just succeeds
-	Pause   time.Duration // before it acts
-	Chatter int           // bytes of output, before it acts
-	Reply   int           // bytes in its answer
-	Data    []byte
-	Blob    *client.Blob `json:"-" msgpack:"Blob"` // if set, the answer has one too
-	Passed  int          // steps
+	ID         int
+	Act        act
+	Step       int           // in a chain, the step that acts; the other just succeeds
+	Pause      time.Duration // before it acts
+	OutputSize int           // bytes of output, before it acts
+	Reply      int           // bytes in its answer
+	Data       []byte
+	Blob       *client.Blob `json:"-" msgpack:"Blob"` // if set, the answer has one too
+	Passed     int          // steps
 }
 
 // An Answer proves which input a job had.
@@ -76,7 +76,7 @@ func (j *Job) answer(passed int) Answer {
 	return Answer{ID: j.ID, Passed: passed, Sum: crc32.ChecksumIEEE(j.Data), Data: noise(j.ID+1, j.Reply)}
 }
 
-func (j *Job) complaint() string { return fmt.Sprintf("job %d gives up", j.ID) }
+func (j *Job) errorText() string { return fmt.Sprintf("job %d gives up", j.ID) }
 
 var pattern = sync.OnceValue(func() []byte {
 	data := make([]byte, 4099)
@@ -165,7 +165,7 @@ func (j *Job) perform(ctx context.Context, worker int, stdout io.Writer) error {
 		return nil
 	}
 	time.Sleep(j.Pause)
-	for piece := range slices.Chunk(noise(j.ID, j.Chatter), 1+j.Chatter/3) {
+	for piece := range slices.Chunk(noise(j.ID, j.OutputSize), 1+j.OutputSize/3) {
 		if _, err := stdout.Write(piece); err != nil {
 			return err
 		}
@@ -184,10 +184,10 @@ func (j *Job) act(ctx context.Context, e *entry, starts int) error {
 		return ctx.Err()
 	case flake, fail:
 		if j.Act == fail || starts == 1 {
-			return errors.New(j.complaint())
+			return errors.New(j.errorText())
 		}
 	case panics:
-		panic(j.complaint())
+		panic(j.errorText())
 	case exit:
 		os.Exit(exitCode)
 	case obey:

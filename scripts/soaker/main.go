@@ -3,7 +3,7 @@
 //
 // Jobs note their own starts in a file that the product knows nothing of (record.go),
 // calls and faults are drawn from a seed (call.go, faults.go), and the checker
-// (check.go, hearing.go) judges each result by those two.
+// (check.go, result.go) judges each result by those two.
 package main
 
 import (
@@ -55,7 +55,7 @@ func run(args []string) error {
 	flags := flag.NewFlagSet("soak", flag.ExitOnError)
 	flags.Uint64Var(&s.seed, "seed", 1, "the seed of all calls and faults")
 	flags.IntVar(&q.jobs, "jobs", 500_000, "the least number of jobs for the library; the other targets take a share of it")
-	flags.IntVar(&q.faults, "faults", 500, "likewise for faults; with 0, no signal is sent in a storm")
+	flags.IntVar(&q.faults, "faults", 500, "likewise for faults; with 0, no signal is sent under load")
 	flags.DurationVar(&s.interval, "interval", 15*time.Millisecond, "the mean time between faults")
 	flags.StringVar(&s.bossworker, "bossworker", "bossworker", "the program whose `run` is tested")
 	slack := flags.Duration("slack", 3*time.Second, "what a busy machine may add to any time limit")
@@ -82,7 +82,7 @@ func run(args []string) error {
 		if !known {
 			return errors.Join(fmt.Errorf("there is no target %q", name), finish())
 		}
-		if s.verdict() != nil {
+		if s.violationsSoFar() != nil {
 			break
 		}
 		s.logf("%s, seed %d", name, s.seed)
@@ -101,7 +101,8 @@ func (s *soak) prepare(q quota, slack time.Duration) (err error) {
 		return err
 	}
 	// Given a long TMPDIR, the product would put its sockets elsewhere.
-	if s.dir, err = os.MkdirTemp("/tmp", "soak"); err != nil {
+	s.dir, err = os.MkdirTemp("/tmp", "soak")
+	if err != nil {
 		return err
 	}
 	s.tmp = filepath.Join(s.dir, "tmp")
@@ -114,7 +115,7 @@ func (s *soak) prepare(q quota, slack time.Duration) (err error) {
 // finish cleans up and reports. Its error lists the violations.
 func (s *soak) finish() error {
 	errs := []error{}
-	for _, v := range s.verdict() {
+	for _, v := range s.violationsSoFar() {
 		errs = append(errs, errors.New(v.String()))
 	}
 	eventually(s.slack, killSurvivors)

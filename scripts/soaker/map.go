@@ -16,13 +16,13 @@ import (
 func (s *soak) mapLines(q quota) error {
 	self, err := os.Executable()
 	jobsDue, faultsDue := s.checked()+q.jobs, s.faults.total()+q.faults
-	for err == nil && s.verdict() == nil && (s.checked() < jobsDue || s.faults.total() < faultsDue) {
-		d := s.dice()
+	for err == nil && s.violationsSoFar() == nil && (s.checked() < jobsDue || s.faults.total() < faultsDue) {
+		d := s.newRandom()
 		c := planLines(d, min(max(q.jobs/2, 10), 5000))
 		if !s.number(c) {
 			break
 		}
-		r := &commandRun{soak: s, call: c, dice: d, ordered: d.oneIn(2), answered: map[int]bool{}}
+		r := &commandRun{soak: s, call: c, random: d, ordered: d.oneIn(2), answered: map[int]bool{}}
 		err = r.run(mapArguments(r, self), q.faults > 0)
 		s.requireClean("map")
 	}
@@ -30,9 +30,9 @@ func (s *soak) mapLines(q quota) error {
 }
 
 // planLines draws jobs for a program that can only answer, hang or die.
-func planLines(d dice, most int) *call {
+func planLines(d random, most int) *call {
 	c := &call{way: "map", steps: 1, jobs: make([]Job, 1+d.IntN(most)), after: d.duration(time.Second)}
-	c.ending = pick(d, completion, completion, completion, cancellation, deadline, desertion)
+	c.ending = pick(d, completion, completion, completion, cancellation, deadline, abandonment)
 	c.options = client.Options{
 		Attempts: pick(d, 1, 1, 2, 3), Timeout: pick(d, 0, 200*time.Millisecond), FailFast: d.oneIn(10), Concurrency: pick(d, 2, 4, 8),
 	}
@@ -44,7 +44,7 @@ func planLines(d dice, most int) *call {
 		j := &c.jobs[i]
 		j.Data, j.Reply = noise(i, d.upTo(200)), d.upTo(200)
 		if d.oneIn(20) {
-			j.Pause, j.Chatter = d.duration(20*time.Millisecond), d.upTo(pick(d, 100, 100, 200<<10))
+			j.Pause, j.OutputSize = d.duration(20*time.Millisecond), d.upTo(pick(d, 100, 100, 200<<10))
 			j.Data, j.Reply = noise(i, d.upTo(pick(d, 100, 200<<10))), d.upTo(pick(d, 100, 200<<10))
 		}
 		if d.oneIn(300) {
@@ -79,7 +79,7 @@ func mapArguments(r *commandRun, self string) []string {
 	o := r.options
 	args := []string{
 		"map", "--json", "-j", strconv.Itoa(o.Concurrency), "--attempts", strconv.Itoa(o.Attempts), "--timeout", o.Timeout.String(),
-		"--max-jobs", strconv.Itoa(pick(r.dice, 0, 0, 100)),
+		"--max-jobs", strconv.Itoa(pick(r.random, 0, 0, 100)),
 	}
 	if !r.ordered {
 		args = append(args, "--unordered")

@@ -22,12 +22,12 @@ const (
 	grace      = 50 * time.Millisecond
 )
 
-// A subject is a pool under test, with the boss behind it.
-type subject struct {
+// A testPool is a pool under test, with the boss behind it.
+type testPool struct {
 	*client.Pool
-	victim
+	faultTarget
 	durable bool // it takes enqueued jobs
-	doomed  atomic.Bool
+	closing atomic.Bool
 }
 
 // library soaks one pool for the whole quota, then ends several in mid-flight.
@@ -36,42 +36,43 @@ func (s *soak) library(q quota) error {
 	if err != nil {
 		return err
 	}
-	s.endure(p, q)
+	s.runRounds(p, q)
 	if err := p.Shutdown(context.Background()); err != nil {
 		return err
 	}
 	s.requireClean("Shutdown")
 
-	endings := map[string]func(*subject){
-		"pool closed":    func(p *subject) { _ = p.Close() },
-		"pool shut down": func(p *subject) { _ = p.Shutdown(context.Background()) },
-		"boss killed":    func(p *subject) { signalChild(p.parent, p.boss, syscall.SIGKILL) },
+	endings := map[string]func(*testPool){
+		"pool closed":    func(p *testPool) { _ = p.Close() },
+		"pool shut down": func(p *testPool) { _ = p.Shutdown(context.Background()) },
+		"boss killed":    func(p *testPool) { signalChild(p.parent, p.boss, syscall.SIGKILL) },
 	}
 	names := slices.Sorted(maps.Keys(endings))
-	for i := 0; i < len(names)*(1+q.faults/1000) && s.verdict() == nil; i++ {
-		d, name := s.dice(), names[i%len(names)]
-		if p, err = startPool(client.Config{MaxJobsPerWorker: pick(d, 0, 100, 1000)}); err != nil {
+	for i := 0; i < len(names)*(1+q.faults/1000) && s.violationsSoFar() == nil; i++ {
+		d, name := s.newRandom(), names[i%len(names)]
+		p, err = startPool(client.Config{MaxJobsPerWorker: pick(d, 0, 100, 1000)})
+		if err != nil {
 			return err
 		}
 		time.AfterFunc(d.duration(400*time.Millisecond), func() {
-			p.doomed.Store(true)
+			p.closing.Store(true)
 			s.faults.add(name)
 			endings[name](p)
 		})
-		s.storm(p, 2000, true, func() bool { return p.Err() != nil })
+		s.load(p, 2000, true, func() bool { return p.Err() != nil })
 		<-p.Done()
 		s.requireClean(name)
 	}
 	return nil
 }
 
-func startPool(config client.Config) (*subject, error) {
+func startPool(config client.Config) (*testPool, error) {
 	config.Workers, config.Grace = 4, grace
 	return own(client.Start(config))
 }
 
 // own finds the boss of a pool that has just been started.
-func own(pool *client.Pool, err error) (*subject, error) {
+func own(pool *client.Pool, err error) (*testPool, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -79,18 +80,18 @@ func own(pool *client.Pool, err error) (*subject, error) {
 	if len(bosses) != 1 {
 		return nil, errors.Join(fmt.Errorf("found %d bosses", len(bosses)), pool.Close())
 	}
-	return &subject{Pool: pool, victim: victim{ownPID, bosses[0], pool.Resize}}, nil
+	return &testPool{Pool: pool, faultTarget: faultTarget{ownPID, bosses[0], pool.Resize}}, nil
 }
 
-// endure runs storms until the quota is met. In the calm after each it probes the
+// runRounds runs rounds of load until the quota is met. In the idle time after each it probes the
 // pool, and measures what the application and the boss hold.
-func (s *soak) endure(p *subject, q quota) {
+func (s *soak) runRounds(p *testPool, q quota) {
 	rounds := min(max(q.jobs/50_000, 1), 20)
 	jobs, faults := s.checked(), s.faults.total()
 	var application, boss []usage
-	for round := 1; round <= rounds && s.verdict() == nil; round++ {
+	for round := 1; round <= rounds && s.violationsSoFar() == nil; round++ {
 		jobsDue, faultsDue := jobs+q.jobs*round/rounds, faults+q.faults*round/rounds
-		s.storm(p, min(q.jobs/10, 80_000), q.faults > 0, func() bool { return s.checked() >= jobsDue && s.faults.total() >= faultsDue })
+		s.load(p, min(q.jobs/10, 80_000), q.faults > 0, func() bool { return s.checked() >= jobsDue && s.faults.total() >= faultsDue })
 		s.probeTimeouts(p)
 		s.probeTakeBack(p)
 		s.requireNoSharedMemory(p.boss, "while the pool is idle")
@@ -103,21 +104,21 @@ func (s *soak) endure(p *subject, q quota) {
 	s.requireFlat("the boss", boss)
 }
 
-// storm submits calls of at most so many jobs from several goroutines, until enough.
-func (s *soak) storm(p *subject, most int, faults bool, enough func() bool) {
-	ctx, calm := context.WithCancel(context.Background())
-	var harassing, submitting sync.WaitGroup
-	if d := s.dice(); faults {
-		harassing.Go(func() { s.harass(ctx, d, p.victim, s.interval) })
+// load submits calls of at most so many jobs from several goroutines, until enough.
+func (s *soak) load(p *testPool, most int, faults bool, enough func() bool) {
+	ctx, stopFaults := context.WithCancel(context.Background())
+	var injecting, submitting sync.WaitGroup
+	if d := s.newRandom(); faults {
+		injecting.Go(func() { s.injectFaults(ctx, d, p.faultTarget, s.interval) })
 	}
 	names := slices.Sorted(maps.Keys(ways))
 	if !p.durable {
 		names = slices.DeleteFunc(names, func(name string) bool { return name == "Enqueue" })
 	}
 	for n := range submitters {
-		d := s.dice()
+		d := s.newRandom()
 		submitting.Go(func() {
-			for !enough() && s.verdict() == nil && !p.doomed.Load() {
+			for !enough() && s.violationsSoFar() == nil && !p.closing.Load() {
 				c := d.plan(most)
 				c.way = pick(d, names...)
 				if c.way == "Enqueue" {
@@ -127,38 +128,39 @@ func (s *soak) storm(p *subject, most int, faults bool, enough func() bool) {
 					c.addWaiter(d)
 				}
 				if s.number(c) {
-					s.submit(p.Pool, c, p.doomed.Load)
+					s.submit(p.Pool, c, p.closing.Load)
 				}
 			}
 		})
 	}
 	submitting.Wait()
-	calm()
-	harassing.Wait()
+	stopFaults()
+	injecting.Wait()
 }
 
 // addWaiter makes a call that ends only if no job waits behind a slow one.
-func (c *call) addWaiter(d dice) {
+func (c *call) addWaiter(d random) {
 	if len(c.jobs) > 1 && c.options.Timeout == 0 && !c.shared() && c.options.Concurrency == 0 {
 		c.waiter = &c.jobs[d.IntN(len(c.jobs))]
 		c.waiter.Act = wait
 	}
 }
 
-// probeTimeouts runs jobs that never end. In a storm, a stray kill could stop them
+// probeTimeouts runs jobs that never end. Under load, a stray kill could stop them
 // where the product had failed to.
-func (s *soak) probeTimeouts(p *subject) {
+func (s *soak) probeTimeouts(p *testPool) {
 	for _, perWorker := range []int{1, 4} {
 		c := &call{way: "AsCompleted", steps: 1, options: client.Options{PerWorker: perWorker, Timeout: grace}}
-		if c.jobs = []Job{{Act: hang}, {Act: spawn}}; s.number(c) {
-			s.submit(p.Pool, c, p.doomed.Load)
+		c.jobs = []Job{{Act: hang}, {Act: spawn}}
+		if s.number(c) {
+			s.submit(p.Pool, c, p.closing.Load)
 		}
 	}
 	s.watching.Wait()
 }
 
 // probeTakeBack stops an idle worker. Jobs that it is then given must all move elsewhere.
-func (s *soak) probeTakeBack(p *subject) {
+func (s *soak) probeTakeBack(p *testPool) {
 	const size = 3
 	var stats client.Stats
 	settled := p.resize(size) == nil && eventually(s.slack, func() bool {
@@ -177,8 +179,9 @@ func (s *soak) probeTakeBack(p *subject) {
 		}
 		signalChild(p.boss, worker, syscall.SIGSTOP)
 		eventually(s.slack, func() bool { return strings.HasPrefix(status(worker, "State"), "T") })
-		thaw := time.AfterFunc(s.slack, func() { signalChild(p.boss, worker, syscall.SIGCONT) })
-		if s.submit(p.Pool, c, p.doomed.Load); !thaw.Stop() {
+		resume := time.AfterFunc(s.slack, func() { signalChild(p.boss, worker, syscall.SIGCONT) })
+		s.submit(p.Pool, c, p.closing.Load)
+		if !resume.Stop() {
 			s.broken(7, "jobs waited for a stopped worker while others were free, in %v", c)
 		}
 		signalChild(p.boss, worker, syscall.SIGCONT)

@@ -20,13 +20,13 @@ import (
 func (s *soak) commands(q quota) error {
 	self, err := os.Executable()
 	jobsDue, faultsDue := s.checked()+q.jobs, s.faults.total()+q.faults
-	for err == nil && s.verdict() == nil && (s.checked() < jobsDue || s.faults.total() < faultsDue) {
-		d := s.dice()
+	for err == nil && s.violationsSoFar() == nil && (s.checked() < jobsDue || s.faults.total() < faultsDue) {
+		d := s.newRandom()
 		c := d.planCommands(min(max(q.jobs/2, 10), 200))
 		if !s.number(c) {
 			break
 		}
-		r := &commandRun{soak: s, call: c, dice: d, answered: map[int]bool{}}
+		r := &commandRun{soak: s, call: c, random: d, answered: map[int]bool{}}
 		err = r.run(r.arguments(self), q.faults > 0)
 		s.requireClean("run")
 	}
@@ -34,9 +34,9 @@ func (s *soak) commands(q quota) error {
 }
 
 // planCommands is plan, for jobs that take milliseconds just to start.
-func (d dice) planCommands(most int) *call {
+func (d random) planCommands(most int) *call {
 	c := &call{way: "run", steps: 1, jobs: make([]Job, 1+d.IntN(most)), after: d.duration(time.Second)}
-	c.ending = pick(d, completion, completion, completion, cancellation, deadline, desertion)
+	c.ending = pick(d, completion, completion, completion, cancellation, deadline, abandonment)
 	c.options = client.Options{
 		Attempts: pick(d, 1, 1, 2, 3), Timeout: pick(d, 0, 200*time.Millisecond), FailFast: d.oneIn(10), Concurrency: pick(d, 2, 4, 8, 20),
 	}
@@ -49,7 +49,7 @@ func (d dice) planCommands(most int) *call {
 	}
 	for i := range c.jobs {
 		j := &c.jobs[i]
-		j.Pause, j.Chatter, j.Data = d.duration(30*time.Millisecond), d.upTo(pick(d, 100, 100, 100, 2<<20)), noise(i, d.upTo(4<<10))
+		j.Pause, j.OutputSize, j.Data = d.duration(30*time.Millisecond), d.upTo(pick(d, 100, 100, 100, 2<<20)), noise(i, d.upTo(4<<10))
 		if d.oneIn(25) {
 			j.Act = pick(d, acts...)
 		}
@@ -61,7 +61,7 @@ func (d dice) planCommands(most int) *call {
 type commandRun struct {
 	*soak
 	*call
-	dice
+	random
 	ordered  bool
 	piped    bool
 	lineEnds []int        // where each job ends in the input
@@ -110,25 +110,27 @@ func (r *commandRun) run(args []string, faults bool) error {
 	}
 	defer time.AfterFunc(r.after, r.interruption(cmd.Process)).Stop()
 
-	ctx, calm := context.WithCancel(context.Background())
-	var harassing sync.WaitGroup
+	ctx, stopFaults := context.WithCancel(context.Background())
+	var injecting sync.WaitGroup
 	r.read(stdout, sync.OnceFunc(func() { // a worker that is killed before this fails the start
 		if bosses := inRole(cmd.Process.Pid, "boss"); faults && len(bosses) > 0 {
-			harassing.Go(func() { r.harass(ctx, r.dice, victim{parent: cmd.Process.Pid, boss: bosses[0]}, 3*r.interval) })
+			injecting.Go(func() {
+				r.injectFaults(ctx, r.random, faultTarget{parent: cmd.Process.Pid, boss: bosses[0]}, 3*r.interval)
+			})
 		}
 	}))
 	_ = cmd.Wait() // its status is judged next
 	r.judge(cmd.ProcessState, stderr.String())
-	calm()
-	harassing.Wait()
+	stopFaults()
+	injecting.Wait()
 	return nil
 }
 
 // interruption returns what brings about the call's ending.
 func (r *commandRun) interruption(p *os.Process) func() {
-	signal, bossOnly := pick(r.dice, syscall.SIGINT, syscall.SIGTERM), r.oneIn(2)
+	signal, bossOnly := pick(r.random, syscall.SIGINT, syscall.SIGTERM), r.oneIn(2)
 	return func() {
-		if r.ending != cancellation && r.ending != desertion {
+		if r.ending != cancellation && r.ending != abandonment {
 			return
 		}
 		bosses := inRole(p.Pid, "boss")
@@ -161,7 +163,7 @@ func (r *commandRun) read(stdout io.Reader, underWay func()) {
 			Output                               string
 		}
 		if err := lines.Decode(&line); err != nil {
-			if err != io.EOF && r.ending != desertion {
+			if err != io.EOF && r.ending != abandonment {
 				r.broken(1, "%v, in the output of %v", err, r.call)
 			}
 			return
@@ -192,13 +194,13 @@ func (r *commandRun) read(stdout io.Reader, underWay func()) {
 		if line.Exact == nil {
 			line.Exact = []byte(line.Stdout)
 		}
-		r.hear(r.call, j, line.Attempts, line.Exact)
+		r.checkOutput(r.call, j, line.Attempts, line.Exact)
 		stopped := r.stoppedAt.Load() != 0
-		excused := stopped || r.options.FailFast
+		expected := stopped || r.options.FailFast
 		if status == client.StatusCrashed {
-			excused = stopped && r.ending == desertion
+			expected = stopped && r.ending == abandonment
 		}
-		r.result(r.call, j, outcome{status: status, answer: answer, message: line.Error + line.Stderr, attempts: line.Attempts, prompt: !r.ordered, excused: excused})
+		r.result(r.call, j, outcome{status: status, answer: answer, message: line.Error + line.Stderr, attempts: line.Attempts, prompt: !r.ordered, expected: expected})
 	}
 }
 
@@ -222,7 +224,7 @@ func (r *commandRun) judge(state *os.ProcessState, stderr string) {
 	if code == 124 {
 		r.faults.add("deadline passed")
 	}
-	if stopped && r.ending == desertion {
+	if stopped && r.ending == abandonment {
 		// Nobody is left to say which of the rest had started.
 		for i := range r.jobs {
 			if !r.answered[i+1] {

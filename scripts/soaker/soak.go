@@ -24,7 +24,7 @@ type soak struct {
 	log        io.Writer
 	giveUp     func() // reports, and ends the program at once
 
-	faults  tally
+	faults  faultCounts
 	streams uint64 // of random numbers
 	nextID  atomic.Int64
 	audited int
@@ -34,10 +34,10 @@ type soak struct {
 // A quota is the least that a target must go through.
 type quota struct{ jobs, faults int }
 
-// dice returns the next stream of the seed. Only one goroutine may call it.
-func (s *soak) dice() dice {
+// newRandom returns the next stream of the seed. Only one goroutine may call it.
+func (s *soak) newRandom() random {
 	s.streams++
-	return dice{rand.New(rand.NewPCG(s.seed, s.streams))}
+	return random{rand.New(rand.NewPCG(s.seed, s.streams))}
 }
 
 func (s *soak) logf(format string, args ...any) { fmt.Fprintf(s.log, format+"\n", args...) }
@@ -121,13 +121,13 @@ func (k *checker) requireFlat(who string, samples []usage) {
 	}
 }
 
-// A tally counts faults by kind.
-type tally struct {
+// A faultCounts counts faults by kind.
+type faultCounts struct {
 	mu     sync.Mutex
 	counts map[string]int
 }
 
-func (t *tally) add(kind string) {
+func (t *faultCounts) add(kind string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.counts == nil {
@@ -136,7 +136,7 @@ func (t *tally) add(kind string) {
 	t.counts[kind]++
 }
 
-func (t *tally) total() (n int) {
+func (t *faultCounts) total() (n int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, count := range t.counts {
@@ -145,7 +145,7 @@ func (t *tally) total() (n int) {
 	return n
 }
 
-func (t *tally) lines() (lines []string) {
+func (t *faultCounts) lines() (lines []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, kind := range slices.Sorted(maps.Keys(t.counts)) {

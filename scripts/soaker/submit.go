@@ -25,16 +25,16 @@ var ways = map[string]func(*submission){
 type submission struct {
 	*soak
 	*call
-	ctx    context.Context
-	pool   *client.Pool
-	doomed func() bool // the soak has begun to end the pool
-	task   client.Task[Job, Answer]
-	ids    []client.JobID // of enqueued jobs
+	ctx     context.Context
+	pool    *client.Pool
+	closing func() bool // the soak has begun to end the pool
+	task    client.Task[Job, Answer]
+	ids     []client.JobID // of enqueued jobs
 }
 
 // submit runs a call, and checks its results.
-func (s *soak) submit(pool *client.Pool, c *call, doomed func() bool) {
-	task := c.task().OnOutput(func(j Job, o client.Output) { s.hear(c, &j, o.Attempt, o.Data) })
+func (s *soak) submit(pool *client.Pool, c *call, closing func() bool) {
+	task := c.task().OnOutput(func(j Job, o client.Output) { s.checkOutput(c, &j, o.Attempt, o.Data) })
 	if c.blobs {
 		defer s.giveBlobs(c)()
 	}
@@ -57,9 +57,9 @@ func (s *soak) submit(pool *client.Pool, c *call, doomed func() bool) {
 		c.stoppedAt.Store(uint32(c.began) + uint32(c.after.Milliseconds()))
 		ctx, cancel = context.WithTimeout(ctx, c.after)
 		defer cancel()
-	case completion, desertion:
+	case completion, abandonment:
 	}
-	ways[c.way](&submission{soak: s, call: c, ctx: ctx, pool: pool, doomed: doomed, task: task})
+	ways[c.way](&submission{soak: s, call: c, ctx: ctx, pool: pool, closing: closing, task: task})
 	if ctx.Err() != nil {
 		if c.ending == deadline {
 			s.faults.add("deadline passed")
@@ -70,8 +70,8 @@ func (s *soak) submit(pool *client.Pool, c *call, doomed func() bool) {
 	}
 }
 
-// excuses reports whether an error names a cause that has really come about.
-func (s *submission) excuses(err error) bool {
+// expects reports whether an error names a cause that has really come about.
+func (s *submission) expects(err error) bool {
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return s.ending == deadline && now().since(moment(s.stoppedAt.Load())) >= 0
@@ -80,23 +80,23 @@ func (s *submission) excuses(err error) bool {
 	case errors.Is(err, client.ErrFailFast):
 		return s.options.FailFast
 	default:
-		return errors.Is(err, client.ErrClosed) && s.doomed()
+		return errors.Is(err, client.ErrClosed) && s.closing()
 	}
 }
 
 func (s *submission) outcome(out *Answer, err error, attempts int) outcome {
-	o := outcome{answer: out, step: s.steps - 1, attempts: attempts, closing: s.doomed()}
+	o := outcome{answer: out, step: s.steps - 1, attempts: attempts, closing: s.closing()}
 	if err == nil {
 		return o
 	}
-	o.status, o.message, o.excused = client.StatusOf(err), err.Error(), s.excuses(err)
+	o.status, o.message, o.expected = client.StatusOf(err), err.Error(), s.expects(err)
 	if e, ok := errors.AsType[*client.JobError](err); ok {
 		o.attempts = e.Attempts
 		if e.Task == "pass" {
 			o.step = 0
 		}
 	}
-	o.excused = o.excused || (s.restarted && strings.Contains(o.message, "may have run"))
+	o.expected = o.expected || (s.restarted && strings.Contains(o.message, "may have run"))
 	if errors.Is(err, client.ErrClosed) && o.status == client.StatusCancelled && o.attempts+o.step == 0 {
 		o.attempts = -1 // Close did not wait for the boss to say
 	}
@@ -140,7 +140,7 @@ func (s *submission) byFutures() {
 		futures[i] = s.task.Submit(s.ctx, s.pool, j)
 	}
 	for i, f := range futures {
-		if s.ending == desertion && i == len(futures)/3 {
+		if s.ending == abandonment && i == len(futures)/3 {
 			s.stoppedAt.Store(uint32(now()))
 			s.faults.add("futures cancelled")
 			for n := i; n < min(len(futures), i+200); n += 2 {
@@ -159,7 +159,7 @@ func (s *submission) byGroup() {
 		piece := rest[:1+len(rest)/3]
 		rest = rest[len(piece):]
 		if err := g.Add(piece...); err != nil {
-			if !s.excuses(err) {
+			if !s.expects(err) {
 				s.broken(1, "Add was refused: %v, in %v", err, s.call)
 			}
 			break
@@ -200,11 +200,11 @@ func (s *submission) byIterator(iterate iterator, ordered bool) {
 			}
 		}
 	}
-	deserted := false
+	abandoned := false
 	for r := range iterate(s.ctx, s.pool, input) {
 		cut = errors.Is(r.Err, client.ErrInputCut)
 		if cut {
-			if !s.excuses(r.Err) {
+			if !s.expects(r.Err) {
 				s.broken(1, "%v, in %v", r.Err, s.call)
 			}
 			continue
@@ -217,8 +217,8 @@ func (s *submission) byIterator(iterate iterator, ordered bool) {
 		mu.Lock()
 		taken, bytes = taken+1, bytes-len(r.In.Data)
 		mu.Unlock()
-		deserted = s.ending == desertion && taken > len(s.jobs)/3
-		if deserted {
+		abandoned = s.ending == abandonment && taken > len(s.jobs)/3
+		if abandoned {
 			s.faults.add("loop left")
 			break
 		}
@@ -227,10 +227,10 @@ func (s *submission) byIterator(iterate iterator, ordered bool) {
 	defer mu.Unlock()
 	over = true
 	switch {
-	case deserted:
-		s.forgo(s.jobs[:read])
+	case abandoned:
+		s.expectNoResults(s.jobs[:read])
 	case cut && read == taken+1:
-		s.forgo(s.jobs[taken:read]) // it was being read as the loop ended, and was not accepted
+		s.expectNoResults(s.jobs[taken:read]) // it was being read as the loop ended, and was not accepted
 	case !cut && taken < len(s.jobs):
 		s.broken(1, "only %d results came, and nothing said so, in %v", taken, s.call)
 	}

@@ -56,7 +56,8 @@ func TestRetryGetsTheOriginalInput(t *testing.T) {
 	pool, input := start(t, client.Config{Workers: 2}), random(2*mib)
 	same(t, "third attempt", run(t, pool, client.Then(echo, spoil.With(client.Options{Attempts: 3})), input), input)
 	out, err := spoil.With(client.Options{Attempts: 2}).Submit(t.Context(), pool, input).Wait(t.Context())
-	if same(t, "output beside an error", out, input); err == nil || len(err.Error()) < 100_000 {
+	same(t, "output beside an error", out, input)
+	if err == nil || len(err.Error()) < 100_000 {
 		t.Errorf("the long error arrived as %.50v", err)
 	}
 	awaitEmptyArena(t)

@@ -1,7 +1,7 @@
-// Package surroundings_test runs the library and `run` where the system is against
+// Package environment_test runs the library and `run` where the system is against
 // them. Each must give the right answer or a clear error, and leave nothing behind.
 // Limits and mounts apply only to the processes of a test, and in its own namespaces.
-package surroundings_test
+package environment_test
 
 import (
 	"bufio"

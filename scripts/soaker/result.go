@@ -9,8 +9,8 @@ import (
 	"github.com/bossworker/bossworker/client"
 )
 
-// A hearing is the checking of one result.
-type hearing struct {
+// A resultCheck is the checking of one result.
+type resultCheck struct {
 	*checker
 	*outcome
 	call  *call
@@ -18,7 +18,7 @@ type hearing struct {
 	entry *entry
 }
 
-func (h hearing) require(holds bool, promise int, what string) {
+func (h resultCheck) require(holds bool, promise int, what string) {
 	if !holds {
 		e := h.entry
 		h.broken(promise, "job %d (%v at step %d, started %d+%d times, last in %d) %s: %v %q at step %d after %d attempts, in %v",
@@ -28,14 +28,14 @@ func (h hearing) require(holds bool, promise int, what string) {
 
 // result checks a job's result.
 func (k *checker) result(c *call, j *Job, o outcome) {
-	h := hearing{k, &o, c, j, &k.record[j.ID]}
+	h := resultCheck{k, &o, c, j, &k.record[j.ID]}
 	if o.answer != nil {
 		defer func() { _ = o.answer.Blob.Close() }()
 	}
 	k.results[o.status].Add(1)
 	h.entry.owed--
 	h.require(h.entry.owed == 0, 1, "has a result too many")
-	if !o.excused || o.status != client.StatusCrashed { // after its boss's death, nobody knows
+	if !o.expected || o.status != client.StatusCrashed { // after its boss's death, nobody knows
 		h.limitStarts()
 	}
 	switch o.status {
@@ -57,7 +57,7 @@ func (k *checker) result(c *call, j *Job, o outcome) {
 
 // limitStarts allows the job no more starts than its result owns up to. The audit
 // applies that, since a start may also come later.
-func (h hearing) limitStarts() {
+func (h resultCheck) limitStarts() {
 	if h.attempts < 0 {
 		return
 	}
@@ -67,13 +67,13 @@ func (h hearing) limitStarts() {
 	clear(h.entry.allowed[h.step+1:])
 }
 
-func (h hearing) acted() bool { return h.step == h.job.Step }
+func (h resultCheck) acted() bool { return h.step == h.job.Step }
 
 // recorded reports whether the entry describes the last attempt. A job can be
 // stopped between being claimed and saying so.
-func (h hearing) recorded() bool { return int(h.entry.starts[h.step].Load()) == h.attempts }
+func (h resultCheck) recorded() bool { return int(h.entry.starts[h.step].Load()) == h.attempts }
 
-func (h hearing) ok() {
+func (h resultCheck) ok() {
 	for step := range h.call.steps {
 		h.require(h.entry.starts[step].Load() > 0, 1, "is ok, and never ran")
 	}
@@ -86,30 +86,30 @@ func (h hearing) ok() {
 	h.wholeOutput()
 }
 
-func (h hearing) wholeOutput() {
-	if h.job.Chatter > 0 && (h.status == client.StatusOK || !h.closing) {
+func (h resultCheck) wholeOutput() {
+	if h.job.OutputSize > 0 && (h.status == client.StatusOK || !h.closing) {
 		h.call.mu.Lock()
 		defer h.call.mu.Unlock()
-		h.require(h.call.output[h.job.ID].bytes == h.job.Chatter, 3, "lost output")
+		h.require(h.call.output[h.job.ID].bytes == h.job.OutputSize, 3, "lost output")
 	}
 }
 
-func (h hearing) spent() {
+func (h resultCheck) attemptsUsedUp() {
 	h.require(h.attempts < 0 || h.attempts >= h.call.attempts(), 1, "was given up with attempts left")
 }
 
-func (h hearing) failed() {
+func (h resultCheck) failed() {
 	h.require(h.acted() && h.job.Act >= flake && h.job.Act <= panics, 1, "cannot fail")
-	h.require(strings.Contains(h.message, h.job.complaint()), 3, "has the wrong error")
-	h.spent()
+	h.require(strings.Contains(h.message, h.job.errorText()), 3, "has the wrong error")
+	h.attemptsUsedUp()
 	h.wholeOutput()
 }
 
-func (h hearing) timeout() {
+func (h resultCheck) timeout() {
 	const rounding = 2 * time.Millisecond
 	limit, at := h.call.options.Timeout, now()
 	h.require(limit > 0 && at.since(h.call.began) >= limit-rounding, 4, "timed out early")
-	h.spent()
+	h.attemptsUsedUp()
 	if !h.recorded() {
 		return
 	}
@@ -119,11 +119,11 @@ func (h hearing) timeout() {
 	h.require(!h.prompt || at.since(moment(h.entry.began.Load())) <= limit+h.slack, 4, "timed out late")
 }
 
-func (h hearing) crashed() {
-	if h.excused {
+func (h resultCheck) crashed() {
+	if h.expected {
 		return
 	}
-	h.spent()
+	h.attemptsUsedUp()
 	alone := !h.call.shared() || h.call.options.Idempotent
 	if strings.Contains(h.message, fmt.Sprintf("exit status %d", exitCode)) {
 		h.require(!alone || (h.job.Act == exit && h.acted()), 3, "paid for another job's exit")
@@ -137,7 +137,7 @@ func (h hearing) crashed() {
 }
 
 // blame looks for the kill that a job died of. Each may cost one job that was alone.
-func (h hearing) blame(alone bool) bool {
+func (h resultCheck) blame(alone bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if alone {
@@ -154,11 +154,11 @@ func (h hearing) blame(alone bool) bool {
 	return true
 }
 
-func (h hearing) stopped() {
-	h.require(h.excused, 5, "was stopped for no reason of ours")
+func (h resultCheck) stopped() {
+	h.require(h.expected, 5, "was stopped for no reason of ours")
 	c, e := h.call, h.entry
 	stop, ended := moment(c.stoppedAt.Load()), moment(e.ended.Load())
-	if h.closing || stop == 0 || ended == 0 || stop.since(ended) <= 0 || c.shared() || c.attempts() > 1 || c.ending == desertion || e.starts[c.steps-1].Load() == 0 {
+	if h.closing || stop == 0 || ended == 0 || stop.since(ended) <= 0 || c.shared() || c.attempts() > 1 || c.ending == abandonment || e.starts[c.steps-1].Load() == 0 {
 		return
 	}
 	// In each worker, one job may have been between returning and reporting.
@@ -173,7 +173,7 @@ func (h hearing) stopped() {
 
 // awaitDeaths checks, in the background, that a job which will never end by itself
 // is really stopped.
-func (h hearing) awaitDeaths() {
+func (h resultCheck) awaitDeaths() {
 	running := func() bool {
 		pid, descendant := int(h.entry.pid.Load()), int(h.entry.descendant.Load())
 		return (pid != 0 && h.entry.ended.Load() == 0 && h.alive(pid)) || (descendant != 0 && h.alive(descendant))

@@ -1,6 +1,6 @@
 //go:build race
 
-package surroundings_test
+package environment_test
 
 import (
 	"context"

@@ -2,9 +2,9 @@ package client
 
 const pageSize = 128
 
-// A shelf keeps a value for each job until that is done with. Values are put at
+// A pagedMap keeps a value for each job until that is done with. Values are put at
 // consecutive positions from 0, and taken once each, in any order.
-type shelf[T any] struct {
+type pagedMap[T any] struct {
 	filling *page[T]
 	older   map[int]*page[T] // by number, while they hold a value
 	reading *page[T]         // the latest to be asked for
@@ -17,16 +17,16 @@ type page[T any] struct {
 	values       []T
 }
 
-func (s *shelf[T]) put(v T) {
+func (s *pagedMap[T]) put(v T) {
 	if s.next%pageSize == 0 {
-		s.turnPage()
+		s.newPage()
 	}
 	s.filling.values = append(s.filling.values, v)
 	s.filling.live++
 	s.next++
 }
 
-func (s *shelf[T]) turnPage() {
+func (s *pagedMap[T]) newPage() {
 	if full := s.filling; full != nil {
 		if s.spare == nil {
 			s.spare = make([]T, 0, pageSize)
@@ -41,7 +41,7 @@ func (s *shelf[T]) turnPage() {
 	s.filling = &page[T]{number: s.next / pageSize, values: take(&s.spare)}
 }
 
-func (s *shelf[T]) page(index int) *page[T] {
+func (s *pagedMap[T]) page(index int) *page[T] {
 	number := index / pageSize
 	if number == s.filling.number {
 		return s.filling
@@ -52,9 +52,9 @@ func (s *shelf[T]) page(index int) *page[T] {
 	return s.reading
 }
 
-func (s *shelf[T]) peek(index int) T { return s.page(index).values[index%pageSize] }
+func (s *pagedMap[T]) peek(index int) T { return s.page(index).values[index%pageSize] }
 
-func (s *shelf[T]) take(index int) T {
+func (s *pagedMap[T]) take(index int) T {
 	p := s.page(index)
 	v := take(&p.values[index%pageSize])
 	if p.live--; p.live == 0 && p != s.filling {

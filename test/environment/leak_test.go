@@ -1,4 +1,4 @@
-package surroundings_test
+package environment_test
 
 import (
 	"context"
