@@ -96,9 +96,11 @@ func TestCtrlZAndResume(t *testing.T) {
 			state, _ := exec.Command("ps", "-o", "stat=", "-p", strconv.Itoa(a.Process.Pid)).Output()
 			return strings.Contains(string(state), "T")
 		})
-		// Running jobs go on, so that none times out for having been suspended.
 		must(t, os.WriteFile(a.path("gate"), nil, 0o600))
-		a.await("ended")
+		// The library leaves an application's signals alone, so its jobs go on. run suspends them.
+		if name == "library" {
+			a.await("ended")
+		}
 		must(t, syscall.Kill(-a.Process.Pid, syscall.SIGCONT))
 		if got := a.reply(); got != "late" {
 			t.Errorf("the result that came meanwhile is %q", got)

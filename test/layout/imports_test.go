@@ -15,7 +15,7 @@ const module = "github.com/bossworker/bossworker/"
 var layers = [][]string{
 	{"scripts", "examples"},
 	{"test"},
-	{"cmd/bossworker"},
+	{"cmd/bossworker", "cmd/bossworker/internal/manual"},
 	{"cmd/bossworker/internal/cli"},
 	{"cmd/bossworker/internal"},
 	{"client/script"},
