@@ -30,6 +30,7 @@ var (
 	evalBuiltin    = &evaluation{problem: "would be run as code by eval, trap or the like", safeForm: `put it in a variable: f={}; eval 'echo "$f"'`, asCode: true}
 	nestedShell    = &evaluation{problem: "would be run as code by the nested shell", safeForm: `pass it as an argument: sh -c 'echo "$1"' sh {}`, asCode: true}
 	writtenScript  = &evaluation{problem: "would be written into a script that the line then runs", safeForm: "pass it to the script as an argument", allowed: plainText, asCode: true}
+	generatedCode  = &evaluation{problem: "could become part of the text that the line gives to a shell", safeForm: "pass it to that shell as an argument", allowed: plainText, asCode: true}
 	storedCommand  = &evaluation{problem: "could be run as code by a command that the line keeps in a variable", safeForm: "write that command out", allowed: plainText, asCode: true}
 	joinedLine     = &evaluation{problem: "would be put into a shell line by the program", safeForm: "pass it in a variable of the environment", allowed: plainText, asCode: true}
 	remoteShell    = &evaluation{problem: "would be evaluated by the remote shell", safeForm: `send it as data: printf %s {} | ssh HOST 'ls -- "$(cat)"'`, allowed: plainText, asCode: true}

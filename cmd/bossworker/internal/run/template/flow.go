@@ -195,7 +195,7 @@ func withNestedScripts(line *syntax.File, shell string) []*syntax.File {
 				variable := functionVariable(words[0])
 				add(words[0]+" "+os.Getenv(variable), variable)
 			}
-			for _, u := range evaluatedWords(stmt, shell) {
+			for _, u := range append(evaluatedWords(stmt, shell), streamedCode(stmt, nil)...) {
 				if u.evaluation == nestedShell || u.evaluation == evalBuiltin {
 					source, _ := unquote(u.word.Parts, false)
 					add(source, "")

@@ -73,11 +73,8 @@ func commandStart(words []string) int {
 	return start
 }
 
-// evaluatedWords returns the words of a statement that are evaluated.
+// evaluatedWords returns the arguments that a statement's command evaluates.
 func evaluatedWords(stmt *syntax.Stmt, shell string) []use {
-	if pipe, ok := stmt.Cmd.(*syntax.BinaryCmd); ok && (pipe.Op == syntax.Pipe || pipe.Op == syntax.PipeAll) {
-		return printedBy(pipe.X, anyStdinEvaluation(pipe.Y))
-	}
 	c := newCall(stmt.Cmd)
 	if len(c.args) == 0 {
 		return nil
@@ -88,14 +85,6 @@ func evaluatedWords(stmt *syntax.Stmt, shell string) []use {
 	for i, word := range c.words {
 		if i == 0 || c.words[i-1] != "-e" || c.words[0] != "rsync" {
 			uses = append(uses, programUses(path.Base(word), c.from(i+1), i == 0)...)
-		}
-	}
-	if e := stdinEvaluation(c); e != nil {
-		for _, redirect := range stmt.Redirs {
-			uses = append(uses, fedBy(redirect, e)...)
-		}
-		for _, arg := range c.args {
-			uses = append(uses, substitutedInto(arg, e)...)
 		}
 	}
 	return uses
@@ -221,7 +210,7 @@ func shellScript(args call) (script call, stdin bool) {
 			if inline {
 				return args.from(i).first(), false
 			}
-			return call{}, stdin || word == "" || word == "/dev/stdin" // "" is <(...)
+			return call{}, stdin || slices.Contains(streamNames, word)
 		}
 		inline = inline || isOption(word, "c")
 		stdin = stdin || isOption(word, "s")

@@ -89,6 +89,7 @@ type search struct {
 	narrow, wide    *flow
 	arrays          map[string]bool
 	storesEvaluator bool
+	functions       map[string]*evaluation // those that evaluate their stdin
 }
 
 // restrictInputs refuses a command that would evaluate its inputs, or else notes
@@ -97,13 +98,13 @@ func (t *Template) restrictInputs(line *syntax.File) error {
 	scripts := withNestedScripts(line, t.Shell)
 	t.variables = variablesIn(scripts)
 	s := &search{template: t, narrow: newFlow(t, scripts, false), wide: newFlow(t, scripts, true), arrays: arraysIn(scripts)}
-	s.storesEvaluator = storesEvaluator(scripts)
+	s.storesEvaluator, s.functions = storesEvaluator(scripts), functionsThatRunStdin(scripts)
 	for _, script := range scripts {
 		if err := walk(script, s.visit); err != nil {
 			return err
 		}
 	}
-	return s.checkUses(writtenScripts(scripts))
+	return s.checkUses(s.writtenScripts(scripts))
 }
 
 func (s *search) visit(path []syntax.Node) error {
@@ -143,7 +144,7 @@ func (s *search) checkStatement(stmt *syntax.Stmt) error {
 			p.restrictions = append(p.restrictions, restriction{plainText, storedCommand})
 		}
 	}
-	return s.checkUses(evaluatedWords(stmt, s.template.Shell))
+	return s.checkUses(append(evaluatedWords(stmt, s.template.Shell), streamedCode(stmt, s.functions)...))
 }
 
 func (s *search) checkUses(uses []use) error {

@@ -210,6 +210,16 @@ func allNodes(scripts []*syntax.File) iter.Seq[syntax.Node] {
 	}
 }
 
+func allStatements(scripts []*syntax.File) iter.Seq[*syntax.Stmt] {
+	return func(yield func(*syntax.Stmt) bool) {
+		for node := range allNodes(scripts) {
+			if stmt, ok := node.(*syntax.Stmt); ok && !yield(stmt) {
+				return
+			}
+		}
+	}
+}
+
 // walk calls visit for each node, with the nodes above it first, until one fails.
 func walk(file *syntax.File, visit func(path []syntax.Node) error) (err error) {
 	var path []syntax.Node

@@ -143,6 +143,14 @@ func TestValuesThatWouldBeEvaluatedFailTheirJob(t *testing.T) {
 		`ssh host "ls $(basename {})"`:     {[]string{"a"}, []string{"a; b"}},
 		`ssh host "ls $(printf %q {})"`:    {[]string{"a; b"}, nil},
 		"echo ls {} | ssh host":            {[]string{"a"}, []string{"a; b"}},
+		"echo x {} > s{#}; sh s{#}":        {[]string{"a"}, []string{"a; b"}},
+		"echo x {} | at now":               {[]string{"a"}, []string{"a; b"}},
+		"echo x {} | su me":                {[]string{"a"}, []string{"a; b"}},
+		"sed s/NAME/{}/ script | sh":       {[]string{"a"}, []string{"a; b"}},
+		"cat {} | sh":                      {[]string{"a; b"}, nil},
+		"sh < {}":                          {[]string{"a; b"}, nil},
+		"echo {} >> log; sh x >> log":      {[]string{"a; b"}, nil},
+		"echo {} > in; sh x in < in":       {[]string{"a; b"}, nil},
 		"echo {} | ssh host cat":           {[]string{"a; b"}, nil},
 		"rsync¦-e¦ssh¦a¦{}¦host:":          {[]string{"a; b"}, nil},
 		"watch¦ls":                         {[]string{"a"}, []string{"a; b"}},
@@ -305,7 +313,11 @@ func FuzzParse(f *testing.F) {
 		if err != nil || strings.Contains(line, "INPUT") {
 			return
 		}
-		argv, err := template.Argv(1, slices.Repeat([][]string{{"INPUT"}}, max(1, int(rows%3))))
+		inputs := slices.Repeat([][]string{{"INPUT"}}, max(1, int(rows%3)))
+		if template.inputIsLine(inputs) { // the command is a bare {}, which asks for the input to run
+			return
+		}
+		argv, err := template.Argv(1, inputs)
 		if err == nil && (strings.Contains(argv[3], "INPUT") || strings.ContainsAny(argv[3], tokenOpen+tokenClose)) {
 			t.Fatalf("%q", argv)
 		}
