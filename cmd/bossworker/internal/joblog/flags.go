@@ -3,6 +3,7 @@ package joblog
 import (
 	"errors"
 	"os"
+	"strings"
 
 	"github.com/spf13/pflag"
 )
@@ -21,8 +22,13 @@ func (f *Flags) Register(fs *pflag.FlagSet) {
 
 // Check refuses flags that make no sense together. Open and Peek call it.
 func (f *Flags) Check() error {
-	if f.Resume && f.Path == "" {
+	switch {
+	case f.Resume && f.Path == "":
 		return errors.New("--resume needs --joblog FILE")
+	case f.Path == "-": // as GNU parallel writes stdout
+		return errors.New("--joblog takes a file; for a line about each job on stdout, use --json")
+	case strings.HasPrefix(f.Path, "+"): // as it asks for appending
+		return errors.New("a job log is always appended to, so leave out the +; for a name that begins with one, write ./+NAME")
 	}
 	return nil
 }
@@ -30,8 +36,9 @@ func (f *Flags) Check() error {
 // Open starts a run in the log, making the file if need be. It returns nil if no
 // log was asked for.
 func (f *Flags) Open(work Work) (*Log, error) {
-	if f.Path == "" {
-		return nil, f.Check()
+	err := f.Check()
+	if err != nil || f.Path == "" {
+		return nil, err
 	}
 	l := newLog(f.Path, work, f.Resume)
 	file, err := os.OpenFile(f.Path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
@@ -49,8 +56,9 @@ func (f *Flags) Open(work Work) (*Log, error) {
 // Peek reads the log for Skip alone, and changes nothing. It returns nil if
 // nothing would be skipped.
 func (f *Flags) Peek(work Work) (*Log, error) {
-	if !f.Resume || f.Path == "" {
-		return nil, f.Check()
+	err := f.Check()
+	if err != nil || !f.Resume {
+		return nil, err
 	}
 	l := newLog(f.Path, work, true)
 	file, err := os.Open(f.Path)

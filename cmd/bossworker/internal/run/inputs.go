@@ -3,7 +3,6 @@ package run
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -181,12 +180,9 @@ func (f *InputFlags) open(args []string, config *template.Config) (*Inputs, erro
 	} else {
 		config.Words = words
 	}
-	var separator *regexp.Regexp
-	if f.ColumnSeparator != "" && !f.CSV {
-		separator, err = regexp.Compile(f.ColumnSeparator)
-		if err != nil {
-			return nil, fmt.Errorf("--colsep: %w", err)
-		}
+	separator, err := f.columnPattern()
+	if err != nil {
+		return nil, err
 	}
 	for _, s := range sources {
 		var opened list

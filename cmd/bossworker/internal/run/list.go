@@ -111,12 +111,30 @@ func explainNUL(err error) error {
 	return err
 }
 
+// columnPattern returns --colsep for a list, or nil. One character stands for itself,
+// since as a pattern "|" or "." would cut an input at every letter.
+func (f *InputFlags) columnPattern() (*regexp.Regexp, error) {
+	source := f.ColumnSeparator
+	if source == "" || f.CSV {
+		return nil, nil
+	}
+	if utf8.RuneCountInString(source) == 1 {
+		source = regexp.QuoteMeta(source)
+	}
+	pattern, err := regexp.Compile(source)
+	if err != nil {
+		return nil, fmt.Errorf("--colsep: %w", err)
+	}
+	if pattern.MatchString("") {
+		return nil, fmt.Errorf("--colsep is a regular expression, and '%s' matches between any two letters; for that very text, write '%s'",
+			source, regexp.QuoteMeta(source))
+	}
+	return pattern, nil
+}
+
 // splitColumns drops the spaces round each column, as GNU parallel does.
 func (f *InputFlags) splitColumns(item string, separator *regexp.Regexp) []string {
 	columns := separator.Split(item, -1)
-	if len(columns) == 0 { // an empty pattern on an empty item
-		return []string{""}
-	}
 	if !f.Verbatim {
 		for i, column := range columns {
 			columns[i] = strings.TrimSpace(column)

@@ -122,6 +122,10 @@ func setMemory(needs *client.Needs, value string) error {
 	if err != nil || size < 0 {
 		return errors.New("want a size such as 500M or 2G")
 	}
+	// Some schedulers read a bare number as megabytes, and here it would reserve nothing.
+	if size > 0 && size < 1<<20 && strings.Trim(value, "0123456789.") == "" {
+		return errors.New("a bare number is bytes; give a unit, as in 500M or 2G")
+	}
 	needs.Memory = size
 	return nil
 }

@@ -4,6 +4,7 @@ package run
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
 	"strings"
@@ -22,6 +23,11 @@ type (
 	result = client.Result[command.Job, command.Exit]
 	spec   = driver.Spec[command.Job, command.Exit]
 )
+
+// unknownField is how the workers of an older daemon refuse a job. Nothing else tells their version.
+const unknownField = "command.Job: it has no field"
+
+var errOldDaemon = errors.New("the daemon is older than this program; restart it with the new version")
 
 // An engine is one run under way.
 type engine struct {
@@ -227,6 +233,9 @@ func (e *engine) describe(r result, job *driver.Job) {
 	b := e.pending.get(r.Index)
 	job.Seq, job.Rows = b.Seq, b.logRows()
 	job.ExitCode, job.Signal = r.Out.Status()
+	if e.options.Dial != nil && job.Status == driver.Failed && strings.Contains(job.Error, unknownField) {
+		e.session.Fail(errOldDaemon)
+	}
 	if e.output.Lost != nil {
 		job.Status, job.Error = driver.Failed, "its output was lost"
 	}

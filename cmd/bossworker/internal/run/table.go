@@ -87,7 +87,7 @@ func isTitle(cells []string) bool {
 
 func showCells(cells []string) string { return text.Line(text.Clip(strings.Join(cells, ", "), 500)) }
 
-// confirmHeader checks a header that neither the command nor a flag vouches for, since
+// confirmHeader checks a header that neither the command nor a flag has named, since
 // it would be a lost job if it were data.
 func (c *csvList) confirmHeader(line int) error {
 	header, below := c.table.Header, c.peek(0)

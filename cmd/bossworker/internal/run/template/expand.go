@@ -79,6 +79,9 @@ func (t *Template) Argv(seq int, rows [][]string) ([]string, error) {
 	if err := t.checkValues(seq, rows); err != nil {
 		return nil, err
 	}
+	if err := t.checkNoInputIsDropped(seq, rows); err != nil {
+		return nil, err
+	}
 	if t.script {
 		return t.scriptArgv(seq, rows), nil
 	}
@@ -87,6 +90,31 @@ func (t *Template) Argv(seq int, rows [][]string) ([]string, error) {
 		argv = t.expand(argv, part, seq, rows, func(_ quoting, value string) string { return value })
 	}
 	return argv, nil
+}
+
+// checkNoInputIsDropped refuses a short job of -n in which a word such as {1}-{2} has
+// only some of its inputs. Leaving that word out would lose them.
+func (t *Template) checkNoInputIsDropped(seq int, rows [][]string) error {
+	if len(rows) >= t.Rows {
+		return nil
+	}
+	for _, part := range t.parts {
+		var absent, present *placeholder
+		for _, piece := range part {
+			p := piece.placeholder
+			switch {
+			case p == nil || !p.fromInput():
+			case len(p.values(seq, rows)) == 0:
+				absent = p
+			default:
+				present = p
+			}
+		}
+		if absent != nil && present != nil {
+			return fmt.Errorf("this job has no input for %s, which shares a word with %s", absent.source, present.source)
+		}
+	}
+	return nil
 }
 
 // inputIsLine reports whether a job's input is its whole command. Under a bare
