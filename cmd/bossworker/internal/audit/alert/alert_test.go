@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	gomail "github.com/wneessen/go-mail"
 
 	"github.com/bossworker/bossworker/test/fleet"
 	"github.com/bossworker/bossworker/test/testproc"
@@ -108,14 +112,33 @@ func TestARejectedRecipientCostsTheOthersNothing(t *testing.T) {
 }
 
 // The mail library's own timeout is 15 s.
+// A deadlineConn notes the deadline that was last set on it.
+type deadlineConn struct {
+	net.Conn
+	deadline *atomic.Pointer[time.Time]
+}
+
+func (c deadlineConn) SetDeadline(t time.Time) error {
+	c.deadline.Store(&t)
+	return c.Conn.SetDeadline(t)
+}
+
+// The mail library has a deadline of its own, which is 15 s unless it is told otherwise.
 func TestASlowMailServerHasTheWholeMinute(t *testing.T) {
-	if testing.Short() {
-		t.Skip("waits for 20 s")
-	}
-	t.Parallel()
 	sender, box := mailer(t, "")
+	var deadline atomic.Pointer[time.Time]
+	err := gomail.WithDialContextFunc(func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return deadlineConn{conn, &deadline}, err
+	})(sender.Mail.client)
+	if err != nil {
+		t.Fatal(err)
+	}
+	start := time.Now()
 	box.BeforeRecipient.Store(new(func(string) error { //nolint:unparam // the hook's type
-		time.Sleep(10 * time.Second) // for each of two recipients
+		if allowed := deadline.Load().Sub(start); allowed < time.Minute {
+			t.Errorf("the server has only %v", allowed)
+		}
 		return nil
 	}))
 	if err := sender.Send(Alert{Kind: Failed}); err != nil || len(box.Log.Events("")) != 1 {
