@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -105,12 +104,11 @@ func (u *urlsCommand) run(args []string) error {
 		Print:    func(job *driver.Job) error { return u.print(session.Stdout(), job) },
 	})
 	outcome.Stopped = cmp.Or(outcome.Stopped, log.Close())
-	outcome.Tally = []driver.Count{
+	outcome.SummaryCounts = []driver.Count{
 		{N: u.verdicts[urls.Exists], Label: urls.Exists, Status: driver.OK},
 		{N: u.verdicts[urls.Missing], Label: urls.Missing, Status: driver.Failed},
 		{N: u.verdicts[urls.Unknown], Label: urls.Unknown, Status: driver.Skipped},
 	}
-	outcome.Tally = slices.DeleteFunc(outcome.Tally, func(c driver.Count) bool { return c.N == 0 })
 	session.Summarize(outcome)
 	return outcome.Err()
 }

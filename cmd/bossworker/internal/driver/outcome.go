@@ -100,8 +100,8 @@ type Outcome struct {
 	Stopped error
 	// Notes are what the command adds to the summary's last line.
 	Notes []string
-	// Tally, if not nil, replaces the summary's counts by status.
-	Tally []Count
+	// SummaryCounts, if not nil, replace the summary's counts by status.
+	SummaryCounts []Count
 
 	noun     string
 	failFast bool

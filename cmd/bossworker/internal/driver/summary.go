@@ -89,7 +89,7 @@ func (o *Outcome) summary(colors palette) string {
 	}
 	fmt.Fprintf(&b, "%s in %s", text.Count(o.Total, o.noun), rounded(o.Elapsed))
 	separator := ": "
-	for _, count := range o.tally() {
+	for _, count := range o.summaryCounts() {
 		if count.N > 0 {
 			b.WriteString(separator + colors.paint(count.Status, fmt.Sprint(count.N, " ", count.Label)))
 			separator = ", "
@@ -104,9 +104,9 @@ func (o *Outcome) summary(colors palette) string {
 	return b.String() + "\n"
 }
 
-func (o *Outcome) tally() []Count {
-	if o.Tally != nil {
-		return o.Tally
+func (o *Outcome) summaryCounts() []Count {
+	if o.SummaryCounts != nil {
+		return o.SummaryCounts
 	}
 	var counts []Count
 	for _, status := range []string{OK, Failed, Timeout, Crashed, Cancelled, Skipped} {

@@ -219,8 +219,8 @@ func (e *engine) stopPrograms(outcome *driver.Outcome) {
 	if !errors.Is(outcome.Stopped, script.ErrSurplus) {
 		outcome.Stopped = surplusIn(err)
 	}
-	// The copies that were running with the culprit are the same program, and those
-	// that were killed for its fault could not be checked.
+	// The other copies are the same program, and those that were killed when the run
+	// stopped could not be checked for a surplus line.
 	for _, last := range e.lastAnswers {
 		if err := e.log.Void(strconv.Itoa(last.pid)); err != nil {
 			outcome.Stopped = fmt.Errorf("%w; %w", outcome.Stopped, err)
