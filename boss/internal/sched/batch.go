@@ -116,15 +116,22 @@ func (q *batchQueue) search(index uint64) int {
 	return sort.Search(len(batches), func(i int) bool { return batches[i].index+uint64(batches[i].len()) > index })
 }
 
-func (q *batchQueue) has(index uint64) bool {
-	at := q.search(index)
-	return at < len(q.batches()) && q.batches()[at].has(index)
+// find returns the place of the batch that has the job at a position.
+func (q *batchQueue) find(index uint64) (at int, found bool) {
+	at = q.search(index)
+	return at, at < len(q.batches()) && q.batches()[at].has(index)
 }
 
-func (q *batchQueue) insert(b *batch) {
+func (q *batchQueue) has(index uint64) bool {
+	_, found := q.find(index)
+	return found
+}
+
+func (q *batchQueue) insert(b *batch) { q.insertAt(q.search(b.index), b) }
+
+func (q *batchQueue) insertAt(at int, b *batch) {
 	q.jobs += b.len()
 	q.bytes += len(b.inputs.Data)
-	at := q.search(b.index)
 	if q.head > 0 && at < len(q.batches())/2 {
 		q.head--
 		copy(q.batches(), q.batches()[1:at+1])
@@ -158,12 +165,12 @@ func (q *batchQueue) take(at, n int) *batch {
 // extract removes the job at a position, and up to limit-1 that follow it in its
 // batch. It returns nil if that job is not here.
 func (q *batchQueue) extract(index uint64, limit int) *batch {
-	if !q.has(index) {
+	at, found := q.find(index)
+	if !found {
 		return nil
 	}
-	at := q.search(index)
 	if ahead := int(index - q.batches()[at].index); ahead > 0 {
-		q.insert(q.take(at, ahead))
+		q.insertAt(at, q.take(at, ahead))
 		at++
 	}
 	return q.take(at, min(limit, q.batches()[at].len()))

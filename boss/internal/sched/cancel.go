@@ -107,8 +107,8 @@ func (s *Scheduler) removeWaiting(g *Group, index uint64) *batch {
 		return s.unpark(p)
 	}
 	for i := range g.stages {
-		if queue := &g.stages[i].queue; queue.has(index) {
-			job := queue.extract(index, 1)
+		job := g.stages[i].queue.extract(index, 1)
+		if job != nil {
 			s.queueChanged(job, -1)
 			return job
 		}

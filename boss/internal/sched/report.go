@@ -60,14 +60,8 @@ func (s *Scheduler) absorbOne(w *Worker, r *Report) error {
 		if r.Number >= w.sent {
 			return errImpossible
 		}
-		if r.Number == w.claimed && r.Failure == nil && r.Output == nil && r.Usage == (Usage{}) && !r.Returning {
-			// The usual case: the first news of some jobs is that they were ok.
-			done := w.popAhead(min(len(r.Starts), w.ahead[0].jobs.len()))
-			done.jobs.starts++
-			s.unassign(w, done, true)
-			s.noteProgress(w)
-			passPieces(done.jobs, r)
-			s.succeed(done.jobs, done.location(w.pid), r.cut(done.jobs.len()))
+		if r.Number == w.claimed && r.needsNoAttempt() {
+			s.absorbUnseen(w, r)
 			continue
 		}
 		s.noteClaims(w, r.Number+1, time.Duration(r.Starts[0]))
@@ -92,6 +86,29 @@ func (s *Scheduler) absorbOne(w *Worker, r *Report) error {
 		}
 	}
 	return nil
+}
+
+// needsNoAttempt reports whether r is results that do not depend on how the jobs ran.
+func (r *Report) needsNoAttempt() bool {
+	isResult := r.Output == nil && r.Usage == (Usage{}) && !r.Returning
+	return isResult && r.Failure.GetStatus() != pb.Status_STATUS_TIMEOUT
+}
+
+// absorbUnseen is the usual case, in which the first news of some jobs is their result.
+func (s *Scheduler) absorbUnseen(w *Worker, r *Report) {
+	done := w.popAhead(min(len(r.Starts), w.ahead[0].jobs.len()))
+	jobs := done.jobs
+	jobs.starts++
+	s.unassign(w, done, true)
+	s.noteProgress(w)
+	passPieces(jobs, r)
+	outcome := r.cut(jobs.len())
+	if outcome.Failure == nil {
+		s.succeed(jobs, done.location(w.pid), outcome)
+		return
+	}
+	jobs.stage.task.observe(outcome)
+	s.fail(jobs, done.location(w.pid), outcome)
 }
 
 // cut removes the first n results and returns them.
