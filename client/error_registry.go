@@ -23,17 +23,32 @@ import (
 // The errors that keep their identity across processes, by the names that they travel
 // under. They are registered before Main, and only read afterwards.
 var (
-	sentinels = map[string]error{
-		"context.Canceled": context.Canceled, "context.DeadlineExceeded": context.DeadlineExceeded,
-		"errors.ErrUnsupported": errors.ErrUnsupported, "exec.ErrNotFound": exec.ErrNotFound,
-		"fs.ErrClosed": fs.ErrClosed, "fs.ErrExist": fs.ErrExist, "fs.ErrInvalid": fs.ErrInvalid,
-		"fs.ErrNotExist": fs.ErrNotExist, "fs.ErrPermission": fs.ErrPermission,
-		"io.EOF": io.EOF, "io.ErrClosedPipe": io.ErrClosedPipe, "io.ErrShortWrite": io.ErrShortWrite, "io.ErrUnexpectedEOF": io.ErrUnexpectedEOF,
-		"net.ErrClosed": net.ErrClosed, "os.ErrDeadlineExceeded": os.ErrDeadlineExceeded,
-		"strconv.ErrRange": strconv.ErrRange, "strconv.ErrSyntax": strconv.ErrSyntax,
+	sentinels = []sentinel{
+		{"context.Canceled", context.Canceled}, {"context.DeadlineExceeded", context.DeadlineExceeded},
+		{"errors.ErrUnsupported", errors.ErrUnsupported}, {"exec.ErrNotFound", exec.ErrNotFound},
+		{"fs.ErrClosed", fs.ErrClosed}, {"fs.ErrExist", fs.ErrExist}, {"fs.ErrInvalid", fs.ErrInvalid},
+		{"fs.ErrNotExist", fs.ErrNotExist}, {"fs.ErrPermission", fs.ErrPermission},
+		{"io.EOF", io.EOF}, {"io.ErrClosedPipe", io.ErrClosedPipe}, {"io.ErrShortWrite", io.ErrShortWrite}, {"io.ErrUnexpectedEOF", io.ErrUnexpectedEOF},
+		{"net.ErrClosed", net.ErrClosed}, {"os.ErrDeadlineExceeded", os.ErrDeadlineExceeded},
+		{"strconv.ErrRange", strconv.ErrRange}, {"strconv.ErrSyntax", strconv.ErrSyntax},
 	}
 	errorTypes = map[string]errorType{}
 )
+
+type sentinel struct {
+	name string
+	err  error
+}
+
+// sentinelNamed returns nil if no error has that name.
+func sentinelNamed(name string) error {
+	for _, s := range sentinels {
+		if s.name == name {
+			return s.err
+		}
+	}
+	return nil
+}
 
 // RegisterErrors names sentinel errors for [errors.Is] to match across processes.
 // Those of packages context, io and io/fs match without it. Call it before [Main].
@@ -45,10 +60,10 @@ func RegisterErrors(errs ...error) {
 		}
 		// The text is the name, so that another program can use it too.
 		name := err.Error()
-		for sentinels[name] != nil {
+		for sentinelNamed(name) != nil {
 			name += "'"
 		}
-		sentinels[name] = err
+		sentinels = append(sentinels, sentinel{name, err})
 	}
 }
 
@@ -96,9 +111,9 @@ func identify(err error, failure *pb.Failure) {
 			failure.Status, failure.Signal, failure.ExitCode = pb.Status_STATUS_CRASHED, int32(program.Signal), int32(program.ExitCode)
 		}
 	}
-	for name, sentinel := range sentinels {
-		if errors.Is(err, sentinel) {
-			failure.Sentinels = append(failure.Sentinels, []byte(name))
+	for _, s := range sentinels {
+		if errors.Is(err, s.err) {
+			failure.Sentinels = append(failure.Sentinels, []byte(s.name))
 		}
 	}
 	details := map[string][]byte{}
@@ -136,7 +151,7 @@ func recognise(failure *pb.Failure) []error {
 		}
 	}
 	for _, name := range failure.Sentinels {
-		if sentinel := sentinels[string(name)]; sentinel != nil {
+		if sentinel := sentinelNamed(string(name)); sentinel != nil {
 			errs = append(errs, sentinel)
 		}
 	}

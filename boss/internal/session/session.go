@@ -3,6 +3,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -123,6 +124,7 @@ func (s *Session) handle(request *pb.SessionRequest) error {
 			return err
 		}
 	}
+	sortCancels(request.Controls)
 	for _, control := range request.Controls {
 		s.control(control)
 	}
@@ -165,6 +167,20 @@ func (s *Session) add(jobs *pb.Jobs, payloads [][]byte) error {
 	s.unfinished += inputs.Len()
 	s.loop.Scheduler.Add(g, added)
 	return nil
+}
+
+// sortCancels puts controls that all cancel single jobs into the order of those jobs.
+// They came together, so their order means nothing, and the boss and the client both
+// find neighbouring jobs much sooner than scattered ones.
+func sortCancels(controls []*pb.Control) {
+	for _, control := range controls {
+		if _, cancelsJob := control.Action.(*pb.Control_CancelJob); !cancelsJob {
+			return
+		}
+	}
+	slices.SortFunc(controls, func(a, b *pb.Control) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.GetCancelJob(), b.GetCancelJob()))
+	})
 }
 
 func (s *Session) control(control *pb.Control) {
