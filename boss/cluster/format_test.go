@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -30,19 +31,22 @@ var (
 	_ = client.Define("format1.length", func(_ context.Context, text string) (int, error) { return len(text), nil })
 )
 
-// restoreFormat1 gives a new server the streams that a boss of format 1 left when it was
+// A streamDump is all that a server has of one stream.
+type streamDump struct {
+	Config    jetstream.StreamConfig
+	Consumers []jetstream.ConsumerConfig
+	Messages  []*jetstream.RawStreamMsg
+}
+
+// restore gives a new server the streams that a boss of some format left when it was
 // killed. That boss has the given time left of its lease, and its heartbeat is returned.
-func restoreFormat1(t *testing.T, lease time.Duration) (cluster.Options, jetstream.JetStream, *nats.Msg) {
-	file, err := os.Open("testdata/format1/streams.json.gz")
+func restore(t *testing.T, format int, lease time.Duration) (cluster.Options, jetstream.JetStream, *nats.Msg) {
+	file, err := os.Open(fmt.Sprintf("testdata/format%d/streams.json.gz", format))
 	Must(t, err)
 	defer file.Close()
 	unzipped, err := gzip.NewReader(file)
 	Must(t, err)
-	var dumps []struct {
-		Config    jetstream.StreamConfig
-		Consumers []jetstream.ConsumerConfig
-		Messages  []*jetstream.RawStreamMsg
-	}
+	var dumps []streamDump
 	Must(t, json.NewDecoder(unzipped).Decode(&dumps))
 
 	options := newQueue(oneServer(t))
@@ -79,7 +83,7 @@ func restoreFormat1(t *testing.T, lease time.Duration) (cluster.Options, jetstre
 func withLease(t *testing.T, m *nats.Msg, lease time.Duration) *nats.Msg {
 	var heartbeat pb.BossHeartbeat
 	Must(t, proto.Unmarshal(m.Data, &heartbeat))
-	heartbeat.LeaseNs = int64(lease)
+	heartbeat.LeaseNs, heartbeat.Member.Host = int64(lease), []byte("old")
 	data, err := proto.Marshal(&heartbeat)
 	Must(t, err)
 	return &nats.Msg{Subject: m.Subject, Data: data, Header: nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}}
@@ -101,7 +105,7 @@ func describeAll(t *testing.T, pool *client.Pool) (lines []string) {
 
 func TestFormat1OpensWhole(t *testing.T) {
 	t.Parallel()
-	options, js, _ := restoreFormat1(t, time.Nanosecond)
+	options, js, _ := restore(t, 1, time.Nanosecond)
 	front := join(t, options, submitOnly)
 	finished := []string{
 		"1 one(3) ok/1 3 [said one]", "2 slow(4) ok/1 4 [said slow]", "3 fail(4) failed/1 0 [said fail]",
@@ -146,7 +150,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 
 func TestABossOfFormat1IsWaitedForAndThenShutOut(t *testing.T) {
 	t.Parallel()
-	options, js, heartbeat := restoreFormat1(t, time.Hour)
+	options, js, heartbeat := restore(t, 1, time.Hour)
 	socket, format := Socket(t), func() string {
 		return openStream(t, js, options, "jobs").CachedInfo().Config.Metadata["bossworker.format"]
 	}
@@ -164,6 +168,22 @@ func TestABossOfFormat1IsWaitedForAndThenShutOut(t *testing.T) {
 	notice, err := openStream(t, js, options, "jobs").GetLastMsgForSubject(t.Context(), "bossworker.old.jobs.boss.UPGRADE-THIS-BOSS")
 	Must(t, err)
 	Refused(t, proto.Unmarshal(notice.Data, new(pb.BossHeartbeat)), "invalid wire-format")
+}
+
+// The upgrade is two steps: the stream's new layout, and then the notice for old bosses.
+func TestAnUpgradeThatWasKilledBetweenItsStepsIsFinished(t *testing.T) {
+	t.Parallel()
+	const notice = "bossworker.old.jobs.boss.UPGRADE-THIS-BOSS"
+	options, js, _ := restore(t, 1, time.Nanosecond)
+	first := join(t, options, submitOnly)
+	before := describeAll(t, first.Pool)
+	Must(t, syscall.Kill(first.pid, syscall.SIGKILL))
+	jobs := openStream(t, js, options, "jobs")
+	Must(t, jobs.Purge(t.Context(), jetstream.WithPurgeSubject(notice)))
+
+	Equal(t, "the jobs", describeAll(t, join(t, options, submitOnly).Pool), fmt.Sprint(before))
+	_, err := jobs.GetLastMsgForSubject(t.Context(), notice)
+	Must(t, err)
 }
 
 // Server 2.11 leaves out the settings that it does not know.

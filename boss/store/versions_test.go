@@ -21,6 +21,8 @@ import (
 
 // The states in testdata were written by the release that introduced their format, and
 // must open in every later one. Their jobs are of this task, which must not change.
+// TestWriteSample wrote each; for version 1 it was copied into commit f42f4fa. Then
+// queue.db was gzipped, and the zeros were cut off the end of the journal.
 var sampleTask = client.Define("sample", func(ctx context.Context, in map[string]string) (string, error) {
 	job := client.Job(ctx)
 	fmt.Fprint(job.Stdout, in["say"])
