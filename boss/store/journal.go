@@ -37,8 +37,8 @@ type journal struct {
 	mu      sync.Mutex
 	last    uint64 // the number of the latest entry
 	backlog [][]byte
-	// usable is set while the writer is sure to have room for a backlog, and the disk
-	// has confirmed all that the journal held before.
+	// usable is set while the writer is sure to have room for a backlog, the disk has
+	// confirmed all that the journal held before, and no number is missing after that.
 	usable bool
 }
 
@@ -52,18 +52,16 @@ const (
 
 func (j *journal) path() string { return filepath.Join(j.dir, journalName) }
 
-// suits reports whether changes are worth an entry. With a mark among them a worker is
-// waiting. Without, it may be waiting for a job that depends on their results.
+// suits reports whether changes are worth an entry. They must have a mark, for which a
+// worker is waiting. Without one it may be idle until a commit unblocks the next job.
 func (j *journal) suits(changes *queue.Changes) bool {
 	now := time.Now()
 	isQuick := now.Sub(j.lastRecord) < journalDelay
 	j.lastRecord = now
-	bytes := 0
+	bytes, jobs := resultsSize(changes)
+	bytes += smallestResult * jobs
 	for _, piece := range changes.Output {
-		bytes += len(piece.Data)
-	}
-	for _, result := range changes.Results {
-		bytes += len(result.Outcome.Outputs.GetData()) + smallestResult*int(result.Count)
+		bytes += int64(len(piece.Data))
 	}
 	return isQuick && bytes < largestEntry && len(changes.Marks) > 0 && len(changes.Deferred)+len(changes.Returned) == 0
 }
@@ -89,9 +87,11 @@ func (j *journal) add(changes *queue.Changes) int {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	// Even after an error the entry may be in the file. The commit that follows will
-	// include its number, so that it is not applied a second time.
+	// include its number, so that it is not applied a second time. No entry may come
+	// before that commit, since load stops at a missing number.
 	j.last = number
 	if err != nil {
+		j.usable = false
 		return 0
 	}
 	j.backlog = append(j.backlog, value)
@@ -180,11 +180,13 @@ func (j *journal) peek() ([][]byte, uint64) {
 	return slices.Clone(j.backlog), j.last
 }
 
-// advance takes so many entries off the backlog, and says whether more may be added.
-func (j *journal) advance(applied int, usable bool) {
+// advanceJournal takes so many entries off the backlog, and decides whether more may be added.
+func (w *writer) advanceJournal(applied int) {
+	j := w.journal
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.backlog, j.usable = slices.Delete(j.backlog, 0, applied), usable
+	j.backlog = slices.Delete(j.backlog, 0, applied)
+	j.usable = w.confirmed && !w.space.scarce() && w.journaled+uint64(len(j.backlog)) == j.last
 }
 
 // applyBacklog puts the journal's entries into the transaction.

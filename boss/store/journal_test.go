@@ -1,10 +1,14 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"syscall"
 	"testing"
 	"time"
+
+	"go.etcd.io/bbolt"
 
 	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
@@ -76,8 +80,7 @@ func TestTheJournalReachesFollowersByItselfAndIsUsedAgain(t *testing.T) {
 		for _, piece := range changes.Output {
 			piece.Data = make([]byte, largestEntry/2)
 		}
-		h.store.writer.journal.lastRecord = time.Now().Add(time.Hour)
-		h.record(changes)
+		h.must(h.recordQuickly(changes))
 	}
 	var followed span.Set
 	h.must(h.store.Follow(t.Context(), span.Set{{From: 1, To: 101}}, queue.Detail{}, func(page queue.Page) error {
@@ -90,4 +93,92 @@ func TestTheJournalReachesFollowersByItselfAndIsUsedAgain(t *testing.T) {
 	}
 	h.restart()
 	h.equal("output", fmt.Sprint(h.output(100)), fmt.Sprint(largestEntry/2, largestEntry/2))
+}
+
+// recordQuickly is record just after another, as the journal needs it.
+func (h *harness) recordQuickly(changes *queue.Changes) error {
+	h.store.writer.journal.lastRecord = time.Now().Add(time.Hour)
+	return h.store.Record(h.t.Context(), changes)
+}
+
+func TestAJournalThatCannotBeWrittenLosesAndRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t, Options{})
+	h.enqueue(jobs(4))
+	leased, j := h.lease(4)[0], h.store.writer.journal
+	h.must(h.recordQuickly(next(leased, 1)))
+	h.must(j.file.Close())
+	j.lastRecord = time.Now().Add(time.Hour)
+	h.equal("the backlog after a failed write", j.add(next(leased, 2)), "0")
+
+	// Until a commit has the number of that entry, a later one could not be found again.
+	j.file = nil
+	h.inWriter(func(w *writer) {
+		j.last++
+		w.advanceJournal(0)
+		j.lastRecord = time.Now().Add(time.Hour)
+		h.equal("the backlog behind a missing entry", j.add(next(leased, 2)), "0")
+	})
+	for id := uint64(2); id <= 4; id++ {
+		h.must(h.recordQuickly(next(leased, id)))
+	}
+	h.restart()
+	h.equal("states", h.states(), "[ok ok ok ready]")
+	h.equal("output", fmt.Sprint(h.output(1)), "4 4")
+}
+
+func TestTheJournalOutlastsCommitsThatFail(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t, Options{})
+	h.enqueue(jobs(3))
+	leased := h.lease(3)[0]
+	h.inWriter(func(w *writer) {
+		w.file.commit = func(*bbolt.Tx) error { return syscall.EIO }
+		for id := uint64(1); id <= 2; id++ {
+			w.journal.lastRecord = time.Now().Add(time.Hour)
+			w.journal.add(next(leased, id))
+		}
+	})
+	h.summary() // which tries to commit the backlog
+	h.equal("the next change", errors.Is(h.recordQuickly(next(leased, 3)), syscall.EIO), "true")
+	h.must(h.store.Close())
+	h.open()
+	h.equal("states", h.states(), "[ok ready ready]")
+	h.equal("output", fmt.Sprint(h.output(1)), "4 4")
+}
+
+func TestJournaledOutputThatFindsNoRoomShowsAGap(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t, Options{})
+	h.enqueue(jobs(1))
+	leases := h.lease(1)
+	changes := next(leases[0], 1)
+	changes.Output = []*pb.Piece{{Id: 1, Data: []byte("lost")}}
+	h.inWriter(func(w *writer) {
+		w.file.commit = func(tx *bbolt.Tx) error {
+			if _, piece := pieceAt(tx.Bucket(outputBucket), 1, 0); piece != nil {
+				return syscall.ENOSPC
+			}
+			return tx.Commit()
+		}
+		w.journal.lastRecord = time.Now().Add(time.Hour)
+		w.journal.add(changes)
+	})
+	h.finish(leases, ok)
+	h.equal("states", h.states(), "[ok]")
+	h.equal("the output kept, and written", fmt.Sprint(h.output(1)), "0 4")
+}
+
+// The file has the entries next(leased, 1) and next(leased, 2), as version 2 writes them.
+func TestAJournalOfVersion2IsApplied(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t, Options{})
+	request := jobs(3)
+	request.Spec.Steps[0].Attempts = 1
+	h.enqueue(request)
+	file, err := os.ReadFile("testdata/version2-backlog")
+	h.must(errors.Join(err, os.WriteFile(h.store.writer.journal.path(), file, 0o600)))
+	h.restart()
+	h.equal("states", h.states(), "[ok crashed ready]")
+	h.equal("output", fmt.Sprint(h.output(1)), "4 4")
 }

@@ -17,19 +17,20 @@ import (
 
 // This file reads and writes the records that format.go describes.
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+// checksum asks for the table each time. The library makes it once, and only if it is asked.
+func checksum(data []byte) uint32 { return crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)) }
 
 func encode(m proto.Message) ([]byte, error) {
 	value, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, crc32.Size, 64), m)
 	if err != nil {
 		return nil, err
 	}
-	binary.BigEndian.PutUint32(value, crc32.Checksum(value[crc32.Size:], castagnoli))
+	binary.BigEndian.PutUint32(value, checksum(value[crc32.Size:]))
 	return value, nil
 }
 
 func intact(value []byte) bool {
-	return len(value) >= crc32.Size && binary.BigEndian.Uint32(value) == crc32.Checksum(value[crc32.Size:], castagnoli)
+	return len(value) >= crc32.Size && binary.BigEndian.Uint32(value) == checksum(value[crc32.Size:])
 }
 
 // parse fills m, which then shares no memory with value.

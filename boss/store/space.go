@@ -23,7 +23,7 @@ const (
 //	below 3/8         the output of running jobs is dropped
 //	below 2/8         results wait in the boss; the rest is for deleting, which writes too
 //
-// A job starts only if there is also room for what recent jobs have stored. Half the
+// A job starts only if there is also room for twice what recent jobs have stored. Half the
 // reserve is allocated to the file in advance, so that no other program can take it.
 // A space belongs to the writer.
 type space struct {
@@ -126,9 +126,15 @@ func (s *space) takeForResults(bytes, jobs int64) error {
 	if s.refused {
 		return s.full()
 	}
-	s.perJob = max((s.stored+bytes)/jobs, s.perJob*7/8)
-	s.stored = 0
 	return nil
+}
+
+// noteResults learns what jobs store, from some that have ended and the output before them.
+func (s *space) noteResults(bytes, jobs int64) {
+	if jobs > 0 {
+		s.perJob = max((s.stored+bytes)/jobs, s.perJob*7/8)
+		s.stored = 0
+	}
 }
 
 // neverFits reports whether a value would be too large even for an empty disk.
@@ -136,8 +142,9 @@ func (s *space) neverFits(bytes int) bool { return int64(bytes) > s.disk-s.reser
 
 // startable returns how many more jobs may be leased, besides so many that are.
 func (s *space) startable(leased int64) int64 {
+	// Twice allows for pages that are not full, and for jobs that store more than the last.
 	// The limit keeps one huge result from stopping all later jobs for good.
-	perJob := max(min(s.perJob, s.disk/4, largestReserve), smallestResult)
+	perJob := max(min(2*s.perJob, s.disk/4, largestReserve), smallestResult)
 	return (s.room-s.reserve*6/8)/perJob - leased
 }
 

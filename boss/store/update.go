@@ -30,10 +30,14 @@ func (s *store) Record(ctx context.Context, changes *queue.Changes) error {
 		}
 	}
 	err := s.writer.change(ctx, apply)
-	if !tookEffect(err) && errors.Is(err, syscall.ENOSPC) && len(changes.Output) > 0 {
+	if !tookEffect(err) && errors.Is(err, syscall.ENOSPC) {
 		// The file's free pages are too scattered for the output, which must not hold up results.
 		err = s.writer.changeAlone(ctx, func(t *txn) error {
 			t.dropOutput = true
+			// A job's result must not overtake its output in the journal, or no gap would show.
+			if err := t.applyBacklog(); err != nil {
+				return err
+			}
 			return apply(t)
 		})
 	}
@@ -48,33 +52,40 @@ func (s *store) Record(ctx context.Context, changes *queue.Changes) error {
 var errLargerThanDisk = errors.New("it is larger than the disk that holds the state")
 
 func (t *txn) record(changes *queue.Changes) error {
-	var bytes, jobs int
-	for _, result := range changes.Results {
+	storable := *changes
+	storable.Results = slices.Clone(changes.Results)
+	for i, result := range storable.Results {
+		// To wait for room would hold up all other results for ever.
 		if t.w.space.neverFits(len(result.Outcome.Outputs.GetData())) {
-			// To wait for room would hold up all other results for ever. The first result stands.
-			if err := t.apply(span.Of(result), queue.Unstorable(result, errLargerThanDisk)); err != nil {
-				return err
-			}
-			continue
+			storable.Results[i] = queue.Unstorable(result, errLargerThanDisk).Run
 		}
-		failure := result.Outcome.Failure
-		bytes += len(result.Outcome.Outputs.GetData()) + len(failure.GetMessage()) + len(failure.GetReport())
-		jobs += int(result.Count)
 	}
-	for _, deferred := range changes.Deferred {
-		bytes += len(deferred.Input)
-		jobs++
-	}
-	if err := t.w.space.takeForResults(int64(bytes), int64(jobs)); err != nil {
+	if err := t.w.space.takeForResults(resultsSize(&storable)); err != nil {
 		return err
 	}
-	return t.applyChanges(changes)
+	return t.applyChanges(&storable)
+}
+
+// resultsSize returns the bytes of values that the changes store for jobs that have ended
+// or been deferred, and the number of those jobs.
+func resultsSize(changes *queue.Changes) (bytes, jobs int64) {
+	for _, result := range changes.Results {
+		failure := result.Outcome.Failure
+		bytes += int64(len(result.Outcome.Outputs.GetData()) + len(failure.GetMessage()) + len(failure.GetReport()))
+		jobs += int64(result.Count)
+	}
+	for _, deferred := range changes.Deferred {
+		bytes += int64(len(deferred.Input))
+		jobs++
+	}
+	return bytes, jobs
 }
 
 func (t *txn) applyChanges(changes *queue.Changes) error {
 	if err := each(changes.Output, t.addOutput); err != nil {
 		return err
 	}
+	t.w.space.noteResults(resultsSize(changes))
 	for ids, event := range changes.Events() {
 		if err := t.apply(ids, event); err != nil {
 			return err

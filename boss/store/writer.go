@@ -206,7 +206,7 @@ func (w *writer) transact(apply func(*txn) error) error {
 		w.confirmed = err == nil
 	}
 	if !tookEffect(err) {
-		w.journal.advance(0, w.confirmed && !w.space.scarce())
+		w.advanceJournal(0)
 		w.private.remove(t.newFiles)
 		return err
 	}
@@ -217,7 +217,7 @@ func (w *writer) transact(apply func(*txn) error) error {
 	}
 	w.adopt(t)
 	w.board.publish(t)
-	w.journal.advance(t.entriesApplied, w.confirmed && !w.space.scarce())
+	w.advanceJournal(t.entriesApplied)
 	for _, transition := range t.notices {
 		transition.Notify(w.consumer)
 	}
