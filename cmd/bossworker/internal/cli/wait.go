@@ -2,6 +2,9 @@ package cli
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -55,18 +58,7 @@ Exit status: 0 all were ok; 1 some were not, or output is missing; 124 the deadl
 			if err := cmp.Or(selected.parse(args), flags.check()); err != nil {
 				return err
 			}
-			return flags.socket.use(func(pool *client.Pool) error {
-				query := selected.query()
-				query.Unfinished = unfinished
-				ids, err := findIDs(cmd.Context(), pool, query)
-				if err == nil {
-					err = selected.checkLabels(cmd.Context(), pool)
-				}
-				if err != nil {
-					return err
-				}
-				return flags.await(cmd.Context(), pool, ids)
-			})
+			return flags.awaitSelected(cmd.Context(), &selected, unfinished)
 		},
 	}
 	fs := cmd.Flags()
@@ -78,4 +70,29 @@ Exit status: 0 all were ok; 1 some were not, or output is missing; 124 the deadl
 	_ = fs.SetAnnotation("deadline", elsewhere, []string{"timeout"})
 	flags.register(cmd)
 	return cmd
+}
+
+// awaitSelected prints the results of the jobs that a selection has now. A restart of the
+// daemon is waited for from the first request on.
+func (f *waitFlags) awaitSelected(ctx context.Context, selected *selection, unfinished bool) error {
+	query := selected.query()
+	query.Unfinished = unfinished
+	pool, err := f.socket.dial()
+	for {
+		if errors.Is(err, client.ErrClosed) {
+			pool, err = f.redial(ctx, os.Stderr)
+		}
+		if err != nil {
+			return err
+		}
+		var ids []client.JobID
+		ids, err = findIDs(ctx, pool, query)
+		if err == nil {
+			err = selected.checkLabels(ctx, pool)
+		}
+		if err == nil {
+			return f.await(ctx, pool, ids)
+		}
+		_ = pool.Close()
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -123,15 +124,16 @@ func (w *waiter) follow(ctx context.Context, ids []client.JobID, query client.Qu
 			return fn(r)
 		})
 		ids = unseen(ids, seen)
-		switch {
-		case err == nil:
+		if err == nil {
 			missing, ids = append(missing, ids...), nil
-		case errors.Is(err, client.ErrClosed):
-			err = w.reconnect(ctx)
-		case errors.Is(err, client.ErrUnknownJob):
+		}
+		if errors.Is(err, client.ErrUnknownJob) {
 			var gone []client.JobID
 			ids, gone, err = w.stillKept(ctx, ids)
 			missing = append(missing, gone...)
+		}
+		if errors.Is(err, client.ErrClosed) {
+			err = w.reconnect(ctx)
 		}
 		if err != nil {
 			return err
@@ -153,7 +155,7 @@ func unseen(ids []client.JobID, seen []bool) (rest []client.JobID) {
 	return rest
 }
 
-// stillKept divides ids into those that the daemon has, and the others.
+// stillKept divides ids into those that the daemon has, and the others. After an error all count as kept.
 func (w *waiter) stillKept(ctx context.Context, ids []client.JobID) (kept, gone []client.JobID, err error) {
 	seen := make([]bool, len(ids))
 	err = eachRecord(ctx, w.pool.Load(), client.Query{}, func(r client.Record) error {
@@ -163,30 +165,42 @@ func (w *waiter) stillKept(ctx context.Context, ids []client.JobID) (kept, gone 
 		}
 		return nil
 	})
-	return kept, unseen(ids, seen), err
+	if err != nil {
+		return ids, nil, err
+	}
+	return kept, unseen(ids, seen), nil
 }
 
 var errDaemonGone = errors.New("the daemon has gone away; the jobs that it accepted are kept")
 
-// reconnect waits for the daemon's restart.
+// reconnect goes on with the daemon that follows one that has gone away.
 func (w *waiter) reconnect(ctx context.Context) error {
 	_ = w.pool.Load().Close()
 	w.printer.discard()
-	if w.flags.reconnect > 0 && !w.flags.quiet {
-		fmt.Fprintf(w.printer.results.Stderr(), "bossworker: the daemon has gone away; waiting up to %v for its restart\n", w.flags.reconnect)
+	pool, err := w.flags.redial(ctx, w.printer.results.Stderr())
+	if err != nil {
+		return err
 	}
-	for limit := time.Now().Add(w.flags.reconnect); time.Now().Before(limit); {
+	w.pool.Store(pool)
+	w.reconnected = true
+	return nil
+}
+
+// redial waits for the daemon's restart.
+func (f *waitFlags) redial(ctx context.Context, stderr io.Writer) (*client.Pool, error) {
+	if f.reconnect > 0 && !f.quiet {
+		fmt.Fprintf(stderr, "bossworker: the daemon has gone away; waiting up to %v for its restart\n", f.reconnect)
+	}
+	for limit := time.Now().Add(f.reconnect); time.Now().Before(limit); {
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return nil, ctx.Err()
 		case <-time.After(reconnectInterval):
 		}
-		pool, err := w.flags.socket.dial()
+		pool, err := f.socket.dial()
 		if err == nil {
-			w.pool.Store(pool)
-			w.reconnected = true
-			return nil
+			return pool, nil
 		}
 	}
-	return errDaemonGone
+	return nil, errDaemonGone
 }
