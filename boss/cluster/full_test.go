@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -17,12 +18,13 @@ var repeat = client.Define("repeat", func(_ context.Context, n int) (string, err
 
 const smallestSize = 16 << 20
 
-// awaitStandstill waits until the queue has no room to start a job, and none is running.
+// awaitStandstill waits until the queue has no room to start a job, none is running, and it
+// has the result of each that has ended. The parts of a status are not of one moment.
 func awaitStandstill(t *testing.T, m testBoss) (status client.DaemonStatus) {
 	t.Helper()
 	until(t, "a full queue", func() bool {
 		status = Status(t, m.Pool)
-		return strings.Contains(status.Trouble, "is full") && status.Running+len(status.InHand) == 0
+		return strings.Contains(status.Trouble, "is full") && status.Running+len(status.InHand) == 0 && maps.Equal(status.Kept, status.Ended)
 	})
 	return status
 }
@@ -44,7 +46,6 @@ func TestNoJobStartsWithoutRoomForItsResult(t *testing.T) {
 
 			ids := Enqueue(t, m.Pool, repeat, slices.Repeat([]int{test.size}, test.jobs)...)
 			status := awaitStandstill(t, m)
-			Equal(t, "the results kept", status.Kept, fmt.Sprint(status.Ended))
 			Equal(t, "the jobs still queued", status.Queued, fmt.Sprint(test.jobs-status.Kept[client.StatusOK]))
 			if percent := 100 * status.Kept[client.StatusOK] * test.size / smallestSize; percent < 75 {
 				t.Errorf("results fill only %d%% of the queue", percent)

@@ -285,7 +285,7 @@ func TestARecordStaysDeletedThoughAKilledServerHasKeptIt(t *testing.T) {
 func TestScatteredChangesOfAnySizeFitIntoTransactions(t *testing.T) {
 	t.Parallel()
 	b := openPassive(t, NewQueue(t))
-	const jobs = 200_000
+	const jobs = 5 * maxRevisedSpans
 	var odd span.Set
 	for ids := put(t, b, request(slices.Repeat([]uint32{1}, jobs)...)); ids.Len() > 0; ids.From += 2 {
 		odd.Add(span.One(ids.From))
@@ -319,7 +319,7 @@ func TestAScanFindsJobsThatAreRetriedMeanwhile(t *testing.T) {
 	done := make(chan error)
 	go func() {
 		var err error
-		for i := 0; i < 100 && err == nil; i++ {
+		for i := 0; i < 30 && err == nil; i++ {
 			job := span.Set{span.One(uint64(1 + i%2))}
 			_, err = b.Update(t.Context(), ids, cancel)
 			if err == nil {

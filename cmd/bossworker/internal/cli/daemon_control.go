@@ -217,13 +217,11 @@ func newPriorityCommand() *cobra.Command {
 	return cmd
 }
 
-var negativeNumber = regexp.MustCompile(`^-\d+$`)
-
 // parseFlagsAroundNegative returns the arguments that are not flags. A negative number,
 // which would be taken for one, comes first.
 func parseFlagsAroundNegative(cmd *cobra.Command, args []string) ([]string, error) {
 	var number []string
-	if at := slices.IndexFunc(args, negativeNumber.MatchString); at >= 0 {
+	if at := slices.IndexFunc(args, regexp.MustCompile(`^-\d+$`).MatchString); at >= 0 {
 		number = []string{args[at]}
 		args = slices.Concat(args[:at], args[at+1:])
 	}

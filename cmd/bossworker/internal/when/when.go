@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -15,21 +16,24 @@ const Layout = "Mon 2006-01-02 15:04:05 MST"
 // lastYear is the last whose times fit 64 bits of nanoseconds.
 const lastYear = 2261
 
-var (
-	syntax = regexp.MustCompile(`^(?:(today|tomorrow|\d{4}[-/]\d\d?[-/]\d\d?)(?:$|t| +))?(\d\d?(?::[\d:.]+)? *(?:am|pm)?)? *(z|utc|[-+]\d\d:?\d\d)?$`)
+const (
+	syntax = `^(?:(today|tomorrow|\d{4}[-/]\d\d?[-/]\d\d?)(?:$|t| +))?(\d\d?(?::[\d:.]+)? *(?:am|pm)?)? *(z|utc|[-+]\d\d:?\d\d)?$`
 	// Countries disagree on the order of such a date's numbers.
-	yearNotFirst = regexp.MustCompile(`^\d\d?[-/.]\d\d?([-/.]\d{2,4})?\b`)
-
-	errSyntax = errors.New("want a time such as 02:00, 5pm, 'tomorrow 9:30' or '2031-04-30 02:00', perhaps with a zone such as +01:00")
+	yearNotFirst = `^\d\d?[-/.]\d\d?([-/.]\d{2,4})?\b`
 )
+
+// To compile it in advance would slow the start of every command.
+var compiledSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(syntax) })
+
+var errSyntax = errors.New("want a time such as 02:00, 5pm, 'tomorrow 9:30' or '2031-04-30 02:00', perhaps with a zone such as +01:00")
 
 // Parse returns the moment after now that text names. A time without a date is its
 // next occurrence, a date without a time is the start of that day, and the zone is
 // now's unless one is given.
 func Parse(text string, now time.Time) (time.Time, error) {
 	text = strings.ToLower(strings.TrimSpace(text))
-	parts := syntax.FindStringSubmatch(text)
-	if parts == nil && yearNotFirst.MatchString(text) {
+	parts := compiledSyntax().FindStringSubmatch(text)
+	if parts == nil && regexp.MustCompile(yearNotFirst).MatchString(text) {
 		return time.Time{}, errors.New("that date is ambiguous; write the year first, as in 2031-04-30")
 	}
 	if parts == nil || parts[1]+parts[2] == "" {

@@ -48,3 +48,28 @@ func TestParse(t *testing.T) {
 		}
 	}
 }
+
+// What is accepted lies ahead, fits the stored form, and is the time that submit shows.
+func FuzzParse(f *testing.F) {
+	for _, seed := range []string{"02:00", "5 pm", "tomorrow 9:30:15.5", "2031/4/30T2:00 -23:59", "2261-12-31 23:59z", "04/05/2031"} {
+		f.Add(seed)
+	}
+	berlin, err := time.LoadLocation("Europe/Berlin")
+	if err != nil {
+		f.Fatal(err)
+	}
+	now := time.Date(2031, 3, 29, 14, 0, 0, 0, berlin)
+	f.Fuzz(func(t *testing.T, text string) {
+		at, err := Parse(text, now)
+		if err != nil {
+			return
+		}
+		again, err := Parse(at.UTC().Format(time.RFC3339Nano), now)
+		if at.UTC().Year() > lastYear { // a zone has moved it into the next
+			again, err = at, nil
+		}
+		if at.Before(now) || !time.Unix(0, at.UnixNano()).Equal(at) || !again.Equal(at) {
+			t.Errorf("%q is %v, which is read again as %v (%v)", text, at, again, err)
+		}
+	})
+}
