@@ -596,7 +596,10 @@ type Step struct {
 	Carrier []byte `protobuf:"bytes,16,opt,name=carrier,proto3" json:"carrier,omitempty"`
 	// After a timeout or a cancel, the result waits until the handler has returned
 	// or its grace is over, so that what it writes meanwhile is kept.
-	AwaitStop     bool `protobuf:"varint,17,opt,name=await_stop,json=awaitStop,proto3" json:"await_stop,omitempty"`
+	AwaitStop bool `protobuf:"varint,17,opt,name=await_stop,json=awaitStop,proto3" json:"await_stop,omitempty"`
+	// After a timeout, the result waits until the handler has returned or died. A boss
+	// that forwards a job sets it if that result will let another attempt start.
+	AwaitDeath    bool `protobuf:"varint,19,opt,name=await_death,json=awaitDeath,proto3" json:"await_death,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -753,6 +756,13 @@ func (x *Step) GetCarrier() []byte {
 func (x *Step) GetAwaitStop() bool {
 	if x != nil {
 		return x.AwaitStop
+	}
+	return false
+}
+
+func (x *Step) GetAwaitDeath() bool {
+	if x != nil {
+		return x.AwaitDeath
 	}
 	return false
 }
@@ -2160,7 +2170,7 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\x05steps\x18\x02 \x03(\v2\x13.bossworker.v1.StepR\x05steps\x12\x1f\n" +
 	"\vdeadline_ns\x18\x03 \x01(\x03R\n" +
 	"deadlineNs\x12\x1b\n" +
-	"\tfail_fast\x18\x04 \x01(\bR\bfailFast\"\xb6\x04\n" +
+	"\tfail_fast\x18\x04 \x01(\bR\bfailFast\"\xd7\x04\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x1d\n" +
 	"\n" +
@@ -2187,7 +2197,9 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\x10earlier_attempts\x18\x0f \x01(\rR\x0fearlierAttempts\x12\x18\n" +
 	"\acarrier\x18\x10 \x01(\fR\acarrier\x12\x1d\n" +
 	"\n" +
-	"await_stop\x18\x11 \x01(\bR\tawaitStop\"\xa1\x01\n" +
+	"await_stop\x18\x11 \x01(\bR\tawaitStop\x12\x1f\n" +
+	"\vawait_death\x18\x13 \x01(\bR\n" +
+	"awaitDeath\"\xa1\x01\n" +
 	"\n" +
 	"Attributes\x12\x1b\n" +
 	"\tkey_sizes\x18\x01 \x03(\rR\bkeySizes\x12\x12\n" +

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -19,6 +20,7 @@ var optionTests = map[string]suiteTest{
 	"EachFaultCostsOnlyItsJob":  {client.Config{Workers: 2, Grace: 10 * time.Millisecond}, eachFaultCostsOnlyItsJob},
 	"PoolsTimeout":              {client.Config{Workers: 1, Timeout: 50 * time.Millisecond}, poolsTimeout},
 	"AttemptsAndBackoff":        {workers(1), attemptsAndBackoff},
+	"TimeoutFreesNothingEarly":  {client.Config{Workers: 3, Grace: 150 * time.Millisecond}, timeoutFreesNothingEarly},
 	"Priority":                  {workers(1), priority},
 	"ConcurrencyAcrossCalls":    {workers(3), concurrencyAcrossCalls},
 	"ConcurrencyOfALaterStep":   {workers(3), concurrencyOfALaterStep},
@@ -73,6 +75,26 @@ func attemptsAndBackoff(t *testing.T, f *fixture) {
 	if waited := all[0].Start.Sub(begin); waited < 3*backoff {
 		t.Errorf("the third attempt began after only %v", waited)
 	}
+}
+
+// holdLock locks a file for as long as its process lives, and fails if another has done so.
+var holdLock = client.Define("daemontest.holdLock", func(_ context.Context, path string) (struct{}, error) {
+	file, err := syscall.Open(path, syscall.O_CREAT|syscall.O_RDWR|syscall.O_CLOEXEC, 0o600)
+	if err == nil {
+		err = syscall.Flock(file, syscall.LOCK_EX|syscall.LOCK_NB)
+	}
+	if err == nil {
+		time.Sleep(time.Hour)
+	}
+	return struct{}{}, client.Permanent(err)
+})
+
+func timeoutFreesNothingEarly(t *testing.T, f *fixture) {
+	task, dir := holdLock.With(client.Options{Timeout: 20 * time.Millisecond}), t.TempDir()
+	retried := task.With(client.Options{Attempts: 2})
+	Equal(t, "a job and its retry", submit(t, f, retried, dir+"/retried")(), "[timeout/2]")
+	keyed := task.KeyBy(func(path string) string { return path }).With(client.Options{ConcurrencyPerKey: 1})
+	Equal(t, "two jobs of one key", submit(t, f, keyed, dir+"/keyed", dir+"/keyed")(), "[timeout/1 timeout/1]")
 }
 
 func priority(t *testing.T, f *fixture) {

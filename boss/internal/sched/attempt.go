@@ -39,6 +39,8 @@ type attempt struct {
 	// the handler to stop.
 	pending *Report
 	retries bool
+	// The outcome waits even past the grace, since another boss will act on it.
+	awaitsDeath bool
 }
 
 func (a *attempt) location() location { return a.assignment.location(a.worker.pid) }

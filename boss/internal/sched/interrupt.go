@@ -95,7 +95,7 @@ func (s *Scheduler) endRunning(a *attempt, why *pb.Failure) {
 	case a.retries:
 		a.job.remember(a.location(), Report{Failure: a.pending.Failure})
 		s.end(a, stopped(a.job, why), false)
-	case a.job.stage.group.closed:
+	case a.job.stage.group.closed || a.overdue || !a.job.stage.options.AwaitStop:
 		s.resolvePending(a)
 	}
 }
@@ -105,6 +105,7 @@ func (s *Scheduler) endRunning(a *attempt, why *pb.Failure) {
 func (s *Scheduler) end(a *attempt, failure *pb.Failure, retries bool) {
 	outcome, st := s.cutShort(a, failure), a.job.stage
 	a.pending, a.retries = &outcome, retries
+	a.awaitsDeath = st.options.AwaitDeath && failure.Status == pb.Status_STATUS_TIMEOUT
 	s.resume(a, forMemory|byClient) // or it could not stop
 	if !a.abandoned {
 		a.abandoned = true
@@ -114,7 +115,7 @@ func (s *Scheduler) end(a *attempt, failure *pb.Failure, retries bool) {
 	}
 	switch {
 	case retries:
-	case st.options.AwaitStop && !st.group.closed && !a.overdue:
+	case (st.options.AwaitStop || a.awaitsDeath) && !st.group.closed && !a.overdue:
 		s.applyFailFast(st.group, failure)
 	default:
 		s.resolvePending(a)
@@ -135,7 +136,7 @@ func (s *Scheduler) graceOver(a *attempt) {
 	a.overdue = true
 	w.overdue++
 	w.life.stuck = true
-	if !a.retries {
+	if !a.retries && !a.awaitsDeath {
 		s.resolvePending(a)
 	}
 	if w.sharing() {
