@@ -165,7 +165,7 @@ func TestACutOffBossKillsItsJobsFirst(t *testing.T) {
 	s, options := NewTracker(t), newQueue(oneServer(t))
 	options.Lease = shortLease
 	behind, w := options, newProxy(t, options.URL)
-	behind.URL = w.url
+	behind.URL = w.URL
 	lost := join(t, behind, workers(2))
 	lock := filepath.Join(t.TempDir(), "lock")
 	ids := Enqueue(t, lost.Pool, alone.With(client.Options{Attempts: 2}), lock)
@@ -176,7 +176,7 @@ func TestACutOffBossKillsItsJobsFirst(t *testing.T) {
 
 	js := admin(t, options.URL)
 	lost.setLease(t, js, 6*time.Second) // the job has the last third to die in
-	restore := cut(t, &w.up, &w.down)
+	restore := cut(t, &w.Up, &w.Down)
 	successor := join(t, options, workers(1))
 	Equal(t, "outcomes", Outcomes(t, successor.Pool, ids...), "ok/2 crashed/1 ok/1")
 	Equal(t, "starts", s.Starts(), "[started unstarted]")

@@ -22,23 +22,23 @@ func killBosses(t *testing.T, s *testCluster) {
 
 func killLeader(t *testing.T, s *testCluster) {
 	if len(s.servers) == 1 {
-		s.servers[0].kill()
-		s.servers[0].start(t)
+		s.servers[0].Kill()
+		Must(t, s.servers[0].Start())
 		return
 	}
 	leader := openStream(t, s.js, s.options, "jobs").CachedInfo().Cluster.Leader
 	m := s.servers[leader[1]-'0']
-	m.kill()
+	m.Kill()
 	s.awaitProgress()
 	s.awaitProgress()
-	m.start(t)
+	Must(t, m.Start())
 }
 
 func cutBossesOff(t *testing.T, s *testCluster) {
 	s.shortenLease(0)
 	s.shortenLease(1)
 	// The second boss's writes arrive, but it never hears that.
-	restore := cut(t, &s.proxies[0].up, &s.proxies[0].down, &s.proxies[1].down)
+	restore := cut(t, &s.proxies[0].Up, &s.proxies[0].Down, &s.proxies[1].Down)
 	s.awaitBosses(2, 1)
 	s.awaitProgressWithoutBosses()
 	restore()
@@ -60,14 +60,14 @@ func pauseBoss(t *testing.T, s *testCluster) {
 func restartEverything(t *testing.T, s *testCluster) {
 	pids := []int{s.shortenLease(0), s.shortenLease(1), s.shortenLease(2)}
 	for _, m := range s.servers {
-		pids = append(pids, m.cmd.Process.Pid)
+		pids = append(pids, m.PID())
 	}
 	for _, pid := range pids {
 		Must(t, syscall.Kill(pid, syscall.SIGKILL))
 	}
 	for _, m := range s.servers {
-		m.kill()
-		m.start(t)
+		m.Kill()
+		Must(t, m.Start())
 	}
 	for i := range s.bosses {
 		s.startBoss(i)

@@ -23,14 +23,15 @@ import (
 	pb "github.com/bossworker/bossworker/proto"
 	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // see main_test.go
 	"github.com/bossworker/bossworker/test/graphsoak"
+	"github.com/bossworker/bossworker/test/testnats"
 )
 
 // A testCluster is servers and three bosses, each boss behind a proxy of its own.
 type testCluster struct {
 	t       *testing.T
 	options cluster.Options
-	servers []*serverProcess
-	proxies []*proxy
+	servers []*testnats.Server
+	proxies []*testnats.Proxy
 	js      jetstream.JetStream
 	tracker Tracker
 	bosses  [3]atomic.Pointer[testBoss]
@@ -46,10 +47,10 @@ func newTestCluster(t *testing.T, servers int) *testCluster {
 	s := &testCluster{t: t, servers: startServerProcesses(t, servers), tracker: NewTracker(t), accepted: map[client.JobID]string{}, doubtful: map[string]bool{}}
 	var addresses []string
 	for _, m := range s.servers {
-		addresses = append(addresses, m.address)
+		addresses = append(addresses, m.Address)
 	}
 	s.options = newQueue(strings.Join(addresses, ","))
-	if !realTime {
+	if !testnats.RealTime {
 		s.options.Lease = 3 * time.Second
 	}
 	s.options.Size = 1 << 30
@@ -65,10 +66,10 @@ func newTestCluster(t *testing.T, servers int) *testCluster {
 
 func (s *testCluster) startBoss(i int) {
 	options := s.options
-	options.URL = s.proxies[i].url
+	options.URL = s.proxies[i].URL
 	m := join(s.t, options, workers(2))
 	s.bosses[i].Store(&m)
-	if realTime {
+	if testnats.RealTime {
 		s.shortenLease(i)
 	}
 }

@@ -21,18 +21,17 @@ import (
 	"github.com/bossworker/bossworker/boss/cluster"
 	"github.com/bossworker/bossworker/client"
 	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // its helpers are used on most lines
+	"github.com/bossworker/bossworker/test/testnats"
 	"github.com/bossworker/bossworker/test/testproc"
 )
 
-const user, password = "boss", "secret"
+const user, password = testnats.User, testnats.Password
 
 var queues atomic.Int32
 
 func TestMain(m *testing.M) {
 	client.Main()
-	if config := os.Getenv(serverVariable); config != "" {
-		serveUntilOrphaned(config)
-	}
+	testnats.Main()
 	// The race detector would sleep for a second at each exit of each process.
 	check(os.Setenv("GORACE", "atexit_sleep_ms=0"))
 	// The tests mostly wait for leases and elections, so more than one a CPU can run.

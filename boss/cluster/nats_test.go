@@ -27,11 +27,11 @@ func TestReadsOverASlowLinkCostNoLease(t *testing.T) {
 	Must(t, near.daemon.Shutdown(t.Context()))
 
 	link := newProxy(t, options.URL)
-	options.URL = link.url
+	options.URL = link.URL
 	far := join(t, options, workers(1))
 	bystander := Enqueue(t, far.Pool, Act, s.Gated("bystander"))
 	s.AwaitStarts(1)
-	link.down.bytesPerSecond.Store(100e6 / 8)
+	link.Down.BytesPerSecond.Store(100e6 / 8)
 	var reading sync.WaitGroup
 	for range readers {
 		reading.Go(func() {
@@ -64,16 +64,16 @@ func TestAnOlderServerIsRefusedBeforeAnythingIsCreated(t *testing.T) {
 	t.Parallel()
 	options := newQueue(oneServer(t))
 	js, link := admin(t, options.URL), newProxy(t, options.URL)
-	options.URL = link.url
+	options.URL = link.URL
 	for _, version := range []string{"2.9.25", "2.11.9", "2.12.0"} {
-		link.down.version.Store(&version)
+		link.Down.Version.Store(&version)
 		_, err := client.Serve(client.Daemon{Config: submitOnly, Socket: Socket(t), Queue: options})
 		Refused(t, err, "is version "+version+", and bossworker needs 2.12.1")
 	}
 	account, err := js.AccountInfo(t.Context())
 	Must(t, err)
 	Equal(t, "streams", account.Streams, "0")
-	link.down.version.Store(new("2.12.1"))
+	link.Down.Version.Store(new("2.12.1"))
 	works(t, options)
 }
 
