@@ -32,20 +32,20 @@ var (
 	longLine = strings.Repeat("x", 1<<20) + "\n"
 	jsonLine = `{"@message":1}` + "\n"
 
-	chatter = client.Define("chatter", func(ctx context.Context, n int) (int, error) {
+	printLines = client.Define("printLines", func(ctx context.Context, n int) (int, error) {
 		fmt.Print(longLine)
 		fmt.Fprint(os.Stderr, jsonLine, longLine)
 		fmt.Fprintln(client.Job(ctx).Stdout, "through the job's stream")
 		return n + 1, nil
 	})
-	grumble = client.Define("grumble", func(_ context.Context, n int) (int, error) { return os.Stderr.Write(make([]byte, n)) })
+	fillStderr = client.Define("fillStderr", func(_ context.Context, n int) (int, error) { return os.Stderr.Write(make([]byte, n)) })
 )
 
 // More bytes than one pipe holds, and fewer than two.
-const grumbles = 100 << 10
+const stderrBytes = 100 << 10
 
 func init() {
-	if os.Getenv(appVariable) == "chatty" {
+	if os.Getenv(appVariable) == "printing" {
 		fmt.Println("from init")
 		fmt.Fprint(os.Stderr, jsonLine)
 	}
@@ -69,16 +69,16 @@ func runApp() {
 		os.Exit(0)
 	}
 	switch app {
-	case "chatty":
-		fmt.Println(chatter.Map(ctx, pool, []int{1}))
+	case "printing":
+		fmt.Println(printLines.Map(ctx, pool, []int{1}))
 		_ = pool.Shutdown(ctx)
-	case "grumbling":
-		fmt.Println(grumble.Submit(ctx, pool, grumbles).Wait(ctx))
+	case "filling stderr":
+		fmt.Println(fillStderr.Submit(ctx, pool, stderrBytes).Wait(ctx))
 		fmt.Println(pool.Shutdown(ctx))
 	case "parent":
-		fmt.Println(shell.Submit(ctx, pool, speech{Text: brood + "; echo $$; wait"}).Wait(ctx))
+		fmt.Println(shell.Submit(ctx, pool, textSpec{Text: threeChildren + "; echo $$; wait"}).Wait(ctx))
 	case "draining":
-		f := act.Submit(ctx, pool, part{Name: "a", Log: filepath.Join(dir, "log"), Gate: filepath.Join(dir, "gate-a")})
+		f := probe.Submit(ctx, pool, spec{Name: "a", Log: filepath.Join(dir, "log"), Gate: filepath.Join(dir, "gate-a")})
 		<-terminated
 		fmt.Println("draining")
 		err := pool.Shutdown(ctx)
@@ -89,7 +89,7 @@ func runApp() {
 			fmt.Println(recover())
 			os.Exit(0)
 		}()
-		client.Define("late", perform)
+		client.Define("late", runSpec)
 	}
 	if pool.Close() != nil {
 		os.Exit(1)
@@ -99,7 +99,7 @@ func runApp() {
 
 // app returns a command for one of the applications above, with a temporary
 // directory that is short enough to be used.
-func app(t *testing.T, name string, s stage) (cmd *exec.Cmd, tmp string) {
+func app(t *testing.T, name string, s fixture) (cmd *exec.Cmd, tmp string) {
 	t.Helper()
 	tmp, err := os.MkdirTemp("/tmp", "t") //nolint:usetesting // t.TempDir is too long for a socket
 	must(t, err)
@@ -128,7 +128,7 @@ func launch(t *testing.T, cmd *exec.Cmd) func() string {
 
 func TestWhatInitAndHandlersPrintReachesTheApplication(t *testing.T) {
 	t.Parallel()
-	cmd, _ := app(t, "chatty", newStage(t))
+	cmd, _ := app(t, "printing", newFixture(t))
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	must(t, cmd.Run())
@@ -139,22 +139,22 @@ func TestWhatInitAndHandlersPrintReachesTheApplication(t *testing.T) {
 func TestShutdownWaitsForASlowReaderOfStderr(t *testing.T) {
 	t.Parallel()
 	needLinux(t)
-	cmd, _ := app(t, "grumbling", newStage(t))
+	cmd, _ := app(t, "filling stderr", newFixture(t))
 	stderr, err := cmd.StderrPipe()
 	must(t, err)
 	line := launch(t, cmd)
-	equal(t, "result", line(), fmt.Sprintln(grumbles, nil))
-	time.Sleep(500 * time.Millisecond) // longer than a dead worker's last words are waited for
+	equal(t, "result", line(), fmt.Sprintln(stderrBytes, nil))
+	time.Sleep(500 * time.Millisecond) // longer than a dead worker's stderr is waited for
 	text, err := io.ReadAll(stderr)
 	must(t, err)
-	equal(t, "bytes on stderr", len(text), grumbles)
+	equal(t, "bytes on stderr", len(text), stderrBytes)
 	equal(t, "Shutdown", line(), "<nil>\n")
 }
 
 func TestMistakesNameTheCure(t *testing.T) {
 	t.Parallel()
-	for name, want := range map[string]string{"forgetful": "make it the first line of main", "late": `Define("late") comes after client.Main`} {
-		cmd, _ := app(t, name, newStage(t))
+	for name, want := range map[string]string{"without Main": "make it the first line of main", "late": `Define("late") comes after client.Main`} {
+		cmd, _ := app(t, name, newFixture(t))
 		if out, err := cmd.Output(); err != nil || !strings.Contains(string(out), want) {
 			t.Errorf("%s: %s, %v", name, out, err)
 		}
@@ -168,7 +168,7 @@ func TestPrivatePoolsNeedNothingOfTheirImporter(t *testing.T) {
 	must(t, err)
 	equal(t, "in an importer that has pools too", got, "psst, hello!")
 
-	cmd, _ := app(t, "forgetful", newStage(t))
+	cmd, _ := app(t, "without Main", newFixture(t))
 	cmd.Env = append(cmd.Env, importerVariable+"=1")
 	out, err := cmd.Output()
 	must(t, err)
@@ -177,7 +177,7 @@ func TestPrivatePoolsNeedNothingOfTheirImporter(t *testing.T) {
 
 // refusals are the panics of declarations that are wrong, made before Main.
 var refusals = []string{
-	panicOf(func() { client.Define("square", perform) }, square),
+	panicOf(func() { client.Define("square", runSpec) }, square),
 	panicOf(func() {
 		client.Define("lossy", func(context.Context, struct{ Inner struct{ secret int } }) (int, error) { return 0, nil })
 	}, square),
@@ -209,7 +209,7 @@ func TestNothingIsLeftAfterAKill(t *testing.T) {
 		{"boss", "worker", "the boss died"},
 		{"worker", "", "shell: crashed: the worker died with signal SIGKILL"},
 	} {
-		cmd, tmp := app(t, "parent", newStage(t))
+		cmd, tmp := app(t, "parent", newFixture(t))
 		line := launch(t, cmd)
 		below := pidsIn(t, line()+line()+line()+line())
 		boss := testproc.Children(t, cmd.Process.Pid, "bossworker-boss")[0]
@@ -232,7 +232,7 @@ func TestNothingIsLeftAfterAKillDuringTheStart(t *testing.T) {
 	t.Parallel()
 	needLinux(t)
 	for range 10 {
-		cmd, tmp := app(t, "draining", newStage(t))
+		cmd, tmp := app(t, "draining", newFixture(t))
 		empty := func() bool { left, err := os.ReadDir(tmp); return err == nil && len(left) == 0 }
 		must(t, cmd.Start())
 		// The directory lasts a few milliseconds, and a starved test may miss it.
@@ -247,8 +247,8 @@ func TestNothingIsLeftAfterAKillDuringTheStart(t *testing.T) {
 
 func TestEveryCallEndsWhenTheBossIsKilled(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
-	f, group := act.Submit(t.Context(), pool, s.part("a", "hang")), square.Group(t.Context(), pool)
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
+	f, group := probe.Submit(t.Context(), pool, s.spec("a", "hang")), square.Group(t.Context(), pool)
 	worker := s.started("a")
 	must(t, group.Add(1))
 	errs := make(chan error)
@@ -278,8 +278,8 @@ func TestEveryCallEndsWhenTheBossIsKilled(t *testing.T) {
 
 func TestCloseOfAFrozenBoss(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
-	f := act.Submit(t.Context(), pool, s.part("a", "hang"))
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
+	f := probe.Submit(t.Context(), pool, s.spec("a", "hang"))
 	worker := s.started("a")
 	signal(t, syscall.SIGSTOP, bossOf(t, worker))
 	must(t, pool.Close())
@@ -289,7 +289,7 @@ func TestCloseOfAFrozenBoss(t *testing.T) {
 
 func TestSIGTERMToEveryProcessLetsRunningJobsFinish(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newFixture(t)
 	cmd, _ := app(t, "draining", s)
 	line := launch(t, cmd)
 	worker := s.started("a")

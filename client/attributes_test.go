@@ -16,7 +16,7 @@ import (
 var (
 	devices = client.Define("devices", func(ctx context.Context, _ client.Needs) ([]string, error) { return client.Job(ctx).GPUs, nil }).
 		NeedsBy(func(needs client.Needs) client.Needs { return needs })
-	throttled = client.Define("throttled", func(ctx context.Context, p part) (int, error) {
+	throttled = client.Define("throttled", func(ctx context.Context, p spec) (int, error) {
 		note(p.Log, p.Name)
 		if p.Sleep > 0 {
 			return 0, client.Throttle(errors.New("too many requests"), p.Sleep)
@@ -25,15 +25,15 @@ var (
 	}).KeyBy(firstLetter)
 )
 
-func firstLetter(p part) string { return p.Name[:1] }
+func firstLetter(p spec) string { return p.Name[:1] }
 
 func TestKeyAtItsLimitDelaysNoOther(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 2})
-	group := act.KeyBy(firstLetter).With(client.Options{ConcurrencyPerKey: 1}).Group(t.Context(), pool)
-	must(t, group.Add(s.gated("a1"), s.part("a2", "")))
+	s, pool := newFixture(t), start(t, client.Config{Workers: 2})
+	group := probe.KeyBy(firstLetter).With(client.Options{ConcurrencyPerKey: 1}).Group(t.Context(), pool)
+	must(t, group.Add(s.gated("a1"), s.spec("a2", "")))
 	s.started("a1")
-	must(t, group.Add(s.part("b1", "")))
+	must(t, group.Add(s.spec("b1", "")))
 	r, _ := group.Next()
 	equal(t, "first to end", r.In.Name, "b1")
 	s.open("a1")
@@ -57,12 +57,12 @@ func TestStickyKeyStaysOnOneWorkerInOrder(t *testing.T) {
 
 func TestThrottleHoldsBackItsKeyAlone(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
 	group := throttled.Group(t.Context(), pool)
-	must(t, group.Add(part{Name: "a1", Log: s.path("log"), Sleep: time.Hour}))
+	must(t, group.Add(spec{Name: "a1", Log: s.path("log"), Sleep: time.Hour}))
 	s.started("a1")
 	value(t, square.Submit(t.Context(), pool, 1)) // so the boss has heard from a1
-	must(t, group.Add(s.part("a2", ""), s.part("b1", "")))
+	must(t, group.Add(s.spec("a2", ""), s.spec("b1", "")))
 	r, _ := group.Next()
 	equal(t, "first to end", r.In.Name, "b1")
 	equal(t, "starts", s.order(), "a1 b1")
@@ -89,7 +89,7 @@ func TestBadKeyFailsOnlyItsJob(t *testing.T) {
 }
 
 var burn = client.Define("burn", func(_ context.Context, d time.Duration) (int, error) {
-	eat(64 << 20)
+	allocate(64 << 20)
 	for usage := new(syscall.Rusage); time.Duration(usage.Utime.Nano()+usage.Stime.Nano()) < d; {
 		if err := syscall.Getrusage(syscall.RUSAGE_SELF, usage); err != nil {
 			return 0, err
@@ -112,9 +112,9 @@ func TestSuspendedJobKeepsItsTime(t *testing.T) {
 	t.Parallel()
 	needOwnWorkers(t)
 	const timeout = 1500 * time.Millisecond
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
 	running := gatedThenLooks.With(client.Options{Timeout: timeout}).Submit(t.Context(), pool, s.gated("a"))
-	waiting := act.Submit(t.Context(), pool, s.part("b", ""))
+	waiting := probe.Submit(t.Context(), pool, s.spec("b", ""))
 	s.started("a")
 	resume, err := pool.Suspend()
 	must(t, err)
@@ -127,9 +127,9 @@ func TestSuspendedJobKeepsItsTime(t *testing.T) {
 }
 
 // gatedThenLooks has its context's timer running while it waits.
-var gatedThenLooks = client.Define("gatedThenLooks", func(ctx context.Context, p part) (int, error) {
+var gatedThenLooks = client.Define("gatedThenLooks", func(ctx context.Context, p spec) (int, error) {
 	done := ctx.Done()
-	_, err := perform(ctx, p)
+	_, err := runSpec(ctx, p)
 	select {
 	case <-done:
 		return 0, ctx.Err()

@@ -23,15 +23,15 @@ var (
 		<-derived.Done()
 		return 0, errors.Join(derived.Err(), os.WriteFile(path, []byte(derived.Err().Error()), 0o600))
 	})
-	// setUpThen spends a time in Untimed, and then commits a fault.
-	setUpThen = client.Define("setUpThen", func(ctx context.Context, p part) (int, error) {
+	// setUpThen spends a time in Untimed, and then has a fault.
+	setUpThen = client.Define("setUpThen", func(ctx context.Context, p spec) (int, error) {
 		derived, cancel := context.WithCancel(ctx)
 		defer cancel()
 		err := client.Untimed(ctx, func(context.Context) error {
 			time.Sleep(p.Sleep)
 			return derived.Err()
 		})
-		return 0, errors.Join(err, indulge(derived, p.Vice))
+		return 0, errors.Join(err, inject(derived, p.Fault))
 	})
 	beat = client.Define("beat", func(ctx context.Context, d time.Duration) (int, error) {
 		for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(time.Millisecond) {
@@ -55,7 +55,7 @@ func TestHandlerSeesTheEarlierOfDeadlineAndTimeout(t *testing.T) {
 
 func TestHandlerSeesThatTheDeadlineWasExceeded(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1, Grace: testproc.Limit})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1, Grace: testproc.Limit})
 	// On a loaded machine the deadline may pass before the job has started.
 	for limit := 50 * time.Millisecond; ; limit *= 2 {
 		ctx, cancel := context.WithTimeout(t.Context(), limit)
@@ -75,15 +75,15 @@ func TestHandlerSeesThatTheDeadlineWasExceeded(t *testing.T) {
 func TestCallEndsAsAPoolsJobDoes(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 1})
-	timed := act.With(client.Options{Timeout: 20 * time.Millisecond, Grace: 20 * time.Millisecond})
+	timed := probe.With(client.Options{Timeout: 20 * time.Millisecond, Grace: 20 * time.Millisecond})
 	over, cancel := context.WithCancel(t.Context())
 	cancel()
 	for name, c := range map[string]struct {
 		ctx context.Context
-		job part
+		job spec
 	}{
-		"obeys": {t.Context(), part{Vice: "obey"}}, "hangs": {t.Context(), part{Vice: "hang"}},
-		"returns late": {t.Context(), part{Sleep: 30 * time.Millisecond}}, "never starts": {over, part{}},
+		"heeds its context": {t.Context(), spec{Fault: "await the context"}}, "hangs": {t.Context(), spec{Fault: "hang"}},
+		"returns late": {t.Context(), spec{Sleep: 30 * time.Millisecond}}, "never starts": {over, spec{}},
 	} {
 		want := failure(t, timed.Submit(c.ctx, pool, c.job))
 		_, got := timed.Call(c.ctx, c.job)
@@ -97,9 +97,9 @@ func TestUntimedStopsTheTimeoutAndStartsItAgain(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 1})
 	timed := setUpThen.With(client.Options{Timeout: 500 * time.Millisecond})
-	value(t, timed.Submit(t.Context(), pool, part{Sleep: 700 * time.Millisecond}))
-	for _, fault := range []string{"obey", "hang"} {
-		ended(t, failure(t, timed.Submit(t.Context(), pool, part{Sleep: 30 * time.Millisecond, Vice: fault})), client.StatusTimeout, "500ms")
+	value(t, timed.Submit(t.Context(), pool, spec{Sleep: 700 * time.Millisecond}))
+	for _, fault := range []string{"await the context", "hang"} {
+		ended(t, failure(t, timed.Submit(t.Context(), pool, spec{Sleep: 30 * time.Millisecond, Fault: fault})), client.StatusTimeout, "500ms")
 	}
 }
 
@@ -107,7 +107,7 @@ func TestHeartbeatKeepsAJobFromStalling(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 2})
 	stall := client.Options{StallTimeout: 700 * time.Millisecond}
-	alive, stuck := beat.With(stall).Submit(t.Context(), pool, 1500*time.Millisecond), act.With(stall).Submit(t.Context(), pool, part{Vice: "hang"})
+	alive, stuck := beat.With(stall).Submit(t.Context(), pool, 1500*time.Millisecond), probe.With(stall).Submit(t.Context(), pool, spec{Fault: "hang"})
 	ended(t, failure(t, stuck), client.StatusTimeout, "heartbeat", client.ErrTimeout)
 	value(t, alive)
 }

@@ -17,18 +17,18 @@ import (
 	"github.com/bossworker/bossworker/test/testproc"
 )
 
-func TestEachViceCostsOnlyItsOwnJob(t *testing.T) {
+func TestEachFaultCostsOnlyItsOwnJob(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 1})
 	for _, c := range []struct {
-		vice         string
+		fault        string
 		status       client.Status
 		text, report string
 	}{
-		{"panic", client.StatusFailed, "panic: oh dear", "client_test.indulge"},
+		{"panic", client.StatusFailed, "panic: oh dear", "client_test.inject"},
 		{"goexit", client.StatusFailed, "runtime.Goexit", ""},
-		{"garble", client.StatusFailed, "bad \xff\xfe bytes", ""},
-		{"ramble", client.StatusFailed, strings.Repeat("x", 100<<10), ""},
+		{"invalid text", client.StatusFailed, "bad \xff\xfe bytes", ""},
+		{"long error", client.StatusFailed, strings.Repeat("x", 100<<10), ""},
 		{"exit", client.StatusCrashed, "exit status 0", ""},
 		{"fatal", client.StatusCrashed, "exit status 3, after writing: cannot go on", "cannot go on"},
 		{"kill", client.StatusCrashed, "signal SIGKILL", ""},
@@ -37,13 +37,13 @@ func TestEachViceCostsOnlyItsOwnJob(t *testing.T) {
 		{"segfault", client.StatusCrashed, "unexpected fault address", "client_test.segfault"},
 	} {
 		warm(t, pool)
-		s := newStage(t)
-		out, err := act.Map(t.Context(), pool, []part{s.part("before", ""), s.part("culprit", c.vice), s.part("after", "")})
+		s := newFixture(t)
+		out, err := probe.Map(t.Context(), pool, []spec{s.spec("before", ""), s.spec("culprit", c.fault), s.spec("after", "")})
 		if e := ended(t, err, c.status, c.text); !strings.Contains(e.Report, c.report) || len(e.Report) > 8<<10 || strings.Count(e.Report, " gp=") > 1 {
-			t.Errorf("%s: the report is %s", c.vice, e.Report)
+			t.Errorf("%s: the report is %s", c.fault, e.Report)
 		}
 		ended(t, err, c.status, "1 of 3 jobs were not ok\n[1]")
-		equal(t, c.vice+" kept the worker", out[0].PID == out[2].PID, c.status == client.StatusFailed)
+		equal(t, c.fault+" kept the worker", out[0].PID == out[2].PID, c.status == client.StatusFailed)
 		s.noneTwice(3)
 	}
 }
@@ -51,15 +51,15 @@ func TestEachViceCostsOnlyItsOwnJob(t *testing.T) {
 func TestOneBadJobAmongAThousandTinyOnes(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 2, Timeout: time.Second})
-	for vice, status := range map[string]client.Status{"exit": client.StatusCrashed, "spin": client.StatusTimeout} {
-		s := newStage(t)
-		parts := s.parts(1000)
-		parts[700].Vice = vice
-		out, err := act.Map(t.Context(), pool, parts)
+	for fault, status := range map[string]client.Status{"exit": client.StatusCrashed, "spin": client.StatusTimeout} {
+		s := newFixture(t)
+		specs := s.specs(1000)
+		specs[700].Fault = fault
+		out, err := probe.Map(t.Context(), pool, specs)
 		ended(t, err, status, "1 of 1000 jobs were not ok\n[700]")
 		for i, b := range out {
-			if i != 700 && b.Name != parts[i].Name {
-				t.Fatalf("%s: result %d is that of job %q", vice, i, b.Name)
+			if i != 700 && b.Name != specs[i].Name {
+				t.Fatalf("%s: result %d is that of job %q", fault, i, b.Name)
 			}
 		}
 		s.noneTwice(1000)
@@ -87,9 +87,9 @@ func (b *lockedBuffer) String() string {
 func TestKillOneOfTwoBusyWorkers(t *testing.T) {
 	t.Parallel()
 	var log lockedBuffer
-	s, pool := newStage(t), start(t, client.Config{Workers: 2, Logger: slog.New(slog.NewTextHandler(&log, nil))})
-	victim, other := act.Submit(t.Context(), pool, s.gated("victim")), act.Submit(t.Context(), pool, s.gated("other"))
-	queued := act.Submit(t.Context(), pool, s.part("queued", ""))
+	s, pool := newFixture(t), start(t, client.Config{Workers: 2, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	victim, other := probe.Submit(t.Context(), pool, s.gated("victim")), probe.Submit(t.Context(), pool, s.gated("other"))
+	queued := probe.Submit(t.Context(), pool, s.spec("queued", ""))
 	s.started("other")
 	signal(t, syscall.SIGKILL, s.started("victim"))
 	equal(t, "signal", ended(t, failure(t, victim), client.StatusCrashed, "SIGKILL", client.ErrCrashed).Signal, syscall.SIGKILL)
@@ -134,12 +134,12 @@ func TestKillAWorkerWhileALargeJobIsInTransit(t *testing.T) {
 
 func TestNoJobWaitsBehindASlowOne(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 2})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 2})
 	warm(t, pool)
-	parts := s.parts(200)
-	parts[20] = s.gated("slow")
-	group := act.Group(t.Context(), pool)
-	must(t, group.Add(parts...))
+	specs := s.specs(200)
+	specs[20] = s.gated("slow")
+	group := probe.Group(t.Context(), pool)
+	must(t, group.Add(specs...))
 	for range 199 {
 		r, _ := group.Next()
 		must(t, r.Err)
@@ -153,12 +153,12 @@ func TestNoJobWaitsBehindASlowOne(t *testing.T) {
 func TestFrozenIdleWorkerLosesItsJobsAndIsReplaced(t *testing.T) {
 	t.Parallel()
 	for _, workers := range []int{1, 2} {
-		s, pool := newStage(t), start(t, client.Config{Workers: workers, StartTimeout: 2 * time.Second})
+		s, pool := newFixture(t), start(t, client.Config{Workers: workers, StartTimeout: 2 * time.Second})
 		warm(t, pool)
 		frozen := stats(t, pool).Workers[0].PID
 		signal(t, syscall.SIGSTOP, frozen)
 		awaitStop(t, frozen)
-		_, err := act.Map(t.Context(), pool, s.parts(50))
+		_, err := probe.Map(t.Context(), pool, s.specs(50))
 		must(t, err)
 		s.noneTwice(50)
 		// A stop takes a moment, and only a worker that holds a job is found out.
@@ -174,18 +174,18 @@ func TestWildWriteToTheLedgerStartsNothingTwice(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the ledger is found through /proc")
 	}
-	s, pool := newStage(t), start(t, client.Config{Workers: 1, Timeout: 300 * time.Millisecond})
-	err := failure(t, act.Submit(t.Context(), pool, s.part("wild", "scribble")))
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1, Timeout: 300 * time.Millisecond})
+	err := failure(t, probe.Submit(t.Context(), pool, s.spec("wild", "overwrite the ledger")))
 	ended(t, err, client.StatusCrashed, "may have run")
-	value(t, act.Submit(t.Context(), pool, s.part("next", "")))
+	value(t, probe.Submit(t.Context(), pool, s.spec("next", "")))
 	s.noneTwice(2)
 }
 
 func TestMaxMemory(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 1, MaxMemory: 200 << 20})
-	for _, vice := range []string{"eat", "gulp"} {
-		_, err := act.Map(t.Context(), pool, []part{{}, {Vice: vice}, {Sleep: 30 * time.Millisecond}})
+	for _, fault := range []string{"leak", "allocate at once"} {
+		_, err := probe.Map(t.Context(), pool, []spec{{}, {Fault: fault}, {Sleep: 30 * time.Millisecond}})
 		ended(t, err, client.StatusCrashed, "1 of 3 jobs were not ok\n[1]")
 		ended(t, err, client.StatusCrashed, "over the MaxMemory of 200 MiB")
 	}
@@ -194,7 +194,7 @@ func TestMaxMemory(t *testing.T) {
 func TestRecycling(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 2, MaxJobsPerWorker: 7})
-	out, err := act.Map(t.Context(), pool, make([]part, 70))
+	out, err := probe.Map(t.Context(), pool, make([]spec, 70))
 	must(t, err)
 	jobs := map[int]int{}
 	for _, b := range out {
@@ -210,8 +210,8 @@ func TestRecycling(t *testing.T) {
 
 func TestResize(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
-	group := act.Group(t.Context(), pool)
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
+	group := probe.Group(t.Context(), pool)
 	must(t, group.Add(s.gated("a"), s.gated("b"), s.gated("c")))
 	must(t, pool.Resize(3))
 	pids := []int{s.started("a"), s.started("b"), s.started("c")}
@@ -230,10 +230,10 @@ func TestResize(t *testing.T) {
 
 func TestStartHookRunsOncePerWorkerAndIsNotTimed(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
-	setup := stageSetup{Greeting: "hello", Log: s.path("log"), Sleep: 600 * time.Millisecond}
+	s := newFixture(t)
+	setup := workerSetup{Greeting: "hello", Log: s.path("log"), Sleep: 600 * time.Millisecond}
 	pool := start(t, client.Config{Workers: 1, Timeout: 500 * time.Millisecond, Setup: setup})
-	out, err := act.Map(t.Context(), pool, []part{{}, {}, {Vice: "kill"}, {}, {}})
+	out, err := probe.Map(t.Context(), pool, []spec{{}, {}, {Fault: "kill"}, {}, {}})
 	ended(t, err, client.StatusCrashed, "1 of 5")
 	for _, i := range []int{0, 1, 3, 4} {
 		equal(t, "set-up", fmt.Sprint(out[i].Greeting, out[i].Starts), "hello1")
@@ -243,18 +243,18 @@ func TestStartHookRunsOncePerWorkerAndIsNotTimed(t *testing.T) {
 
 func TestStartReturnsTheCause(t *testing.T) {
 	t.Parallel()
-	for vice, text := range map[string]string{
+	for fault, text := range map[string]string{
 		"sentinel": "looking: not found", "panic": "panic: oh dear", "fatal": "cannot go on", "goexit": "Goexit", "hang": "StartTimeout of 2s",
 	} {
-		s := newStage(t)
-		s.write("broken", vice)
-		config := client.Config{Workers: 2, Setup: stageSetup{Broken: s.path("broken"), Log: s.path("log")}}
-		if vice == "hang" {
+		s := newFixture(t)
+		s.write("broken", fault)
+		config := client.Config{Workers: 2, Setup: workerSetup{Broken: s.path("broken"), Log: s.path("log")}}
+		if fault == "hang" {
 			config.StartTimeout = 2 * time.Second
 		}
 		_, err := tryStart(t, config)
-		if err == nil || !strings.Contains(err.Error(), text) || errors.Is(err, errNotFound) != (vice == "sentinel") {
-			t.Errorf("%s: Start gave %v", vice, err)
+		if err == nil || !strings.Contains(err.Error(), text) || errors.Is(err, errNotFound) != (fault == "sentinel") {
+			t.Errorf("%s: Start gave %v", fault, err)
 		}
 		for _, e := range s.log("start") {
 			equal(t, "a worker is left", testproc.Alive(t, e.pid), false)
@@ -271,10 +271,10 @@ func TestStartReturnsTheCause(t *testing.T) {
 
 func TestLaterStartsThatFailAreBoundedAndReachTheJobs(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
-	pool := start(t, client.Config{Workers: 1, Setup: stageSetup{Broken: s.path("broken"), Log: s.path("log")}})
+	s := newFixture(t)
+	pool := start(t, client.Config{Workers: 1, Setup: workerSetup{Broken: s.path("broken"), Log: s.path("log")}})
 	s.write("broken", "sentinel")
-	deadly, waiting := act.Submit(t.Context(), pool, part{Vice: "kill"}), act.Submit(t.Context(), pool, part{})
+	deadly, waiting := probe.Submit(t.Context(), pool, spec{Fault: "kill"}), probe.Submit(t.Context(), pool, spec{})
 	ended(t, failure(t, deadly), client.StatusCrashed, "SIGKILL")
 	ended(t, failure(t, waiting), client.StatusSkipped, "no worker can be started: looking", errNotFound)
 	log := s.log("start")
@@ -283,5 +283,5 @@ func TestLaterStartsThatFailAreBoundedAndReachTheJobs(t *testing.T) {
 		t.Errorf("the last start came after only %v", gap)
 	}
 	must(t, os.Remove(s.path("broken")))
-	value(t, act.Submit(t.Context(), pool, part{}))
+	value(t, probe.Submit(t.Context(), pool, spec{}))
 }

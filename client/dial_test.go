@@ -59,7 +59,7 @@ func TestRemoteTasks(t *testing.T) {
 	equal(t, "result", value(t, client.Remote[int8, float64]("square").Submit(t.Context(), pool, 3)), 9)
 	unknown := client.Remote[int, int]("cube")
 	_, err := client.Then(square, unknown).Map(t.Context(), pool, upTo(3))
-	ended(t, err, client.StatusSkipped, `no task "cube", only: act, `, client.ErrUnknownTask)
+	ended(t, err, client.StatusSkipped, `no task "cube", only: beat, `, client.ErrUnknownTask)
 	_, err = unknown.Call(t.Context(), 1)
 	equal(t, "Call refused it", errors.Is(err, client.ErrUnknownTask), true)
 }

@@ -15,9 +15,9 @@ import (
 func TestSharedJobsLeaveAFrozenWorker(t *testing.T) {
 	t.Parallel()
 	for _, busy := range []int{0, 2} { // jobs that the workers are running already
-		s, pool := newStage(t), start(t, client.Config{Workers: 2, StartTimeout: time.Hour})
-		shared := act.With(client.Options{PerWorker: 4})
-		var earlier []*client.Future[bow]
+		s, pool := newFixture(t), start(t, client.Config{Workers: 2, StartTimeout: time.Hour})
+		shared := probe.With(client.Options{PerWorker: 4})
+		var earlier []*client.Future[jobReport]
 		for _, name := range []string{"a", "b"}[:busy] {
 			earlier = append(earlier, shared.Submit(t.Context(), pool, s.gated(name)))
 			s.started(name)
@@ -25,8 +25,8 @@ func TestSharedJobsLeaveAFrozenWorker(t *testing.T) {
 		frozen := stats(t, pool).Workers[0].PID
 		signal(t, syscall.SIGSTOP, frozen)
 		awaitStop(t, frozen)
-		var later []*client.Future[bow]
-		for _, p := range s.parts(20) {
+		var later []*client.Future[jobReport]
+		for _, p := range s.specs(20) {
 			later = append(later, shared.Submit(t.Context(), pool, p))
 		}
 		for _, f := range later {

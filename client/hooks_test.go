@@ -23,15 +23,15 @@ type resource struct {
 func openResource(ctx context.Context, r resource) (resource, error) {
 	r.Slot = client.Job(ctx).Slot
 	note(r.Log, "open-"+r.Name)
-	return r, indulge(ctx, r.FailOpen)
+	return r, inject(ctx, r.FailOpen)
 }
 
 func closeResource(ctx context.Context, r resource) error {
 	note(r.Log, "close-"+r.Name)
-	return indulge(ctx, r.Close)
+	return inject(ctx, r.Close)
 }
 
-// otherSetup is the Setup of a package that knows nothing of stageSetup, though the two
+// otherSetup is the Setup of a package that knows nothing of workerSetup, though the two
 // have a field in common.
 type otherSetup struct{ Greeting string }
 
@@ -58,7 +58,7 @@ func init() {
 func TestEachPoolRunsTheHooksThatTakeItsSetup(t *testing.T) {
 	t.Parallel()
 	needOwnWorkers(t)
-	for want, setup := range map[string]any{"a ": stageSetup{Greeting: "a"}, " b": &otherSetup{"b"}, "c c": map[string]string{"Greeting": "c"}} {
+	for want, setup := range map[string]any{"a ": workerSetup{Greeting: "a"}, " b": &otherSetup{"b"}, "c c": map[string]string{"Greeting": "c"}} {
 		pool := start(t, client.Config{Workers: 1, Setup: setup})
 		equal(t, "greetings", strings.Join(value(t, greetings.Submit(t.Context(), pool, 0)), " "), want)
 	}
@@ -67,7 +67,7 @@ func TestEachPoolRunsTheHooksThatTakeItsSetup(t *testing.T) {
 func TestLocalsOpenOnceAndCloseInReverse(t *testing.T) {
 	t.Parallel()
 	needOwnWorkers(t)
-	s := newStage(t)
+	s := newFixture(t)
 	pool := start(t, client.Config{Workers: 1, Env: []string{"STOP_LOG=" + s.path("log")}, Locals: []client.LocalConfig{
 		secondLocal.With(resource{Name: "b", Log: s.path("log")}), firstLocal.With(resource{Name: "a", Log: s.path("log")}),
 	}})
@@ -106,7 +106,7 @@ func TestHookSeesItsWorkersSlot(t *testing.T) {
 func TestLocalThatCannotOpenFailsTheStartAndClosesTheOthers(t *testing.T) {
 	t.Parallel()
 	needOwnWorkers(t)
-	s := newStage(t)
+	s := newFixture(t)
 	_, err := tryStart(t, client.Config{Workers: 1, Locals: []client.LocalConfig{
 		firstLocal.With(resource{Name: "a", Log: s.path("log")}), secondLocal.With(resource{Name: "b", Log: s.path("log"), FailOpen: "sentinel"}),
 	}})
@@ -118,7 +118,7 @@ func TestShutdownReturnsWhatWentWrongInClosing(t *testing.T) {
 	t.Parallel()
 	needOwnWorkers(t)
 	for fault, want := range map[string]string{"sentinel": "closing second: looking", "panic": "closing second: panic: oh dear", "hang": "StopTimeout of 300ms"} {
-		s := newStage(t)
+		s := newFixture(t)
 		config := client.Config{Workers: 1, Locals: []client.LocalConfig{
 			firstLocal.With(resource{Name: "a", Log: s.path("log")}), secondLocal.With(resource{Close: fault}),
 		}}
@@ -147,7 +147,7 @@ func TestWorkersThatAreReplacedOrDroppedCloseTheirLocals(t *testing.T) {
 		"reloading": {client.Config{Workers: 1}, func(p *client.Pool) error { return p.Reload(t.Context(), client.Config{}) }},
 		"idling":    {client.Config{Workers: 1, IdleTimeout: time.Millisecond}, func(*client.Pool) error { return nil }},
 	} {
-		s := newStage(t)
+		s := newFixture(t)
 		c.config.Locals = []client.LocalConfig{firstLocal.With(resource{Name: "a", Log: s.path("log")})}
 		must(t, c.cause(start(t, c.config)))
 		testproc.Until(t, "a close after "+name, func() bool { return len(s.log("close-a")) > 0 })

@@ -15,7 +15,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(appVariable) != "forgetful" {
+	if os.Getenv(appVariable) != "without Main" {
 		client.Main()
 	}
 	runApp()
@@ -54,40 +54,42 @@ func tryStart(t testing.TB, config client.Config) (*client.Pool, error) {
 	return pool, err
 }
 
-// A stage is a directory through which a test watches and steers its jobs.
-type stage struct {
+// A fixture is a directory through which a test watches and steers its jobs.
+type fixture struct {
 	t   *testing.T
 	dir string
 }
 
-func newStage(t *testing.T) stage { return stage{t, t.TempDir()} }
+func newFixture(t *testing.T) fixture { return fixture{t, t.TempDir()} }
 
-func (s stage) path(name string) string { return filepath.Join(s.dir, name) }
+func (s fixture) path(name string) string { return filepath.Join(s.dir, name) }
 
-// part returns a job that records its start, and indulges in a vice.
-func (s stage) part(name, vice string) part { return part{Name: name, Log: s.path("log"), Vice: vice} }
+// spec returns a job that records its start, and then has a fault.
+func (s fixture) spec(name, fault string) spec {
+	return spec{Name: name, Log: s.path("log"), Fault: fault}
+}
 
 // gated returns such a job that first waits for open.
-func (s stage) gated(name string) part {
-	p := s.part(name, "")
+func (s fixture) gated(name string) spec {
+	p := s.spec(name, "")
 	p.Gate = s.path("gate-" + name)
 	return p
 }
 
-func (s stage) parts(n int) []part {
-	parts := make([]part, n)
-	for i := range parts {
-		parts[i] = s.part(fmt.Sprint(i), "")
+func (s fixture) specs(n int) []spec {
+	specs := make([]spec, n)
+	for i := range specs {
+		specs[i] = s.spec(fmt.Sprint(i), "")
 	}
-	return parts
+	return specs
 }
 
-func (s stage) write(name, text string) {
+func (s fixture) write(name, text string) {
 	s.t.Helper()
 	must(s.t, os.WriteFile(s.path(name), []byte(text), 0o600))
 }
 
-func (s stage) open(names ...string) {
+func (s fixture) open(names ...string) {
 	for _, name := range names {
 		s.write("gate-"+name, "")
 	}
@@ -100,7 +102,7 @@ type entry struct {
 }
 
 // log returns the recorded starts of the named job, or of all for "".
-func (s stage) log(name string) []entry {
+func (s fixture) log(name string) []entry {
 	text, _ := os.ReadFile(s.path("log"))
 	var entries []entry
 	for line := range strings.Lines(string(text)) {
@@ -114,7 +116,7 @@ func (s stage) log(name string) []entry {
 	return entries
 }
 
-func (s stage) order() string {
+func (s fixture) order() string {
 	var names []string
 	for _, e := range s.log("") {
 		names = append(names, e.name)
@@ -123,14 +125,14 @@ func (s stage) order() string {
 }
 
 // started waits for a job to start, and returns its worker's pid.
-func (s stage) started(name string) int {
+func (s fixture) started(name string) int {
 	s.t.Helper()
 	testproc.Until(s.t, "the start of "+name, func() bool { return len(s.log(name)) > 0 })
 	return s.log(name)[0].pid
 }
 
 // noneTwice checks that exactly n jobs started, once each.
-func (s stage) noneTwice(n int) {
+func (s fixture) noneTwice(n int) {
 	s.t.Helper()
 	seen := map[string]bool{}
 	for _, e := range s.log("") {

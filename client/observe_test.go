@@ -36,13 +36,13 @@ func (h hidden) String() string { return h.Name }
 var (
 	requestID = client.Define("requestID", func(ctx context.Context, fault string) (string, error) {
 		r, _ := ctx.Value(requestKey{}).(request)
-		return r.id, indulge(ctx, fault)
+		return r.id, inject(ctx, fault)
 	})
 	logThen = client.Define("logThen", func(ctx context.Context, fault string) (int, error) {
 		slog.Debug("too low")
 		slog.With("outer", 1).WithGroup("g").Warn("careful", "took", time.Second, "who", hidden{"ann", "hunter2"},
 			"err", errNotFound, "count", uint64(3), "long", strings.Repeat("x", len(fault)*20_000))
-		return 0, indulge(ctx, fault)
+		return 0, inject(ctx, fault)
 	})
 )
 
@@ -168,10 +168,10 @@ func TestHandlersLogReachesTheApplicationBeforeItsResult(t *testing.T) {
 
 func TestFutureGivesTheWholeResult(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
-	act.Submit(t.Context(), pool, s.gated("a"))
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
+	probe.Submit(t.Context(), pool, s.gated("a"))
 	s.started("a")
-	f := act.With(client.Options{Attempts: 2}).Submit(t.Context(), pool, part{Vice: "fail", Until: 2, Sleep: time.Millisecond})
+	f := probe.With(client.Options{Attempts: 2}).Submit(t.Context(), pool, spec{Fault: "fail", Until: 2, Sleep: time.Millisecond})
 	stats(t, pool) // the boss has it now
 	queued := time.Now()
 
@@ -197,7 +197,7 @@ func TestFutureGivesTheWholeResult(t *testing.T) {
 func TestStatsCountEndingsAndDeaths(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 1})
-	_, _ = act.Map(t.Context(), pool, []part{{}, {}, {Vice: "fail"}, {Vice: "kill"}})
+	_, _ = probe.Map(t.Context(), pool, []spec{{}, {}, {Fault: "fail"}, {Fault: "kill"}})
 	got := stats(t, pool)
 	equal(t, "ended", fmt.Sprint(got.Ended), "map[ok:2 failed:1 crashed:1]")
 	equal(t, "deaths", got.WorkerDeaths, 1)

@@ -16,53 +16,53 @@ import (
 	"github.com/bossworker/bossworker/test/testproc"
 )
 
-type speech struct {
+type textSpec struct {
 	Text  string
 	Times int
-	Then  part
+	Then  spec
 }
 
 var (
-	speak = client.Define("speak", func(ctx context.Context, s speech) (bow, error) {
+	writeText = client.Define("writeText", func(ctx context.Context, s textSpec) (jobReport, error) {
 		job := client.Job(ctx)
 		for range s.Times {
 			if _, err := io.WriteString(job.Stdout, s.Text); err != nil {
-				return bow{}, err
+				return jobReport{}, err
 			}
 		}
 		fmt.Fprint(job.Stderr, "done")
-		return perform(ctx, s.Then)
+		return runSpec(ctx, s.Then)
 	})
 
 	// shell runs its input's Text, which should print the pids of what it starts.
-	shell = client.Define("shell", func(ctx context.Context, s speech) (bow, error) {
+	shell = client.Define("shell", func(ctx context.Context, s textSpec) (jobReport, error) {
 		cmd := client.Command(ctx, "sh", "-c", s.Text)
 		cmd.Stdout = client.Job(ctx).Stdout
 		if err := cmd.Run(); err != nil {
-			return bow{}, err
+			return jobReport{}, err
 		}
-		return perform(ctx, s.Then)
+		return runSpec(ctx, s.Then)
 	})
 )
 
 func TestOutputSurvivesWhateverFollowsIt(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 2, Timeout: time.Second})
-	var speeches []speech
-	for _, vice := range []string{"", "fail", "kill", "spin", "stop"} {
-		speeches = append(speeches, speech{Text: "<" + vice + "\xff>", Times: 100, Then: part{Vice: vice}})
+	var texts []textSpec
+	for _, fault := range []string{"", "fail", "kill", "spin", "stop"} {
+		texts = append(texts, textSpec{Text: "<" + fault + "\xff>", Times: 100, Then: spec{Fault: fault}})
 	}
 	var stdout, stderr [5]string
-	_, err := speak.OnOutput(func(s speech, o client.Output) {
-		equal(t, "input", s, speeches[o.Index])
+	_, err := writeText.OnOutput(func(s textSpec, o client.Output) {
+		equal(t, "input", s, texts[o.Index])
 		if o.Stderr {
 			stderr[o.Index] += string(o.Data)
 		} else {
 			stdout[o.Index] += string(o.Data)
 		}
-	}).Map(t.Context(), pool, speeches)
+	}).Map(t.Context(), pool, texts)
 	equal(t, "four of five were not ok", strings.HasPrefix(fmt.Sprint(err), "4 of 5"), true)
-	for i, s := range speeches {
+	for i, s := range texts {
 		equal(t, "stdout", stdout[i], strings.Repeat(s.Text, s.Times))
 		equal(t, "stderr", stderr[i], "done")
 	}
@@ -71,18 +71,18 @@ func TestOutputSurvivesWhateverFollowsIt(t *testing.T) {
 func TestSlowReaderOfOutputHoldsOnlyItsOwnJob(t *testing.T) {
 	t.Parallel()
 	const size, times = 100_000, 300
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
-	shared := speak.With(client.Options{PerWorker: 2})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
+	shared := writeText.With(client.Options{PerWorker: 2})
 	var received atomic.Int64
 	blocked, release := make(chan struct{}), make(chan struct{})
-	loud := shared.OnOutput(func(_ speech, o client.Output) {
+	loud := shared.OnOutput(func(_ textSpec, o client.Output) {
 		if received.Add(int64(len(o.Data))) == int64(len(o.Data)) {
 			close(blocked)
 			<-release
 		}
-	}).Submit(t.Context(), pool, speech{strings.Repeat("x", size), times, s.part("finished", "")})
+	}).Submit(t.Context(), pool, textSpec{strings.Repeat("x", size), times, s.spec("finished", "")})
 	<-blocked
-	value(t, shared.OnOutput(func(speech, client.Output) {}).Submit(t.Context(), pool, speech{Text: strings.Repeat("y", size), Times: times}))
+	value(t, shared.OnOutput(func(textSpec, client.Output) {}).Submit(t.Context(), pool, textSpec{Text: strings.Repeat("y", size), Times: times}))
 	equal(t, "jobs that got past their output", s.order(), "")
 	close(release)
 	value(t, loud)
@@ -92,17 +92,17 @@ func TestSlowReaderOfOutputHoldsOnlyItsOwnJob(t *testing.T) {
 func TestCloseCallsNoJobOKWhoseOutputItDropped(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 1})
-	stuck := speak.OnOutput(func(speech, client.Output) { <-t.Context().Done() }).Submit(t.Context(), pool, speech{Text: "a", Times: 3})
+	stuck := writeText.OnOutput(func(textSpec, client.Output) { <-t.Context().Done() }).Submit(t.Context(), pool, textSpec{Text: "a", Times: 3})
 	value(t, square.Submit(t.Context(), pool, 1)) // so the first job has ended
 	must(t, pool.Close())
 	ended(t, failure(t, stuck), client.StatusCancelled, "output still unread", client.ErrClosed)
 }
 
-// family runs a shell line that prints n pids, and returns them with its future.
-func family(ctx context.Context, t *testing.T, pool *client.Pool, line string, then part, n int) ([]int, *client.Future[bow]) {
+// startShell runs a shell line that prints n pids, and returns them with its future.
+func startShell(ctx context.Context, t *testing.T, pool *client.Pool, line string, then spec, n int) ([]int, *client.Future[jobReport]) {
 	t.Helper()
 	var text lockedBuffer
-	f := shell.OnOutput(func(_ speech, o client.Output) { _, _ = text.Write(o.Data) }).Submit(ctx, pool, speech{Text: line, Then: then})
+	f := shell.OnOutput(func(_ textSpec, o client.Output) { _, _ = text.Write(o.Data) }).Submit(ctx, pool, textSpec{Text: line, Then: then})
 	testproc.Until(t, "the pids", func() bool { return strings.Count(text.String(), "\n") == n })
 	return pidsIn(t, text.String()), f
 }
@@ -118,9 +118,9 @@ func pidsIn(t *testing.T, text string) []int {
 	return pids
 }
 
-// brood starts one child of each kind that must not survive: plain, detached, and
+// threeChildren starts one child of each kind that must not survive: plain, detached, and
 // without its environment.
-const brood = `sleep 300 >/dev/null & echo $!; setsid sleep 300 >/dev/null & echo $!; env -i sleep 300 >/dev/null & echo $!`
+const threeChildren = `sleep 300 >/dev/null & echo $!; setsid sleep 300 >/dev/null & echo $!; env -i sleep 300 >/dev/null & echo $!`
 
 func needLinux(t *testing.T) {
 	t.Helper()
@@ -134,13 +134,13 @@ func TestCommandDiesWithItsJob(t *testing.T) {
 	needLinux(t)
 	pool := start(t, client.Config{Workers: 1, Grace: time.Hour})
 	ctx, cancel := context.WithCancel(t.Context())
-	pids, f := family(ctx, t, pool, brood+"; wait", part{}, 3)
+	pids, f := startShell(ctx, t, pool, threeChildren+"; wait", spec{}, 3)
 	cancel()
 	ended(t, failure(t, f), client.StatusCancelled, "canceled")
 	testproc.AwaitDeath(t, pids...)
 
-	for vice, status := range map[string]client.Status{"fail": client.StatusFailed, "kill": client.StatusCrashed} {
-		pids, f = family(t.Context(), t, pool, brood, part{Vice: vice}, 3)
+	for fault, status := range map[string]client.Status{"fail": client.StatusFailed, "kill": client.StatusCrashed} {
+		pids, f = startShell(t.Context(), t, pool, threeChildren, spec{Fault: fault}, 3)
 		ended(t, failure(t, f), status, "")
 		testproc.AwaitDeath(t, pids...)
 	}
@@ -151,10 +151,10 @@ func TestSubprocessThatHoldsStdoutDelaysNoTimeout(t *testing.T) {
 	needLinux(t)
 	pool := start(t, client.Config{Workers: 1, Timeout: time.Second, Grace: time.Hour})
 	worker := stats(t, pool).Workers[0].PID
-	pids, f := family(t.Context(), t, pool, "setsid sleep 300 & echo $!", part{}, 1)
+	pids, f := startShell(t.Context(), t, pool, "setsid sleep 300 & echo $!", spec{}, 1)
 	ended(t, failure(t, f), client.StatusTimeout, "timed out")
 	testproc.AwaitDeath(t, pids...)
-	equal(t, "worker", value(t, act.Submit(t.Context(), pool, part{})).PID, worker)
+	equal(t, "worker", value(t, probe.Submit(t.Context(), pool, spec{})).PID, worker)
 }
 
 func TestDaemonOfASuccessfulCommandIsSparedOnlyByShutdown(t *testing.T) {
@@ -162,7 +162,7 @@ func TestDaemonOfASuccessfulCommandIsSparedOnlyByShutdown(t *testing.T) {
 	needLinux(t)
 	for _, orderly := range []bool{true, false} {
 		pool := start(t, client.Config{Workers: 1})
-		pids, f := family(t.Context(), t, pool, "sleep 300 >/dev/null & echo $!", part{}, 1)
+		pids, f := startShell(t.Context(), t, pool, "sleep 300 >/dev/null & echo $!", spec{}, 1)
 		value(t, f)
 		if orderly {
 			must(t, pool.Shutdown(t.Context()))
@@ -179,7 +179,7 @@ func TestCommandsInheritNothingOfOurs(t *testing.T) {
 	needLinux(t)
 	var text lockedBuffer
 	line := `env | grep -E '^(PLUGIN_|BOSSWORKER_(ROLE|PLUGIN))'; ls /proc/self/fd | grep -x '[0-9]'; grep SigIgn /proc/$$/status; cat`
-	value(t, shell.OnOutput(func(_ speech, o client.Output) { _, _ = text.Write(o.Data) }).Submit(t.Context(), start(t, client.Config{Workers: 1}), speech{Text: line}))
+	value(t, shell.OnOutput(func(_ textSpec, o client.Output) { _, _ = text.Write(o.Data) }).Submit(t.Context(), start(t, client.Config{Workers: 1}), textSpec{Text: line}))
 	words := strings.Fields(text.String())
 	ignored, err := strconv.ParseUint(words[len(words)-1], 16, 64)
 	must(t, err)

@@ -18,8 +18,8 @@ type node struct {
 	Extra any
 }
 
-// tangle returns its input, unless that asks to be made impossible to encode.
-var tangle = client.Define("tangle", func(_ context.Context, n *node) (*node, error) {
+// makeCycle returns its input, unless that asks to be made impossible to encode.
+var makeCycle = client.Define("makeCycle", func(_ context.Context, n *node) (*node, error) {
 	switch n.Extra {
 	case "cycle":
 		n.Next = n
@@ -62,9 +62,9 @@ func TestValueThatCannotBeEncodedFailsOnlyItsJob(t *testing.T) {
 	cyclic := new(node)
 	cyclic.Next = cyclic
 	inputs := []*node{{}, cyclic, {Extra: func() {}}, {Extra: "cycle"}, {Extra: "channel"}, {Extra: 5}}
-	group := tangle.With(client.Options{Attempts: 3}).Group(t.Context(), pool)
+	group := makeCycle.With(client.Options{Attempts: 3}).Group(t.Context(), pool)
 	must(t, group.Add(inputs...))
-	for _, results := range [][]client.Result[*node, *node]{drain(group), slices.Collect(tangle.InOrder(t.Context(), pool, slices.Values(inputs)))} {
+	for _, results := range [][]client.Result[*node, *node]{drain(group), slices.Collect(makeCycle.InOrder(t.Context(), pool, slices.Values(inputs)))} {
 		must(t, results[0].Err)
 		ended(t, results[1].Err, client.StatusFailed, "value is cyclic")
 		ended(t, results[2].Err, client.StatusFailed, "encoding the input: field Extra: func() cannot leave its process")
@@ -72,7 +72,7 @@ func TestValueThatCannotBeEncodedFailsOnlyItsJob(t *testing.T) {
 		ended(t, results[4].Err, client.StatusFailed, "chan int cannot leave")
 		equal(t, "the last", results[5].Out.Extra, any(5))
 	}
-	_, err := tangle.Map(t.Context(), pool, inputs)
+	_, err := makeCycle.Map(t.Context(), pool, inputs)
 	ended(t, err, client.StatusFailed, "4 of 6 jobs were not ok\n[1]")
 }
 

@@ -21,11 +21,11 @@ var (
 		return os.Getpid(), nil
 	})
 	leak = client.Define("leak", func(_ context.Context, size int) (int, error) {
-		eat(size)
+		allocate(size)
 		time.Sleep(time.Millisecond)
 		return os.Getpid(), nil
 	})
-	whereabouts = client.Define("whereabouts", func(_ context.Context, variable string) ([2]string, error) {
+	surroundings = client.Define("surroundings", func(_ context.Context, variable string) ([2]string, error) {
 		dir, err := os.Getwd()
 		return [2]string{dir, os.Getenv(variable)}, err
 	})
@@ -61,12 +61,12 @@ func TestLeakUnderRecycleAboveFailsNoJob(t *testing.T) {
 func TestReloadUnderLoadFailsNoJob(t *testing.T) {
 	t.Parallel()
 	needOwnWorkers(t)
-	pool := start(t, client.Config{Workers: 2, Setup: stageSetup{Greeting: "old"}})
+	pool := start(t, client.Config{Workers: 2, Setup: workerSetup{Greeting: "old"}})
 	reloaded := make(chan error, 1)
 	for r := range greetings.AsCompleted(t.Context(), pool, endless) {
 		must(t, r.Err)
 		if r.Index == 100 {
-			go func() { reloaded <- pool.Reload(t.Context(), client.Config{Setup: stageSetup{Greeting: "new"}}) }()
+			go func() { reloaded <- pool.Reload(t.Context(), client.Config{Setup: workerSetup{Greeting: "new"}}) }()
 		}
 		if r.Out[0] == "new" {
 			break
@@ -84,10 +84,10 @@ func TestReloadUnderLoadFailsNoJob(t *testing.T) {
 func TestReloadThatCannotStartKeepsTheOldWorkers(t *testing.T) {
 	t.Parallel()
 	needOwnWorkers(t)
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
 	before := value(t, retire.Submit(t.Context(), pool, false))
 	s.write("broken", "sentinel")
-	err := pool.Reload(t.Context(), client.Config{Timeout: time.Nanosecond, Setup: stageSetup{Broken: s.path("broken")}})
+	err := pool.Reload(t.Context(), client.Config{Timeout: time.Nanosecond, Setup: workerSetup{Broken: s.path("broken")}})
 	ended(t, err, client.StatusFailed, "looking", errNotFound)
 	if err := pool.Reload(t.Context(), client.Config{MaxQueued: -1}); err == nil || !strings.Contains(err.Error(), "negative") {
 		t.Errorf("got %v", err)
@@ -98,11 +98,11 @@ func TestReloadThatCannotStartKeepsTheOldWorkers(t *testing.T) {
 func TestReloadChangesTheTimeoutOfABusyTask(t *testing.T) {
 	t.Parallel()
 	needOwnWorkers(t)
-	s, pool := newStage(t), start(t, client.Config{Workers: 2})
-	old := act.Submit(t.Context(), pool, s.gated("a"))
+	s, pool := newFixture(t), start(t, client.Config{Workers: 2})
+	old := probe.Submit(t.Context(), pool, s.gated("a"))
 	s.started("a")
 	must(t, pool.Reload(t.Context(), client.Config{Timeout: 10 * time.Millisecond}))
-	ended(t, failure(t, act.Submit(t.Context(), pool, part{Vice: "obey"})), client.StatusTimeout, "10ms")
+	ended(t, failure(t, probe.Submit(t.Context(), pool, spec{Fault: "await the context"})), client.StatusTimeout, "10ms")
 	s.open("a")
 	value(t, old)
 }
@@ -111,9 +111,9 @@ func TestIdlePoolShrinksAndGrowsBack(t *testing.T) {
 	t.Parallel()
 	needOwnWorkers(t)
 	for _, least := range []int{0, 1} {
-		s, pool := newStage(t), start(t, client.Config{Workers: 2, MinWorkers: least, IdleTimeout: 20 * time.Millisecond})
+		s, pool := newFixture(t), start(t, client.Config{Workers: 2, MinWorkers: least, IdleTimeout: 20 * time.Millisecond})
 		awaitWorkers(t, pool, least)
-		a, b := act.Submit(t.Context(), pool, s.gated("a")), act.Submit(t.Context(), pool, s.gated("b"))
+		a, b := probe.Submit(t.Context(), pool, s.gated("a")), probe.Submit(t.Context(), pool, s.gated("b"))
 		s.started("a")
 		s.started("b")
 		s.open("a", "b")
@@ -129,21 +129,21 @@ func TestEnvDirAndWrap(t *testing.T) {
 	must(t, err)
 	// This wrapper stays as the worker's parent, as bwrap and unshare --fork do.
 	wrap := []string{"sh", "-c", `BOTH="$OURS and the wrapper's" "$@"; exit $?`, "sh"}
-	s, pool := newStage(t), start(t, client.Config{Workers: 1, Grace: -1, Dir: dir, Env: []string{"OURS=ours"}, Wrap: wrap})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1, Grace: -1, Dir: dir, Env: []string{"OURS=ours"}, Wrap: wrap})
 	want := [2]string{dir, "ours and the wrapper's"}
-	equal(t, "whereabouts", value(t, whereabouts.Submit(t.Context(), pool, "BOTH")), want)
+	equal(t, "surroundings", value(t, surroundings.Submit(t.Context(), pool, "BOTH")), want)
 
-	hung := act.Submit(t.Context(), pool, s.part("a", "hang"))
+	hung := probe.Submit(t.Context(), pool, s.spec("a", "hang"))
 	worker := s.started("a")
 	hung.Cancel()
 	testproc.AwaitDeath(t, worker)
-	ended(t, failure(t, act.Submit(t.Context(), pool, s.part("b", "kill"))), client.StatusCrashed, "died")
-	equal(t, "whereabouts of a replacement", value(t, whereabouts.Submit(t.Context(), pool, "BOTH")), want)
+	ended(t, failure(t, probe.Submit(t.Context(), pool, s.spec("b", "kill"))), client.StatusCrashed, "died")
+	equal(t, "surroundings of a replacement", value(t, surroundings.Submit(t.Context(), pool, "BOTH")), want)
 }
 
 func TestMaxMemoryHoldsUnderAWrapper(t *testing.T) {
 	t.Parallel()
 	needOwnWorkers(t)
 	pool := start(t, client.Config{Workers: 1, MaxMemory: 100 << 20, Wrap: []string{"sh", "-c", `"$@"; exit $?`, "sh"}})
-	ended(t, failure(t, act.Submit(t.Context(), pool, part{Vice: "eat"})), client.StatusCrashed, "MaxMemory", client.ErrMemory)
+	ended(t, failure(t, probe.Submit(t.Context(), pool, spec{Fault: "leak"})), client.StatusCrashed, "MaxMemory", client.ErrMemory)
 }

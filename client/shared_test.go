@@ -11,16 +11,16 @@ import (
 	"github.com/bossworker/bossworker/test/testproc"
 )
 
-// gatedParts returns n jobs that all wait for the gate called "all".
-func (s stage) gatedParts(n int) []part {
-	parts := s.parts(n)
-	for i := range parts {
-		parts[i].Gate = s.path("gate-all")
+// gatedSpecs returns n jobs that all wait for the gate called "all".
+func (s fixture) gatedSpecs(n int) []spec {
+	specs := s.specs(n)
+	for i := range specs {
+		specs[i].Gate = s.path("gate-all")
 	}
-	return parts
+	return specs
 }
 
-func (s stage) awaitStarts(n int) {
+func (s fixture) awaitStarts(n int) {
 	s.t.Helper()
 	testproc.Until(s.t, fmt.Sprint(n, " starts"), func() bool { return len(s.log("")) >= n })
 }
@@ -36,9 +36,9 @@ func drain[In, Out any](group *client.Group[In, Out]) []client.Result[In, Out] {
 
 func TestPerWorkerRunsThatManyAtOnce(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 2})
-	group := act.With(client.Options{PerWorker: 10}).Group(t.Context(), pool)
-	must(t, group.Add(s.gatedParts(25)...))
+	s, pool := newFixture(t), start(t, client.Config{Workers: 2})
+	group := probe.With(client.Options{PerWorker: 10}).Group(t.Context(), pool)
+	must(t, group.Add(s.gatedSpecs(25)...))
 	s.awaitStarts(20)
 	now := stats(t, pool)
 	equal(t, "queued and running", fmt.Sprint(now.Queued, now.Workers[0].Running, now.Workers[1].Running), "5 10 10")
@@ -52,12 +52,12 @@ func TestPerWorkerRunsThatManyAtOnce(t *testing.T) {
 
 func TestSharedJobsNeverJoinAnOrdinaryOneNorStarveIt(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
-	shared := encore.With(client.Options{PerWorker: 5})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
+	shared := probeAgain.With(client.Options{PerWorker: 5})
 	first := shared.Submit(t.Context(), pool, s.gated("first"))
 	s.started("first")
-	ordinary := act.Submit(t.Context(), pool, s.gated("ordinary"))
-	later := shared.Submit(t.Context(), pool, s.part("later", ""))
+	ordinary := probe.Submit(t.Context(), pool, s.gated("ordinary"))
+	later := shared.Submit(t.Context(), pool, s.spec("later", ""))
 	equal(t, "queued beside the shared job", stats(t, pool).Queued, 2)
 	s.open("first")
 	value(t, first)
@@ -70,29 +70,29 @@ func TestSharedJobsNeverJoinAnOrdinaryOneNorStarveIt(t *testing.T) {
 
 func TestWorkerWithAStuckSharedJobIsReplacedAndKilledLast(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1, Grace: 10 * time.Millisecond})
-	shared := act.With(client.Options{PerWorker: 5})
-	innocent := shared.Submit(t.Context(), pool, s.gated("innocent"))
-	stuck := shared.With(client.Options{Timeout: 50 * time.Millisecond}).Submit(t.Context(), pool, s.part("stuck", "hang"))
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1, Grace: 10 * time.Millisecond})
+	shared := probe.With(client.Options{PerWorker: 5})
+	bystander := shared.Submit(t.Context(), pool, s.gated("bystander"))
+	stuck := shared.With(client.Options{Timeout: 50 * time.Millisecond}).Submit(t.Context(), pool, s.spec("stuck", "hang"))
 	ended(t, failure(t, stuck), client.StatusTimeout, "timed out")
 	awaitWorkers(t, pool, 2)
-	if value(t, shared.Submit(t.Context(), pool, part{})).PID == s.started("stuck") {
+	if value(t, shared.Submit(t.Context(), pool, spec{})).PID == s.started("stuck") {
 		t.Error("the worker with a stuck job took a new one")
 	}
-	s.open("innocent")
-	equal(t, "the innocent job's worker", value(t, innocent).PID, s.started("stuck"))
+	s.open("bystander")
+	equal(t, "the bystander job's worker", value(t, bystander).PID, s.started("stuck"))
 	testproc.AwaitDeath(t, s.started("stuck"))
 }
 
 func TestDeathOfASharedWorker(t *testing.T) {
 	t.Parallel()
 	for _, idempotent := range []bool{false, true} {
-		s, pool := newStage(t), start(t, client.Config{Workers: 1})
-		group := act.With(client.Options{PerWorker: 16, Idempotent: idempotent}).Group(t.Context(), pool)
-		parts := s.gatedParts(16)
-		parts[5] = s.gated("culprit")
-		parts[5].Vice = "kill"
-		must(t, group.Add(parts...))
+		s, pool := newFixture(t), start(t, client.Config{Workers: 1})
+		group := probe.With(client.Options{PerWorker: 16, Idempotent: idempotent}).Group(t.Context(), pool)
+		specs := s.gatedSpecs(16)
+		specs[5] = s.gated("culprit")
+		specs[5].Fault = "kill"
+		must(t, group.Add(specs...))
 		s.awaitStarts(16)
 		s.open("culprit")
 		testproc.AwaitDeath(t, s.started("culprit"))
@@ -110,19 +110,19 @@ func TestDeathOfASharedWorker(t *testing.T) {
 
 func TestGoexitInASharedJob(t *testing.T) {
 	t.Parallel()
-	_, err := act.With(client.Options{PerWorker: 3}).Map(t.Context(), start(t, client.Config{Workers: 1}), []part{{}, {Vice: "goexit"}, {}})
-	ended(t, err, client.StatusFailed, "1 of 3 jobs were not ok\n[1] act: the handler called runtime.Goexit")
+	_, err := probe.With(client.Options{PerWorker: 3}).Map(t.Context(), start(t, client.Config{Workers: 1}), []spec{{}, {Fault: "goexit"}, {}})
+	ended(t, err, client.StatusFailed, "1 of 3 jobs were not ok\n[1] probe: the handler called runtime.Goexit")
 }
 
 func TestConcurrencyHoldsAcrossCallsAndBlocksNoOtherTask(t *testing.T) {
 	t.Parallel()
 	for _, perWorker := range []int{1, 8} {
-		s, pool := newStage(t), start(t, client.Config{Workers: 4})
-		limited := act.With(client.Options{Concurrency: 3, PerWorker: perWorker})
-		parts := s.gatedParts(10)
+		s, pool := newFixture(t), start(t, client.Config{Workers: 4})
+		limited := probe.With(client.Options{Concurrency: 3, PerWorker: perWorker})
+		specs := s.gatedSpecs(10)
 		one, other := limited.Group(t.Context(), pool), limited.Group(t.Context(), pool)
-		must(t, one.Add(parts[:2]...))
-		must(t, other.Add(parts[2:]...))
+		must(t, one.Add(specs[:2]...))
+		must(t, other.Add(specs[2:]...))
 		s.awaitStarts(3)
 		equal(t, "another task", value(t, square.Submit(t.Context(), pool, 3)), 9)
 		now := stats(t, pool)
@@ -134,9 +134,9 @@ func TestConcurrencyHoldsAcrossCallsAndBlocksNoOtherTask(t *testing.T) {
 
 func TestRateSpacesStarts(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 2})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 2})
 	begin := time.Now()
-	_, err := act.With(client.Options{Rate: 50}).Map(t.Context(), pool, s.parts(20))
+	_, err := probe.With(client.Options{Rate: 50}).Map(t.Context(), pool, s.specs(20))
 	must(t, err)
 	for i, e := range s.log("") {
 		if least := time.Duration(i) * 20 * time.Millisecond; e.at.Sub(begin) < least-3*time.Millisecond {
@@ -145,8 +145,8 @@ func TestRateSpacesStarts(t *testing.T) {
 	}
 }
 
-// cue turns a bow into the part for a second act, whose vice is in the name.
-var cue = client.Define("cue", func(_ context.Context, b bow) (part, error) { return part{Name: b.Name, Vice: b.Name}, nil })
+// toSpec turns a jobReport into the spec for a second step, whose fault is in the name.
+var toSpec = client.Define("toSpec", func(_ context.Context, b jobReport) (spec, error) { return spec{Name: b.Name, Fault: b.Name}, nil })
 
 func TestChain(t *testing.T) {
 	t.Parallel()
@@ -157,25 +157,25 @@ func TestChain(t *testing.T) {
 		equal(t, "eighth power", got, i*i*i*i*i*i*i*i)
 	}
 
-	chain := client.Then(client.Then(act, cue), encore.With(client.Options{Attempts: 2})).With(client.Options{Attempts: 3})
-	results := slices.Collect(chain.InOrder(t.Context(), pool, slices.Values([]part{{}, {Vice: "fail"}, {Name: "fail"}, {Name: "kill"}})))
+	chain := client.Then(client.Then(probe, toSpec), probeAgain.With(client.Options{Attempts: 2})).With(client.Options{Attempts: 3})
+	results := slices.Collect(chain.InOrder(t.Context(), pool, slices.Values([]spec{{}, {Fault: "fail"}, {Name: "fail"}, {Name: "kill"}})))
 	must(t, results[0].Err)
-	ended(t, results[1].Err, client.StatusFailed, "act: no luck (attempt 3)")
-	ended(t, results[2].Err, client.StatusFailed, "encore: no luck (attempt 2)")
-	equal(t, "step", ended(t, results[3].Err, client.StatusCrashed, "SIGKILL").Task, "encore")
+	ended(t, results[1].Err, client.StatusFailed, "probe: no luck (attempt 3)")
+	ended(t, results[2].Err, client.StatusFailed, "probeAgain: no luck (attempt 2)")
+	equal(t, "step", ended(t, results[3].Err, client.StatusCrashed, "SIGKILL").Task, "probeAgain")
 }
 
 func TestLaterStepsGoFirst(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
 	// Under a Rate nothing is sent ahead, so the order is exact.
-	chain := client.Then(rehearse, act).With(client.Options{Rate: 1e9})
-	_, err := chain.Map(t.Context(), pool, s.parts(3))
+	chain := client.Then(probeAndPassOn, probe).With(client.Options{Rate: 1e9})
+	_, err := chain.Map(t.Context(), pool, s.specs(3))
 	must(t, err)
 	equal(t, "order", s.order(), "0 0 1 1 2 2")
 }
 
-var rehearse = client.Define("rehearse", func(ctx context.Context, p part) (part, error) {
-	_, err := perform(ctx, p)
+var probeAndPassOn = client.Define("probeAndPassOn", func(ctx context.Context, p spec) (spec, error) {
+	_, err := runSpec(ctx, p)
 	return p, err
 })

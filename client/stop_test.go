@@ -14,11 +14,11 @@ import (
 
 func TestTimeoutKillsAHandlerThatIgnoresIt(t *testing.T) {
 	t.Parallel()
-	for _, vice := range []string{"hang", "spin", "stop"} {
-		t.Run(vice, func(t *testing.T) {
-			s, pool := newStage(t), start(t, client.Config{Workers: 1, Grace: 20 * time.Millisecond})
-			f := act.With(client.Options{Timeout: 200 * time.Millisecond}).Submit(t.Context(), pool, s.part("a", vice))
-			behind := act.Submit(t.Context(), pool, s.part("b", ""))
+	for _, fault := range []string{"hang", "spin", "stop"} {
+		t.Run(fault, func(t *testing.T) {
+			s, pool := newFixture(t), start(t, client.Config{Workers: 1, Grace: 20 * time.Millisecond})
+			f := probe.With(client.Options{Timeout: 200 * time.Millisecond}).Submit(t.Context(), pool, s.spec("a", fault))
+			behind := probe.Submit(t.Context(), pool, s.spec("b", ""))
 			ended(t, failure(t, f), client.StatusTimeout, "timed out after 200ms", client.ErrTimeout)
 			value(t, behind)
 			equal(t, "the first worker is alive", testproc.Alive(t, s.started("a")), false)
@@ -28,12 +28,12 @@ func TestTimeoutKillsAHandlerThatIgnoresIt(t *testing.T) {
 
 func TestResultOfATimeoutDoesNotWaitForTheGrace(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1, Timeout: 50 * time.Millisecond, Grace: time.Hour})
-	for _, p := range []part{s.part("obedient", "obey"), s.gated("late")} {
-		ended(t, failure(t, act.Submit(t.Context(), pool, p)), client.StatusTimeout, "timed out")
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1, Timeout: 50 * time.Millisecond, Grace: time.Hour})
+	for _, p := range []spec{s.spec("obedient", "await the context"), s.gated("late")} {
+		ended(t, failure(t, probe.Submit(t.Context(), pool, p)), client.StatusTimeout, "timed out")
 	}
 	s.open("late")
-	after := value(t, act.With(client.Options{Timeout: -1}).Submit(t.Context(), pool, part{Sleep: 100 * time.Millisecond}))
+	after := value(t, probe.With(client.Options{Timeout: -1}).Submit(t.Context(), pool, spec{Sleep: 100 * time.Millisecond}))
 	equal(t, "the worker, kept by handlers that returned in time", after.PID, s.started("obedient"))
 }
 
@@ -41,19 +41,19 @@ func TestWaitingIsNotCountedInATimeout(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 1, Timeout: time.Second})
 	warm(t, pool)
-	_, err := act.Map(t.Context(), pool, slices.Repeat([]part{{Sleep: 500 * time.Millisecond}}, 5))
+	_, err := probe.Map(t.Context(), pool, slices.Repeat([]spec{{Sleep: 500 * time.Millisecond}}, 5))
 	must(t, err)
 }
 
 func TestOneDeadlineOverManyJobs(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 2})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 2})
 	ctx, cancel := context.WithTimeout(t.Context(), 1100*time.Millisecond)
 	defer cancel()
-	parts := s.parts(5)
-	parts[1].Sleep, parts[2].Vice, parts[3].Vice = 300*time.Millisecond, "hang", "hang"
+	specs := s.specs(5)
+	specs[1].Sleep, specs[2].Fault, specs[3].Fault = 300*time.Millisecond, "hang", "hang"
 	var got []client.Status
-	for r := range act.InOrder(ctx, pool, slices.Values(parts)) {
+	for r := range probe.InOrder(ctx, pool, slices.Values(specs)) {
 		if got = append(got, r.Status()); r.Err != nil && !errors.Is(r.Err, context.DeadlineExceeded) {
 			t.Errorf("%v does not match the context's error", r.Err)
 		}
@@ -65,11 +65,11 @@ func TestOneDeadlineOverManyJobs(t *testing.T) {
 
 func TestCancelQueuedAndRunning(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1, Grace: time.Hour})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1, Grace: time.Hour})
 	warm(t, pool)
-	var futures []*client.Future[bow]
-	for _, p := range []part{s.part("running", "obey"), s.part("before", ""), s.part("queued", ""), s.part("after", "")} {
-		futures = append(futures, act.Submit(t.Context(), pool, p))
+	var futures []*client.Future[jobReport]
+	for _, p := range []spec{s.spec("running", "await the context"), s.spec("before", ""), s.spec("queued", ""), s.spec("after", "")} {
+		futures = append(futures, probe.Submit(t.Context(), pool, p))
 	}
 	pid := s.started("running")
 	futures[2].Cancel()
@@ -84,14 +84,14 @@ func TestCancelQueuedAndRunning(t *testing.T) {
 
 func TestEndedContextStartsNothing(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err := act.Map(ctx, pool, s.parts(3))
+	_, err := probe.Map(ctx, pool, s.specs(3))
 	ended(t, err, client.StatusSkipped, "3 of 3", context.Canceled)
-	_, err = act.Submit(ctx, pool, s.part("a", "")).Wait(ctx)
+	_, err = probe.Submit(ctx, pool, s.spec("a", "")).Wait(ctx)
 	ended(t, err, client.StatusSkipped, "skipped", context.Canceled)
-	if err := act.Group(ctx, pool).Add(s.part("b", "")); !errors.Is(err, context.Canceled) {
+	if err := probe.Group(ctx, pool).Add(s.spec("b", "")); !errors.Is(err, context.Canceled) {
 		t.Errorf("Add gave %v", err)
 	}
 	results := slices.Collect(square.AsCompleted(ctx, pool, endless))
@@ -103,14 +103,14 @@ func TestEndedContextStartsNothing(t *testing.T) {
 
 func TestFailFast(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 2})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 2})
 	warm(t, pool)
-	group := act.With(client.Options{FailFast: true}).Group(t.Context(), pool)
-	must(t, group.Add(s.part("bystander", "obey")))
+	group := probe.With(client.Options{FailFast: true}).Group(t.Context(), pool)
+	must(t, group.Add(s.spec("bystander", "await the context")))
 	s.started("bystander")
-	parts := s.parts(1000)
-	parts[10].Vice = "sentinel"
-	must(t, group.Add(parts...))
+	specs := s.specs(1000)
+	specs[10].Fault = "sentinel"
+	must(t, group.Add(specs...))
 	counts := map[client.Status]int{}
 	for r, ok := group.Next(); ok; r, ok = group.Next() {
 		switch counts[r.Status()]++; {
@@ -122,7 +122,7 @@ func TestFailFast(t *testing.T) {
 	}
 	equal(t, "counts", fmt.Sprint(counts), "map[ok:10 failed:1 cancelled:1 skipped:989]")
 	s.noneTwice(12)
-	if err := group.Add(part{}); !errors.Is(err, client.ErrFailFast) {
+	if err := group.Add(spec{}); !errors.Is(err, client.ErrFailFast) {
 		t.Errorf("Add gave %v", err)
 	}
 }
@@ -130,35 +130,35 @@ func TestFailFast(t *testing.T) {
 func TestFailFastMapShowsItsCause(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 2})
-	parts := make([]part, 100_000)
-	parts[0].Vice, parts[500].Vice = "obey", "sentinel"
-	out, err := act.With(client.Options{FailFast: true}).Map(t.Context(), pool, parts)
-	ended(t, err, client.StatusFailed, "[500] act: looking", errNotFound, client.ErrSkipped)
-	equal(t, "length", len(out), len(parts))
+	specs := make([]spec, 100_000)
+	specs[0].Fault, specs[500].Fault = "await the context", "sentinel"
+	out, err := probe.With(client.Options{FailFast: true}).Map(t.Context(), pool, specs)
+	ended(t, err, client.StatusFailed, "[500] probe: looking", errNotFound, client.ErrSkipped)
+	equal(t, "length", len(out), len(specs))
 }
 
 func TestAttempts(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 2, Grace: 10 * time.Millisecond})
-	thrice := act.With(client.Options{Attempts: 3, Timeout: 400 * time.Millisecond})
-	for _, vice := range []string{"fail", "panic", "kill", "hang", "obey"} {
-		if out := value(t, thrice.Submit(t.Context(), pool, part{Vice: vice, Until: 2})); out.Attempt != 2 {
-			t.Errorf("%s: ok at attempt %d", vice, out.Attempt)
+	thrice := probe.With(client.Options{Attempts: 3, Timeout: 400 * time.Millisecond})
+	for _, fault := range []string{"fail", "panic", "kill", "hang", "await the context"} {
+		if out := value(t, thrice.Submit(t.Context(), pool, spec{Fault: fault, Until: 2})); out.Attempt != 2 {
+			t.Errorf("%s: ok at attempt %d", fault, out.Attempt)
 		}
 	}
-	s := newStage(t)
-	e := ended(t, failure(t, thrice.Submit(t.Context(), pool, s.part("deadly", "kill"))), client.StatusCrashed, "(attempt 3)")
+	s := newFixture(t)
+	e := ended(t, failure(t, thrice.Submit(t.Context(), pool, s.spec("deadly", "kill"))), client.StatusCrashed, "(attempt 3)")
 	equal(t, "attempts", e.Attempts, 3)
-	ended(t, failure(t, thrice.Submit(t.Context(), pool, s.part("hopeless", "permanent"))), client.StatusFailed, "not found", errNotFound)
+	ended(t, failure(t, thrice.Submit(t.Context(), pool, s.spec("hopeless", "permanent"))), client.StatusFailed, "not found", errNotFound)
 	equal(t, "starts", s.order(), "deadly deadly deadly hopeless")
 }
 
 func TestBackoff(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
-	task := act.With(client.Options{Attempts: 3, Backoff: 40 * time.Millisecond})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
+	task := probe.With(client.Options{Attempts: 3, Backoff: 40 * time.Millisecond})
 	for name, least := range map[string][]time.Duration{"fail": {40, 80}, "later": {100, 100}} {
-		ended(t, failure(t, task.Submit(t.Context(), pool, s.part(name, name))), client.StatusFailed, "(attempt 3)")
+		ended(t, failure(t, task.Submit(t.Context(), pool, s.spec(name, name))), client.StatusFailed, "(attempt 3)")
 		for i, log := 0, s.log(name); i < 2; i++ {
 			if gap := log[i+1].at.Sub(log[i].at); gap < least[i]*time.Millisecond {
 				t.Errorf("%s: attempt %d came after only %v", name, i+2, gap)
@@ -169,19 +169,19 @@ func TestBackoff(t *testing.T) {
 
 func TestRetryBeginsOnlyWhenTheEarlierAttemptIsDead(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 2, Grace: 300 * time.Millisecond})
-	p := s.part("a", "hang")
+	s, pool := newFixture(t), start(t, client.Config{Workers: 2, Grace: 300 * time.Millisecond})
+	p := s.spec("a", "hang")
 	p.Until = 2
-	value(t, act.With(client.Options{Attempts: 2, Timeout: 200 * time.Millisecond}).Submit(t.Context(), pool, p))
+	value(t, probe.With(client.Options{Attempts: 2, Timeout: 200 * time.Millisecond}).Submit(t.Context(), pool, p))
 	equal(t, "the first attempt is alive", testproc.Alive(t, s.started("a")), false)
 }
 
 func TestRetryDueAfterTheDeadlineDoesNotStart(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
 	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 	defer cancel()
-	f := act.With(client.Options{Attempts: 2, Backoff: 600 * time.Millisecond}).Submit(ctx, pool, s.part("a", "sentinel"))
+	f := probe.With(client.Options{Attempts: 2, Backoff: 600 * time.Millisecond}).Submit(ctx, pool, s.spec("a", "sentinel"))
 	ended(t, failure(t, f), client.StatusCancelled, "its last attempt: looking", context.DeadlineExceeded, errNotFound)
 	equal(t, "queued", stats(t, pool).Queued, 0)
 	s.noneTwice(1)
@@ -189,10 +189,10 @@ func TestRetryDueAfterTheDeadlineDoesNotStart(t *testing.T) {
 
 func TestShutdownFinishesTheQueue(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 2})
-	group := act.Group(t.Context(), pool)
+	s, pool := newFixture(t), start(t, client.Config{Workers: 2})
+	group := probe.Group(t.Context(), pool)
 	must(t, group.Add(s.gated("first")))
-	must(t, group.Add(s.parts(50)...))
+	must(t, group.Add(s.specs(50)...))
 	worker := s.started("first")
 	boss := bossOf(t, worker)
 	done := make(chan error)
@@ -232,8 +232,8 @@ func TestForcedShutdownDoesNotFinishTheQueue(t *testing.T) {
 			equal(t, "Shutdown failed", errors.Is(p.Shutdown(expired), context.Canceled), true)
 		},
 	} {
-		s, pool := newStage(t), start(t, client.Config{Workers: 1, Grace: time.Hour})
-		running, queued := act.Submit(t.Context(), pool, s.part("a", "spin")), act.Submit(t.Context(), pool, s.part("b", ""))
+		s, pool := newFixture(t), start(t, client.Config{Workers: 1, Grace: time.Hour})
+		running, queued := probe.Submit(t.Context(), pool, s.spec("a", "spin")), probe.Submit(t.Context(), pool, s.spec("b", ""))
 		worker := s.started("a")
 		stop(pool)
 		equal(t, name+" left the worker alive", testproc.Alive(t, worker), false)

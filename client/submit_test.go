@@ -32,8 +32,8 @@ func TestMapLinesResultsUpWithInputs(t *testing.T) {
 func TestMapListsFailuresByIndex(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 2})
-	out, err := act.Map(t.Context(), pool, []part{{Name: "a"}, {Name: "b", Vice: "sentinel"}, {Name: "c"}, {Vice: "fail"}})
-	ended(t, err, client.StatusFailed, "2 of 4 jobs were not ok\n[1] act: looking: not found\n[3] act: no luck", errNotFound)
+	out, err := probe.Map(t.Context(), pool, []spec{{Name: "a"}, {Name: "b", Fault: "sentinel"}, {Name: "c"}, {Fault: "fail"}})
+	ended(t, err, client.StatusFailed, "2 of 4 jobs were not ok\n[1] probe: looking: not found\n[3] probe: no luck", errNotFound)
 	if errors.Is(err, errSameText) {
 		t.Error("matched a different sentinel with the same text")
 	}
@@ -68,8 +68,8 @@ func TestFuturesFromManyGoroutines(t *testing.T) {
 
 func TestWaitsContextOnlyEndsTheWaiting(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
-	f := act.Submit(t.Context(), pool, s.gated("a"))
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
+	f := probe.Submit(t.Context(), pool, s.gated("a"))
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err := f.Wait(impatient)
@@ -80,11 +80,11 @@ func TestWaitsContextOnlyEndsTheWaiting(t *testing.T) {
 
 func TestAsCompletedYieldsInOrderOfCompletion(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 3})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 3})
 	release := []string{"c", "a", "b"}
 	s.open(release[0])
 	var got []string
-	for r := range act.AsCompleted(t.Context(), pool, slices.Values([]part{s.gated("a"), s.gated("b"), s.gated("c")})) {
+	for r := range probe.AsCompleted(t.Context(), pool, slices.Values([]spec{s.gated("a"), s.gated("b"), s.gated("c")})) {
 		must(t, r.Err)
 		equal(t, "input", r.In.Name, r.Out.Name)
 		equal(t, "index", r.Index, strings.Index("abc", r.In.Name))
@@ -101,12 +101,12 @@ func TestAsCompletedYieldsInOrderOfCompletion(t *testing.T) {
 
 func TestInOrderWaitsForASlowJobWhileOthersRun(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 2})
-	parts := s.parts(300)
+	s, pool := newFixture(t), start(t, client.Config{Workers: 2})
+	specs := s.specs(300)
 	// The first job ends only when the last has made the file that it waits for.
-	parts[0].Gate, parts[299].Log = s.path("last"), s.path("last")
+	specs[0].Gate, specs[299].Log = s.path("last"), s.path("last")
 	n := 0
-	for r := range act.InOrder(t.Context(), pool, slices.Values(parts)) {
+	for r := range probe.InOrder(t.Context(), pool, slices.Values(specs)) {
 		must(t, r.Err)
 		equal(t, "name", r.Out.Name, fmt.Sprint(n))
 		n++
@@ -135,13 +135,13 @@ func TestBlockedInputDelaysNoResultOrDeadline(t *testing.T) {
 
 func TestLeavingTheLoopCancelsWhatIsLeft(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1, Grace: -1})
-	for range act.AsCompleted(t.Context(), pool, slices.Values([]part{s.part("a", ""), s.part("b", "hang"), s.part("c", "")})) {
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1, Grace: -1})
+	for range probe.AsCompleted(t.Context(), pool, slices.Values([]spec{s.spec("a", ""), s.spec("b", "hang"), s.spec("c", "")})) {
 		s.started("b")
 		break
 	}
 	testproc.AwaitDeath(t, s.started("b"))
-	value(t, act.Submit(t.Context(), pool, s.part("d", "")))
+	value(t, probe.Submit(t.Context(), pool, s.spec("d", "")))
 	equal(t, "starts", s.order(), "a b d")
 }
 
@@ -160,9 +160,9 @@ func TestPanicOfTheInputReachesTheLoop(t *testing.T) {
 
 func TestGroupAddsAndReadsByTurns(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 2})
-	group := act.Group(t.Context(), pool)
-	group.OnResult = func(r *client.Result[part, bow]) { r.Out.Name += "!" }
+	s, pool := newFixture(t), start(t, client.Config{Workers: 2})
+	group := probe.Group(t.Context(), pool)
+	group.OnResult = func(r *client.Result[spec, jobReport]) { r.Out.Name += "!" }
 	next := func() string {
 		r, ok := group.Next()
 		return fmt.Sprint(r.Out.Name, " ", ok, " ", group.Pending())
@@ -174,9 +174,9 @@ func TestGroupAddsAndReadsByTurns(t *testing.T) {
 	if r, ok := group.TryNext(); ok || group.Pending() != 1 {
 		t.Errorf("with nothing ready, TryNext gave %v and Pending %d", r, group.Pending())
 	}
-	must(t, group.Add(s.part("quick", "")))
+	must(t, group.Add(s.spec("quick", "")))
 	equal(t, "the later job, which finishes first", next(), "quick! true 1")
-	must(t, group.Add(s.part("another", "")))
+	must(t, group.Add(s.spec("another", "")))
 	equal(t, "one added after reading", next(), "another! true 1")
 	s.open("slow")
 	testproc.Until(t, "a result", func() bool {
@@ -184,15 +184,15 @@ func TestGroupAddsAndReadsByTurns(t *testing.T) {
 		return ok && r.Out.Name == "slow!"
 	})
 	equal(t, "a drained group", next(), " false 0")
-	must(t, group.Add(s.part("again", "")))
+	must(t, group.Add(s.spec("again", "")))
 	equal(t, "a group used again", next(), "again! true 0")
 }
 
 func TestWorkGoesOnAfterAnErrorOrTimeout(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 1, Timeout: 300 * time.Millisecond, Grace: -1})
-	group := act.Group(t.Context(), pool)
-	must(t, group.Add(part{Vice: "fail"}, part{Vice: "hang"}, part{}))
+	group := probe.Group(t.Context(), pool)
+	must(t, group.Add(spec{Fault: "fail"}, spec{Fault: "hang"}, spec{}))
 	var got []client.Status
 	for r, ok := group.Next(); ok; r, ok = group.Next() {
 		got = append(got, r.Status())
@@ -221,15 +221,15 @@ func TestAMillionJobsAddedBeforeAnyIsRead(t *testing.T) {
 
 func TestPriorities(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1})
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1})
 	warm(t, pool)
-	futures := []*client.Future[bow]{act.Submit(t.Context(), pool, s.gated("first"))}
+	futures := []*client.Future[jobReport]{probe.Submit(t.Context(), pool, s.gated("first"))}
 	s.started("first")
 	for _, job := range []struct {
 		name     string
 		priority int
 	}{{"low", -1}, {"plain1", 0}, {"plain2", 0}, {"high", 5}, {"highest", 9}} {
-		futures = append(futures, act.With(client.Options{Priority: job.priority}).Submit(t.Context(), pool, s.part(job.name, "")))
+		futures = append(futures, probe.With(client.Options{Priority: job.priority}).Submit(t.Context(), pool, s.spec(job.name, "")))
 	}
 	equal(t, "queued", stats(t, pool).Queued, 5)
 	s.open("first")
@@ -239,23 +239,23 @@ func TestPriorities(t *testing.T) {
 	equal(t, "order", s.order(), "first highest high plain1 plain2 low")
 }
 
-// warm teaches a pool that act is quick, so that its jobs are sent ahead.
+// warm teaches a pool that probe is quick, so that its jobs are sent ahead.
 func warm(t *testing.T, pool *client.Pool) {
 	t.Helper()
-	_, err := act.Map(t.Context(), pool, make([]part, 500))
+	_, err := probe.Map(t.Context(), pool, make([]spec, 500))
 	must(t, err)
 }
 
 func TestBoundedQueue(t *testing.T) {
 	t.Parallel()
-	s, pool := newStage(t), start(t, client.Config{Workers: 1, MaxQueued: 2})
-	group := act.Group(t.Context(), pool)
-	must(t, group.Add(s.gated("a"), s.part("b", "")))
-	if err := group.Add(part{}, part{}); !errors.Is(err, client.ErrBusy) || group.Pending() != 2 {
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1, MaxQueued: 2})
+	group := probe.Group(t.Context(), pool)
+	must(t, group.Add(s.gated("a"), s.spec("b", "")))
+	if err := group.Add(spec{}, spec{}); !errors.Is(err, client.ErrBusy) || group.Pending() != 2 {
 		t.Errorf("adding too many gave %v, with %d pending", err, group.Pending())
 	}
-	last := act.Submit(t.Context(), pool, s.part("c", ""))
-	ended(t, failure(t, act.Submit(t.Context(), pool, s.part("d", ""))), client.StatusSkipped, "queue is full", client.ErrBusy)
+	last := probe.Submit(t.Context(), pool, s.spec("c", ""))
+	ended(t, failure(t, probe.Submit(t.Context(), pool, s.spec("d", ""))), client.StatusSkipped, "queue is full", client.ErrBusy)
 	s.open("a")
 	value(t, last)
 	_, err := square.Map(t.Context(), pool, upTo(100))
@@ -265,12 +265,12 @@ func TestBoundedQueue(t *testing.T) {
 
 func TestCallRunsInThisProcess(t *testing.T) {
 	t.Parallel()
-	out, err := act.Call(t.Context(), part{Name: "a", Vice: "sentinel"})
+	out, err := probe.Call(t.Context(), spec{Name: "a", Fault: "sentinel"})
 	if out.Name != "a" || out.Starts != 0 || !errors.Is(err, errNotFound) {
 		t.Errorf("got %+v, %v", out, err)
 	}
-	_, err = act.With(client.Options{Timeout: time.Millisecond}).Call(t.Context(), part{Vice: "obey"})
-	ended(t, err, client.StatusTimeout, "act: timed out after 1ms", client.ErrTimeout)
+	_, err = probe.With(client.Options{Timeout: time.Millisecond}).Call(t.Context(), spec{Fault: "await the context"})
+	ended(t, err, client.StatusTimeout, "probe: timed out after 1ms", client.ErrTimeout)
 	n, err := client.Then(square, square).Call(t.Context(), 3)
 	must(t, err)
 	equal(t, "chain", n, 81)

@@ -16,25 +16,25 @@ import (
 	"github.com/bossworker/bossworker/client"
 )
 
-// A part tells the task called act what to do.
-type part struct {
+// A spec tells the task called probe what to do.
+type spec struct {
 	Name  string // added to the file Log when the job starts
 	Log   string
-	Gate  string        // the job then waits, deaf to its context, until this file exists
+	Gate  string        // the job then waits, ignoring its context, until this file exists
 	Sleep time.Duration // likewise
-	Vice  string        // and then indulges in this
+	Fault string        // and then has this fault
 	Until int           // but only before this attempt, if set
 }
 
-// A bow is what act returns.
-type bow struct {
+// A jobReport is what probe returns.
+type jobReport struct {
 	Name                       string
 	ID                         uint64
 	PID, Attempt, Slot, Starts int
 	Greeting                   string
 }
 
-type stageSetup struct {
+type workerSetup struct {
 	Greeting string
 	Log      string // each start is added to it
 	Broken   string // starting fails while this file exists, in the way that it names
@@ -47,39 +47,39 @@ var (
 
 	greeting string
 	starts   int
-	hoard    [][]byte
+	retained [][]byte
 
-	act     = client.Define("act", perform)
-	encore  = client.Define("encore", func(ctx context.Context, p part) (bow, error) { return perform(ctx, p) })
-	square  = client.Define("square", func(_ context.Context, n int) (int, error) { return n * n, nil })
-	echo    = client.Define("echo", func(_ context.Context, b []byte) ([]byte, error) { return b, nil })
-	inflate = client.Define("inflate", func(_ context.Context, n int) ([]byte, error) { return make([]byte, n), nil })
+	probe      = client.Define("probe", runSpec)
+	probeAgain = client.Define("probeAgain", func(ctx context.Context, p spec) (jobReport, error) { return runSpec(ctx, p) })
+	square     = client.Define("square", func(_ context.Context, n int) (int, error) { return n * n, nil })
+	echo       = client.Define("echo", func(_ context.Context, b []byte) ([]byte, error) { return b, nil })
+	inflate    = client.Define("inflate", func(_ context.Context, n int) ([]byte, error) { return make([]byte, n), nil })
 )
 
 func init() {
 	client.RegisterErrors(errNotFound, errSameText)
-	client.OnWorkerStart(func(ctx context.Context, s stageSetup) error {
+	client.OnWorkerStart(func(ctx context.Context, s workerSetup) error {
 		greeting = s.Greeting
 		starts++
 		note(s.Log, "start")
 		time.Sleep(s.Sleep)
-		vice, _ := os.ReadFile(s.Broken)
-		return indulge(ctx, string(vice))
+		fault, _ := os.ReadFile(s.Broken)
+		return inject(ctx, string(fault))
 	})
 }
 
-func perform(ctx context.Context, p part) (bow, error) {
+func runSpec(ctx context.Context, p spec) (jobReport, error) {
 	job := client.Job(ctx)
 	note(p.Log, p.Name)
 	for p.Gate != "" && !exists(p.Gate) {
 		time.Sleep(time.Millisecond)
 	}
 	time.Sleep(p.Sleep)
-	b := bow{p.Name, job.ID, os.Getpid(), job.Attempt, job.Slot, starts, greeting}
+	b := jobReport{p.Name, job.ID, os.Getpid(), job.Attempt, job.Slot, starts, greeting}
 	if p.Until > 0 && job.Attempt >= p.Until {
 		return b, nil
 	}
-	return b, indulge(ctx, p.Vice)
+	return b, inject(ctx, p.Fault)
 }
 
 func exists(path string) bool {
@@ -101,8 +101,8 @@ func note(log, name string) {
 	}
 }
 
-func indulge(ctx context.Context, vice string) error {
-	switch vice {
+func inject(ctx context.Context, fault string) error {
+	switch fault {
 	case "":
 	case "fail":
 		return errors.New("no luck")
@@ -112,9 +112,9 @@ func indulge(ctx context.Context, vice string) error {
 		return client.Permanent(errNotFound)
 	case "later":
 		return client.RetryAfter(errors.New("come back"), 100*time.Millisecond)
-	case "garble":
+	case "invalid text":
 		return errors.New("bad \xff\xfe bytes")
-	case "ramble":
+	case "long error":
 		return errors.New(strings.Repeat("x", 100<<10))
 	case "panic":
 		panic("oh dear")
@@ -129,13 +129,13 @@ func indulge(ctx context.Context, vice string) error {
 		fmt.Fprintln(os.Stderr, "cannot go on")
 		os.Exit(3)
 	case "kill", "stop":
-		_ = syscall.Kill(os.Getpid(), map[string]syscall.Signal{"kill": syscall.SIGKILL, "stop": syscall.SIGSTOP}[vice])
+		_ = syscall.Kill(os.Getpid(), map[string]syscall.Signal{"kill": syscall.SIGKILL, "stop": syscall.SIGSTOP}[fault])
 		select {}
 	case "overflow":
 		return overflow()
 	case "segfault":
 		return segfault()
-	case "obey":
+	case "await the context":
 		<-ctx.Done()
 		return ctx.Err()
 	case "hang":
@@ -144,27 +144,27 @@ func indulge(ctx context.Context, vice string) error {
 		for n := 0; ; n++ {
 			_ = n
 		}
-	case "eat":
+	case "leak":
 		for {
-			eat(1 << 20)
+			allocate(1 << 20)
 			time.Sleep(100 * time.Microsecond)
 		}
-	case "gulp":
-		eat(256 << 20)
-	case "scribble":
-		return scribble()
+	case "allocate at once":
+		allocate(256 << 20)
+	case "overwrite the ledger":
+		return overwriteLedger()
 	default:
-		panic("unknown vice " + vice)
+		panic("unknown fault " + fault)
 	}
 	return nil
 }
 
-func eat(size int) {
-	meal := make([]byte, size)
+func allocate(size int) {
+	block := make([]byte, size)
 	for i := 0; i < size; i += 4096 {
-		meal[i] = 1
+		block[i] = 1
 	}
-	hoard = append(hoard, meal)
+	retained = append(retained, block)
 }
 
 func overflow() error {
@@ -186,8 +186,8 @@ func segfault() error {
 	return err
 }
 
-// scribble overwrites the ledger, as a wild pointer might, and hangs.
-func scribble() error {
+// overwriteLedger overwrites the ledger, as a wild pointer might, and hangs.
+func overwriteLedger() error {
 	maps, err := os.ReadFile("/proc/self/maps")
 	for line := range strings.Lines(string(maps)) {
 		if strings.Contains(line, "bossworker-ledger") {
