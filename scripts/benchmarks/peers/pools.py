@@ -2,6 +2,7 @@
 
 import collections
 import datetime
+import functools
 import importlib.metadata
 import multiprocessing
 import os
@@ -120,7 +121,8 @@ class Mpire:
         return list(self.pool.imap_unordered(echo, [(v,) for v in values], chunk_size=1))
 
     def map(self, values: list[Any]) -> list[Any]:
-        return list(self.pool.map(echo, [(v,) for v in values], n_splits=4 * WORKERS))
+        # Workers that have run a function by apply_async fail to run the same one by map.
+        return list(self.pool.map(functools.partial(echo), [(v,) for v in values], n_splits=4 * WORKERS))
 
     def stop(self) -> None:
         self.pool.terminate()
