@@ -20,11 +20,17 @@ var parent = struct {
 
 	gone        chan struct{}
 	stopWorking atomic.Pointer[func()]
+	// A boss is ended by its main function if that calls Parent while the parent lives,
+	// and otherwise by watchParent. Whichever comes first sets this.
+	endClaimed atomic.Bool
 }{settingsRead: make(chan struct{}), gone: make(chan struct{})}
 
 // Parent returns the note that the parent left for this child, and a channel that
 // is closed when the parent dies or closes its pipe. Call it once, before Serve.
 func Parent() (note []byte, gone <-chan struct{}, err error) {
+	if !claimEnd() {
+		select {} // watchParent is ending the process
+	}
 	<-parent.settingsRead
 	if parent.err != nil {
 		return nil, nil, parent.err
@@ -51,8 +57,8 @@ func ownSocketDir() string {
 // kills all that it has started, and exits.
 func OnOrphaned(stop func()) { parent.stopWorking.Store(&stop) }
 
-// watchParent starts before the application's init functions, so that a worker
-// which hangs in one of them still ends with its boss.
+// watchParent starts before the application's init functions, so that a child
+// which hangs in one of them still ends with its parent.
 func watchParent() {
 	// In non-blocking mode the wait takes no thread.
 	if err := syscall.SetNonblock(fds.Parent, true); err != nil {
@@ -70,13 +76,15 @@ func watchParent() {
 	close(parent.settingsRead)
 	_, _ = pipe.Read(make([]byte, 1))
 	close(parent.gone)
-	if role == Worker {
+	if claimEnd() || role == Worker {
 		exitOrphaned()
 	}
 }
 
-// exitOrphaned cleans up in place of a boss that may have died together with the
-// application, and so left nobody else to do it.
+func claimEnd() bool { return parent.endClaimed.CompareAndSwap(false, true) }
+
+// exitOrphaned kills all that this child has started, since there may be nobody else
+// left to do it.
 func exitOrphaned() {
 	if stop := parent.stopWorking.Load(); stop != nil {
 		(*stop)()

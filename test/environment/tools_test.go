@@ -3,8 +3,10 @@ package environment_test
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestHandlersCountUnderCover(t *testing.T) {
@@ -17,8 +19,16 @@ func TestHandlersCountUnderCover(t *testing.T) {
 
 // This stands for an init that takes a lock or a port which the application has already.
 func init() {
-	if role := os.Getenv("FAIL_IN_INIT"); role != "" && len(os.Args) == 2 && os.Args[1] == "bossworker-"+role {
+	if len(os.Args) != 2 {
+		return
+	}
+	role := strings.TrimPrefix(os.Args[1], "bossworker-")
+	if role == os.Getenv("FAIL_IN_INIT") {
 		panic("the port is taken")
+	}
+	if slices.Contains(strings.Fields(os.Getenv("HANG_IN_INIT")), role) {
+		_ = os.WriteFile(role+" hangs", nil, 0o600) // the test waits for it
+		time.Sleep(time.Hour)
 	}
 }
 
