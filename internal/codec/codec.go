@@ -72,7 +72,8 @@ func (c Codec[T]) Portable() Codec[T] {
 
 // Append adds the encoding of *v to dst. On error it returns dst as it was.
 func (c Codec[T]) Append(e *Encoder, dst []byte, v *T) ([]byte, error) {
-	if out, ok := c.flat.append(dst, unsafe.Pointer(v)); ok {
+	// A large value is left to its plan, which may put it in shared memory.
+	if out, ok := c.flat.append(dst, unsafe.Pointer(v)); ok && len(out)-len(dst) < shm.Threshold {
 		e.Blobs = nil
 		return out, nil
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/bossworker/bossworker/internal/shm"
 )
 
-// A parcel has blobs in many places, between parts that are large themselves.
-type parcel struct {
+// A mixed value has blobs in many places, between parts that are large themselves.
+type mixed struct {
 	Before []byte
 	Main   *client.Blob
 	Text   string
@@ -29,13 +29,13 @@ type settings struct{ Model *client.Blob }
 var (
 	model []byte
 
-	echoParcel = client.Define("parcel", func(_ context.Context, p parcel) (parcel, error) { return p, nil })
-	upper      = client.Define("upper", func(_ context.Context, in *client.Blob) (*client.Blob, error) {
+	echoMixed = client.Define("mixed", func(_ context.Context, p mixed) (mixed, error) { return p, nil })
+	upper     = client.Define("upper", func(_ context.Context, in *client.Blob) (*client.Blob, error) {
 		out, err := client.NewBlob(len(in.Bytes()))
 		copy(out.Bytes(), bytes.ToUpper(in.Bytes()))
 		return out, err
 	})
-	scribble = client.Define("scribble", func(_ context.Context, in *client.Blob) (bool, error) {
+	writeToInput = client.Define("writeToInput", func(_ context.Context, in *client.Blob) (bool, error) {
 		in.Bytes()[0] = 'x'
 		return true, nil
 	})
@@ -58,19 +58,19 @@ func init() {
 	})
 }
 
-func newParcel(t *testing.T) parcel {
+func newMixed(t *testing.T) mixed {
 	twice := blobOf(t, random(70_000))
-	return parcel{
+	return mixed{
 		Before: random(40_000), Main: blobOf(t, random(3*mib)), Text: strings.Repeat("text", 10_000),
 		List: []*client.Blob{twice, blobOf(t, nil), twice}, Named: map[string]*client.Blob{"one": blobOf(t, random(1))},
 	}
 }
 
-func checkAndClose(t *testing.T, p parcel) {
+func checkAndClose(t *testing.T, p mixed) {
 	t.Helper()
 	same(t, "Before", p.Before, random(40_000))
 	if len(p.List) != 3 || p.None != nil || p.List[1] == nil || len(p.Text) != 40_000 {
-		t.Fatalf("the parcel has the list %v, the nil blob %v and %d bytes of text", p.List, p.None, len(p.Text))
+		t.Fatalf("the value has the list %v, the nil blob %v and %d bytes of text", p.List, p.None, len(p.Text))
 	}
 	for blob, size := range map[*client.Blob]int{p.Main: 3 * mib, p.List[0]: 70_000, p.List[1]: 0, p.List[2]: 70_000, p.Named["one"]: 1} {
 		same(t, "a blob", blob.Bytes(), random(size))
@@ -80,8 +80,8 @@ func checkAndClose(t *testing.T, p parcel) {
 
 func TestBlobsAnywhereInAValue(t *testing.T) {
 	eachPool(t, client.Config{Workers: 2}, func(t *testing.T, pool *client.Pool) {
-		in := newParcel(t)
-		future := client.Then(echoParcel, echoParcel).Submit(t.Context(), pool, in)
+		in := newMixed(t)
+		future := client.Then(echoMixed, echoMixed).Submit(t.Context(), pool, in)
 		checkAndClose(t, in)
 		out, err := future.Wait(t.Context())
 		must(t, err)
@@ -101,12 +101,12 @@ func TestBlobsAnywhereInAValue(t *testing.T) {
 }
 
 func TestBlobsWhereMemoryIsNotShared(t *testing.T) {
-	out, err := echoParcel.Call(t.Context(), newParcel(t))
+	out, err := echoMixed.Call(t.Context(), newMixed(t))
 	must(t, err)
 	checkAndClose(t, out)
 
 	pool := dial(t, client.Config{Workers: 1})
-	chain, in := client.Then(echoParcel, echoParcel), newParcel(t)
+	chain, in := client.Then(echoMixed, echoMixed), newMixed(t)
 	ids, err := chain.Enqueue(t.Context(), pool, client.Filing{}, in)
 	must(t, err)
 	checkAndClose(t, in)
@@ -117,7 +117,7 @@ func TestBlobsWhereMemoryIsNotShared(t *testing.T) {
 
 func TestWildWriteChangesNoBlob(t *testing.T) {
 	pool, blob := start(t, client.Config{Workers: 1, Env: []string{"GOTRACEBACK=none"}}), blobOf(t, []byte("abc"))
-	if _, err := scribble.Submit(t.Context(), pool, blob).Wait(t.Context()); !errors.Is(err, client.ErrCrashed) {
+	if _, err := writeToInput.Submit(t.Context(), pool, blob).Wait(t.Context()); !errors.Is(err, client.ErrCrashed) {
 		t.Errorf("a write to a received blob ended with %v", err)
 	}
 	same(t, "the blob", blob.Bytes(), []byte("abc"))

@@ -39,8 +39,8 @@ func TestSizesOnBothSidesOfTheThreshold(t *testing.T) {
 	})
 }
 
-// spoil overwrites its input, and kills its worker on the first attempt.
-var spoil = client.Define("spoil", func(ctx context.Context, in []byte) ([]byte, error) {
+// clearInput overwrites its input, and kills its worker on the first attempt.
+var clearInput = client.Define("clearInput", func(ctx context.Context, in []byte) ([]byte, error) {
 	out := bytes.Clone(in)
 	clear(in)
 	switch client.Job(ctx).Attempt {
@@ -54,8 +54,8 @@ var spoil = client.Define("spoil", func(ctx context.Context, in []byte) ([]byte,
 
 func TestRetryGetsTheOriginalInput(t *testing.T) {
 	pool, input := start(t, client.Config{Workers: 2}), random(2*mib)
-	same(t, "third attempt", run(t, pool, client.Then(echo, spoil.With(client.Options{Attempts: 3})), input), input)
-	out, err := spoil.With(client.Options{Attempts: 2}).Submit(t.Context(), pool, input).Wait(t.Context())
+	same(t, "third attempt", run(t, pool, client.Then(echo, clearInput.With(client.Options{Attempts: 3})), input), input)
+	out, err := clearInput.With(client.Options{Attempts: 2}).Submit(t.Context(), pool, input).Wait(t.Context())
 	same(t, "output beside an error", out, input)
 	if err == nil || len(err.Error()) < 100_000 {
 		t.Errorf("the long error arrived as %.50v", err)
@@ -156,5 +156,23 @@ func TestResultCanBeReadAfterItsPoolHasEnded(t *testing.T) {
 	same(t, "result", out, input)
 	if used := shm.InUse(os.Getpid()); used != 0 {
 		t.Errorf("the arena is still open, with %d bytes", used)
+	}
+}
+
+type texts struct{ A, B, C, D string }
+
+var echoTexts = client.Define("texts", func(_ context.Context, t texts) (texts, error) { return t, nil })
+
+// Only in shared memory would such a result survive its worker.
+func TestValueOfManySmallPartsGoesThroughSharedMemory(t *testing.T) {
+	pool, part := start(t, client.Config{Workers: 1}), string(random(15_000))
+	in := texts{part, part, part, part}
+	future := echoTexts.Submit(t.Context(), pool, in)
+	<-future.Done()
+	if used := shm.InUse(os.Getpid()); used < 60_000 {
+		t.Errorf("only %d bytes are in shared memory", used)
+	}
+	if out, err := future.Wait(t.Context()); err != nil || out != in {
+		t.Errorf("the value came back changed (%v)", err)
 	}
 }
