@@ -74,10 +74,21 @@ func listEntries(lines *input.Lines, yield func(Entry, error) bool) {
 			yield(Entry{}, err)
 			return
 		}
-		if !isFiller(line) && !yield(Entry{Text: urlIn(line)}, nil) {
+		if !isFiller(line) && !yield(listEntry(line), nil) {
 			return
 		}
 	}
+}
+
+// listEntry finds fault with a line of several URLs, which would be requested as one.
+func listEntry(line string) Entry {
+	entry := Entry{Text: urlIn(line)}
+	for _, second := range []string{" http://", " https://", "](http://", "](https://"} {
+		if strings.Contains(entry.Text, second) {
+			entry.Fault = "the line has several URLs; put each on a line of its own"
+		}
+	}
+	return entry
 }
 
 // isFiller is true of a comment, a code fence, and a line or an exported row that is empty.
@@ -91,7 +102,7 @@ func isFiller(line string) bool {
 // A bare space or comma may be part of a URL, and so does not end it.
 func urlIn(line string) string {
 	line = strings.TrimSpace(line)
-	if start := schemeAt(line); start > 0 && strings.IndexByte(" \t\"'<(,;|", line[start-1]) >= 0 && !lacksScheme(line[:start-1]+"/") {
+	if start := schemeAt(line); start > 0 && strings.IndexByte(" \t\"'<(,;|", line[start-1]) >= 0 && !isURL(line[:start-1]) {
 		line = untilClosed(line[start:], line[start-1])
 	} else if quoted, isQuoted := strings.CutPrefix(line, `"`); isQuoted {
 		line = untilClosed(quoted, '"')

@@ -30,6 +30,7 @@ func TestListsAndTablesGiveTheSameURLs(t *testing.T) {
 		"url,title\nA,\"One, two\"\n,none\nB,Three\n", "Report\n;;\nTitle;Address;Size\nOne;A;1\n# off\nTwo;B;2\n",
 		"#,Page,Status\n1,A,200\n2,B,404\n", "address\twebsite\n1 High St\tA\n2 Low St\tB\n", "| Name | Link |\n|---|---|\n| One | A |\n| Two | B |\n",
 		"A\tOne\nB\tTwo\n", "\"A\",\"One\"\n\"B\",\"Two\"\n", "One,A,1\nTwo,B,2\n", "- A\n* [Two](B)\n", "```\n<A>\n'B'\n```\n", "A, One\nB\n",
+		"1. A\n2. B\n",
 		"source,url\nhttp://c.test/,A\nhttp://c.test/,B\n", "URL,\nA,\nB,\n", "sep=;\nurl;n\nA;1\nB;2\n",
 	} {
 		text = strings.NewReplacer("Address", "Address", "A", a, "B", b).Replace(text)
@@ -40,9 +41,12 @@ func TestListsAndTablesGiveTheSameURLs(t *testing.T) {
 }
 
 func TestWhatIsDoubtfulIsKeptOrNamed(t *testing.T) {
+	const several = "the line has several URLs; put each on a line of its own"
 	for _, test := range []struct{ text, column, want string }{
 		{"two words\nhttp://a.test/1,2 3;4#5\n", "", "two words + http://a.test/1,2 3;4#5"},
 		{"a.test/?u=http://b.test/, c\na.test/x,http://b.test\n", "", "a.test/?u=http://b.test/, c + a.test/x,http://b.test"},
+		{"http://a.test/ http://b.test/\n", "", "http://a.test/ http://b.test/ " + several},
+		{"[a](http://a.test/) [b](https://b.test/)\n", "", "http://a.test/) [b](https://b.test/ " + several},
 		{"name,site\nOne,a.test\n", "", "a.test"},
 		{"url,n\nhttp://a.test/1,2,3\nb.test,4\n", "", "http://a.test/1 line 2 has more cells than the header; put a cell that holds a separator in double quotes + b.test"},
 		{"from,to\nhttp://a.test,http://b.test\n", "", `the columns ["from" "to"] all hold URLs; choose one with --column`},
