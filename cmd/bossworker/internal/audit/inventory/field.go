@@ -52,6 +52,10 @@ func parseName(s string) (string, error) {
 func parseAddress(s string) (netip.Addr, error) {
 	addr, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(s, "["), "]"))
 	if prefix, notPrefix := netip.ParsePrefix(s); notPrefix == nil {
+		// In a network of one or two addresses, the first is a host's.
+		if prefix == prefix.Masked() && prefix.Bits() < prefix.Addr().BitLen()-1 {
+			return netip.Addr{}, fmt.Errorf("%s is a network; list its hosts with a range, as in 10.0.0.[1-254]", prefix)
+		}
 		addr, err = prefix.Addr(), nil
 	}
 	addr = addr.Unmap()

@@ -132,6 +132,8 @@ var flawed = map[string]string{
 	"x\n\nname,ip\na,10.0.0.256\n":        `a (line 4: "10.0.0.256" is not an IP address)`,
 	"name,ip\na,010.0.0.1\n":              `a (line 2: the address "010.0.0.1" has leading zeros`,
 	"name,ip\n,10.0.0.1\n":                "(line 2)=10.0.0.1 (line 2: the name is missing)",
+	"name,ip\na,10.0.0.0/24\n":            "a (line 2: 10.0.0.0/24 is a network",
+	"10.0.0.0/24\n":                       "10.0.0.0/24 (line 1: 10.0.0.0/24 is a network",
 	"name,ip\na,0.0.0.0\n":                "a (line 2: 0.0.0.0 is not the address of one host)",
 	"name,ip\na,fe80::1%$(id)\n":          `a (line 2: "fe80::1%$(id)" is not an IP address)`,
 	"name,ip\n-oProxyCommand=x\x1b,\n":    `-oProxyCommand=x\x1b (line 2: "-oProxyCommand=x\x1b" is not a host name)`,
