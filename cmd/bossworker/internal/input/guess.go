@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -125,11 +126,13 @@ const (
 )
 
 // dataShape matches what a heading is not: a date, a time, an address, a URL, a path or a file's name.
-var dataShape = regexp.MustCompile(`^\d+[-/:.]\d|://|^[.~]*/\S|^\S+@\S+\.|^\S+\.[[:alpha:]][[:alnum:]]{0,3}$`)
+var dataShape = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^\d+[-/:.]\d|://|^[.~]*/\S|^\S+@\S+\.|^\S+\.[[:alpha:]][[:alnum:]]{0,3}$`)
+})
 
 // WeighHeader compares a table's first row with the one below it, which may be nil.
 func WeighHeader(first, below []string) Evidence {
-	isValue := func(cell string) bool { return isNumber(cell) || dataShape.MatchString(cell) }
+	isValue := func(cell string) bool { return isNumber(cell) || dataShape().MatchString(cell) }
 	evidence := NoEvidence
 	for i, cell := range first {
 		switch {
