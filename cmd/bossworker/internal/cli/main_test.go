@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"flag"
 	"os"
 	"os/exec"
 	"strconv"
@@ -17,10 +18,13 @@ func TestMain(m *testing.M) {
 	client.Main()
 	// The race detector would sleep for a second at each exit of each process.
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
+	// Most tests wait, so more than one for each CPU can run.
+	_ = flag.Set("test.parallel", "6")
 	testscript.Main(m, map[string]func(){"bossworker": func() { os.Exit(Main()) }})
 }
 
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	testscript.Run(t, testscript.Params{
 		Dir:  "testdata/script",
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status},

@@ -17,6 +17,7 @@ import (
 )
 
 func TestMapScripts(t *testing.T) {
+	t.Parallel()
 	testproc.Need(t, "python3", "perl", "node", "awk", "jq")
 	testscript.Run(t, testscript.Params{
 		Dir:  "testdata/map",
@@ -49,6 +50,7 @@ if __name__ == "__main__":
 `
 
 func TestMapHangCostsOneJobAndStartUpIsNotTimed(t *testing.T) {
+	t.Parallel()
 	testproc.Need(t, "python3")
 	for _, form := range []string{"python3 slow.py", "--call slow.py:work"} {
 		t.Run(form, func(t *testing.T) {
@@ -86,6 +88,7 @@ const busyShell = `while read -r l; do
 done`
 
 func TestMapLeavesNothingAfterAKillAtAnyLevel(t *testing.T) {
+	t.Parallel()
 	for level, name := range []string{"program", "worker", "boss", "application"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -5,9 +5,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -111,8 +114,31 @@ func TestOutputBehindASlowJobWaitsInFlatMemory(t *testing.T) {
 		jobs, limit = 100, 600<<20
 	}
 	const size = 300_000
-	r := launch(t, "run", "-k", "-j2")
-	r.send(untilGo + "\n" + strings.Repeat(fmt.Sprintf("exec head -c %d /dev/zero\n", size), jobs) + "touch go\n")
+	r := launch(t, "run", "-k", "-j2", "head", "-c", strconv.Itoa(size))
+	// A job that reads a named pipe ends when the test has opened and closed that.
+	for _, name := range []string{"first", "last"} {
+		r.must(syscall.Mkfifo(filepath.Join(r.cmd.Dir, name), 0o600))
+	}
+	r.send("first\n" + strings.Repeat("/dev/zero\n", jobs) + "last\n")
+	for _, name := range []string{"last", "first"} {
+		r.must(os.WriteFile(filepath.Join(r.cmd.Dir, name), nil, 0o600))
+	}
+	r.discard(int64(jobs) * size)
+	r.expectPeakMemory(limit)
+	r.must(r.stdin.Close())
+	r.exit(0)
+}
+
+func TestOutputForAStalledReaderWaitsInFlatMemory(t *testing.T) {
+	t.Parallel()
+	jobs, limit := 60, int64(150<<20)
+	if underRaceDetector() {
+		jobs, limit = 10, 600<<20
+	}
+	const size = 4 << 20
+	r := launch(t, "run", "-j1", fmt.Sprintf("echo {} > latest; exec head -c %d /dev/zero", size))
+	r.send(strings.Repeat("early\n", jobs-1) + "last\n")
+	testproc.Until(t, "the last job", func() bool { return r.file("latest") == "last\n" })
 	r.discard(int64(jobs) * size)
 	r.expectPeakMemory(limit)
 	r.must(r.stdin.Close())
