@@ -44,43 +44,33 @@ func cluster(b *bench) (rows []row, err error) {
 			row{work: durability.name + ": one `submit --wait`, on three servers", unit: "ms", lowerIsBetter: true, ours: func() (float64, error) {
 				return three.with(bosses{count: 1, workers: "2", ownWorkers: true}, func(d *served) (float64, error) { return d.milliseconds(`^ok$`, "submit", "--wait", "echo", "ok") })
 			}})
-		rows = append(rows, three.waitingRows(durability.name)...)
+		waiting := three.waitingRows()
+		if durability.nats != "always" { // what waiting costs a boss does not depend on the disks
+			waiting = append(waiting, millionWaitingRows(three.fresh)...)
+		}
+		for _, r := range waiting {
+			r.work = durability.name + ": " + r.work + ", on three servers"
+			rows = append(rows, r)
+		}
 	}
 	return rows, nil
 }
 
-// waitingRows measure controls, dependencies and times.
-func (s *natsRig) waitingRows(durability string) []row {
+// waitingRows measure controls and dependencies.
+func (s *natsRig) waitingRows() []row {
 	seconds := func(shape string) measure {
-		return func() (float64, error) {
-			return s.with(oneBoss, func(d *served) (float64, error) { return d.shape(shape, 10_000) })
-		}
+		return s.fresh(func(d *served) (float64, error) { return d.shape(shape, 10_000) })
 	}
-	scheduled := func(fn func(*served) (float64, error)) measure {
-		return func() (float64, error) {
-			return s.with(oneBoss, func(d *served) (float64, error) {
-				if _, err := d.shape("scheduled", 1_000_000); err != nil {
-					return 0, err
-				}
-				return fn(d)
-			})
-		}
+	return []row{
+		{work: "10,000 scattered cancels among 100,000", unit: "s", lowerIsBetter: true, bound: 5, rounds: 1, ours: seconds("cancel")},
+		{work: "10,000 scattered retries among 100,000", unit: "s", lowerIsBetter: true, bound: 5, rounds: 1, ours: seconds("retry")},
+		{work: "a graph of 100 layers of 100 tiny jobs", unit: "s", lowerIsBetter: true, rounds: 1, ours: seconds("layers")},
 	}
-	onEmptyQueue := func() (float64, error) { return s.with(oneBoss, readyJob) }
-	rows := []row{
-		{work: "10,000 scattered cancels among 100,000", unit: "s", bound: 5, ours: seconds("cancel")},
-		{work: "10,000 scattered retries among 100,000", unit: "s", bound: 5, ours: seconds("retry")},
-		{work: "a graph of 100 layers of 100 tiny jobs", unit: "s", ours: seconds("layers")},
-		{work: "a million scheduled: the boss's peak memory", unit: "MB", bound: 200, rounds: 1, ours: scheduled((*served).peak)},
-		{work: "a million scheduled: the boss's CPU while they wait", unit: "%", bound: 1, rounds: 1, ours: scheduled((*served).idleCPU)},
-		{work: "a million scheduled: a ready job, through `submit --wait`", unit: "ms", rounds: 1, ours: scheduled(readyJob),
-			peers: []peer{{name: "on an empty queue", measure: onEmptyQueue, reference: true}}},
-	}
-	for i := range rows {
-		rows[i].work = durability + ": " + rows[i].work + ", on three servers"
-		rows[i].lowerIsBetter = true
-	}
-	return rows
+}
+
+// fresh measures through one boss, on a new queue each time.
+func (s *natsRig) fresh(fn func(*served) (float64, error)) measure {
+	return func() (float64, error) { return s.with(bosses{count: 1, workers: "2"}, fn) }
 }
 
 // A natsRig has NATS servers, which start when they are first needed.
@@ -137,8 +127,6 @@ type bosses struct {
 	ownWorkers bool
 }
 
-var oneBoss = bosses{count: 1, workers: "2"}
-
 // with measures through the last of some bosses, which share a new queue.
 func (s *natsRig) with(bosses bosses, fn func(*served) (float64, error)) (float64, error) {
 	if s.url == "" {
@@ -165,9 +153,7 @@ func (s *natsRig) with(bosses bosses, fn func(*served) (float64, error)) (float6
 func (d *served) stop() { _, _ = d.cmd.Process.Signal(os.Interrupt), d.cmd.Wait() }
 
 func (s *natsRig) tiny(jobs, perCall, callers string) measure {
-	return func() (float64, error) {
-		return s.with(oneBoss, func(d *served) (float64, error) { return printed(s.daemons.client, d.socket, jobs, perCall, callers)() })
-	}
+	return s.fresh(func(d *served) (float64, error) { return printed(s.daemons.client, d.socket, jobs, perCall, callers)() })
 }
 
 // scaling gives each boss four workers, and each worker three seconds of work.

@@ -26,49 +26,77 @@ func (r daemonRig) dependencyRows(asynq []peer) []row {
 	tool := func(stdin, name string, args ...string) []peer {
 		return []peer{{name: name, measure: func() (float64, error) { return commandsPerSecond(exec.Command(name, args...), stdin, "") }}}
 	}
-	rate := func(shape string, jobs int) measure {
-		return r.fresh(func(d *served) (float64, error) {
-			seconds, err := d.shape(shape, jobs)
-			return float64(jobs) / seconds, err
-		})
-	}
+	layers := r.fresh(func(d *served) (float64, error) {
+		seconds, err := d.shape("layers", graphJobs)
+		return graphJobs / seconds, err
+	})
 	// These take long, so each runs once for both of its rows.
-	chainRate, chainPeak := r.rateAndPeak("chain", 100_000)
-	fanRate, fanPeak := r.rateAndPeak("fan", 1_000_000)
-	afterRate, afterPeak := r.rateAndPeak("after", 1_000_000)
+	chainTime, chainPeak := r.timeAndPeak("chain", 100_000)
+	fanTime, fanPeak := r.timeAndPeak("fan", 1_000_000)
+	afterTime, afterPeak := r.timeAndPeak("after", 1_000_000)
+	shortChainTime, _ := r.timeAndPeak("chain", 2000)
+	smallFanTime, _ := r.timeAndPeak("fan", 100_000)
 	seconds := func(shape string) measure {
 		return r.fresh(func(d *served) (float64, error) { return d.shape(shape, 10_000) })
 	}
-	scheduled := r.filled("scheduled", "1000000")
-	return []row{
-		{work: "10,000 durable `/bin/true` in one `submit`, to the last result", unit: "/s", must: 0.7, aim: 1, rounds: 3,
+	rows := []row{
+		{work: "10,000 durable `/bin/true` in one `submit`, to the last result", unit: "/s", must: 0.7, aim: 1, rounds: 2,
 			ours: submit(inputs, "-a", "-", "/bin/true"), peers: tool(inputs, "xargs", "-P2", "-n1", "/bin/true")},
-		{work: "a graph of them: 100 layers of 100", unit: "/s", must: 0.5, aim: 0.9, rounds: 3,
+		{work: "a graph of them: 100 layers of 100", unit: "/s", must: 0.5, aim: 0.9, rounds: 2,
 			ours: submit(graph, "--graph", "-"), peers: tool(makefile, "make", "-j2", "-srf", "-")},
-		{work: "the 10,000 commands with `--idempotent`", unit: "/s", rounds: 3,
+		{work: "the 10,000 commands with `--idempotent`", unit: "/s", rounds: 1,
 			ours: submit(inputs, "--idempotent", "-a", "-", "/bin/true"), peers: tool(inputs, "xargs", "-P2", "-n1", "/bin/true")},
-		{work: "the graph of commands with `--idempotent`", unit: "/s", rounds: 3,
-			ours: submit(graph, "--idempotent", "--graph", "-"), peers: tool(makefile, "make", "-j2", "-srf", "-")},
-		{work: "the same graph of tiny Go tasks, against independent jobs", unit: "/s", must: 3, aim: 10, ours: rate("layers", graphJobs), peers: asynq},
-		{work: "a chain of 10,000", unit: "/s", rounds: 1, ours: rate("chain", 10_000)},
-		{work: "a chain of 100,000", unit: "/s", rounds: 1, ours: chainRate},
+		{work: "the same graph of tiny Go tasks, against independent jobs", unit: "/s", must: 3, aim: 10, rounds: 3, ours: layers, peers: asynq},
+		{work: "a chain of 2,000", unit: "s", lowerIsBetter: true, rounds: 1, ours: shortChainTime},
+		{work: "the first 2,000 of a chain of 100,000", unit: "s", lowerIsBetter: true, rounds: 1, ours: chainTime},
 		{work: "the boss's peak memory in that chain", unit: "MB", lowerIsBetter: true, bound: 300, rounds: 1, ours: chainPeak},
-		{work: "100,000 jobs after one, in a graph", unit: "/s", ours: rate("fan", 100_000)},
-		{work: "a million jobs after one, in a graph", unit: "/s", rounds: 1, ours: fanRate},
+		{work: "100,000 jobs after one, in a graph", unit: "s", lowerIsBetter: true, rounds: 1, ours: smallFanTime},
+		{work: "a million jobs after one, in a graph", unit: "s", lowerIsBetter: true, rounds: 1, ours: fanTime},
 		{work: "the boss's peak memory with that million after one", unit: "MB", lowerIsBetter: true, bound: 300, rounds: 1, ours: fanPeak},
-		{work: "a million jobs after one, by `Filing.After`", unit: "/s", rounds: 1, ours: afterRate},
+		{work: "a million jobs after one, by `Filing.After`", unit: "s", lowerIsBetter: true, rounds: 1, ours: afterTime},
 		{work: "the boss's peak memory with this million after one", unit: "MB", lowerIsBetter: true, bound: 300, rounds: 1, ours: afterPeak},
 		{work: "10,000 scattered cancels among 100,000", unit: "s", lowerIsBetter: true, bound: 1, ours: seconds("cancel")},
 		{work: "10,000 scattered retries among 100,000", unit: "s", lowerIsBetter: true, bound: 1, ours: seconds("retry")},
-		{work: "a million scheduled: the boss's peak memory", unit: "MB", lowerIsBetter: true, bound: 200, ours: scheduled((*served).peak)},
-		{work: "a million scheduled: the boss's CPU while they wait", unit: "%", lowerIsBetter: true, bound: 1, rounds: 1, ours: scheduled((*served).idleCPU)},
-		{work: "a million scheduled: a ready job, through `submit --wait`", unit: "ms", lowerIsBetter: true, ours: scheduled(readyJob),
-			peers: []peer{{name: "on an empty queue", measure: r.fresh(readyJob), reference: true}}},
 	}
+	return append(rows, millionWaitingRows(r.fresh)...)
 }
 
-// rateAndPeak runs a shape once, for its rate and for the boss's peak memory.
-func (r daemonRig) rateAndPeak(shape string, jobs int) (rate, peak measure) {
+// millionWaitingRows measure what jobs cost while they wait for their time. Fresh
+// measures on a new queue.
+func millionWaitingRows(fresh func(func(*served) (float64, error)) measure) (rows []row) {
+	for _, shape := range []string{"scheduled", "backed-off"} {
+		// To fill the queue takes long, so one run gives all three figures.
+		var idleCPU, readyDelay float64
+		peak := sync.OnceValues(fresh(func(d *served) (_ float64, err error) {
+			if _, err := d.shape(shape, 1_000_000); err != nil {
+				return 0, err
+			}
+			var cpuErr error
+			idleCPU, cpuErr = d.idleCPU()
+			readyDelay, err = readyJob(d)
+			if err := errors.Join(cpuErr, err); err != nil {
+				return 0, err
+			}
+			return d.peak()
+		}))
+		from := func(figure *float64) measure {
+			return func() (float64, error) {
+				_, err := peak()
+				return *figure, err
+			}
+		}
+		million := "a million " + shape + ": "
+		rows = append(rows,
+			row{work: million + "the boss's peak memory", unit: "MB", lowerIsBetter: true, bound: 200, rounds: 1, ours: peak},
+			row{work: million + "the boss's CPU while they wait", unit: "%", lowerIsBetter: true, bound: 1, rounds: 1, ours: from(&idleCPU)},
+			row{work: million + "a ready job, through `submit --wait`", unit: "ms", lowerIsBetter: true, rounds: 1, ours: from(&readyDelay),
+				peers: []peer{{name: "on an empty queue", measure: fresh(readyJob), reference: true}}})
+	}
+	return rows
+}
+
+// timeAndPeak runs a shape once, for its time and for the boss's peak memory.
+func (r daemonRig) timeAndPeak(shape string, jobs int) (duration, peak measure) {
 	var seconds float64
 	peak = sync.OnceValues(r.fresh(func(d *served) (_ float64, err error) {
 		seconds, err = d.shape(shape, jobs)
@@ -77,11 +105,11 @@ func (r daemonRig) rateAndPeak(shape string, jobs int) (rate, peak measure) {
 		}
 		return d.peak()
 	}))
-	rate = func() (float64, error) {
+	duration = func() (float64, error) {
 		_, err := peak()
-		return float64(jobs) / seconds, err
+		return seconds, err
 	}
-	return rate, peak
+	return duration, peak
 }
 
 var readyJob = timeOf(`^9$`, "submit", "--wait", "--task", "square")

@@ -30,6 +30,9 @@ var (
 		time.Sleep(time.Duration(ms) * time.Millisecond)
 		return ms, nil
 	})
+	busy = client.Define("busy", func(context.Context, int) (int, error) {
+		return 0, client.RetryAfter(errors.New("the service is busy"), 24*time.Hour)
+	})
 	block = client.Define("block", func(ctx context.Context, _ int) (int, error) {
 		<-ctx.Done()
 		return 0, ctx.Err()

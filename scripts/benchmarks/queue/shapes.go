@@ -22,12 +22,13 @@ var shapes = map[string]shape{
 		before := n - n%width - width
 		return []client.Node{client.Node(before + n%width), client.Node(before + (n+1)%width)}
 	}),
-	"chain":     graph(func(n int) []client.Node { return []client.Node{client.Node(n - 1)}[:min(n, 1)] }),
-	"fan":       graph(func(n int) []client.Node { return []client.Node{0}[:min(n, 1)] }),
-	"after":     afterOne,
-	"scheduled": schedule,
-	"cancel":    cancelScattered,
-	"retry":     retryScattered,
+	"chain":      startOfChain,
+	"fan":        graph(func(n int) []client.Node { return []client.Node{0}[:min(n, 1)] }),
+	"after":      afterOne,
+	"scheduled":  schedule,
+	"backed-off": backOff,
+	"cancel":     cancelScattered,
+	"retry":      retryScattered,
 }
 
 func runShape(ctx context.Context, socket string, work shape, count string) error {
@@ -49,17 +50,38 @@ func runShape(ctx context.Context, socket string, work shape, count string) erro
 func graph(after func(n int) []client.Node) shape {
 	return func(ctx context.Context, pool *client.Pool, jobs int) (time.Time, error) {
 		began := time.Now()
-		var g client.Graph
-		for n := range jobs {
-			if _, err := square.AddTo(&g, n, client.Placement{After: after(n)}); err != nil {
-				return began, err
-			}
-		}
-		if _, err := pool.EnqueueGraph(ctx, client.Filing{}, &g); err != nil {
+		if err := enqueueGraph(ctx, pool, jobs, after); err != nil {
 			return began, err
 		}
 		return began, check(ctx, pool, jobs)
 	}
+}
+
+func enqueueGraph(ctx context.Context, pool *client.Pool, jobs int, after func(n int) []client.Node) error {
+	var g client.Graph
+	for n := range jobs {
+		if _, err := square.AddTo(&g, n, client.Placement{After: after(n)}); err != nil {
+			return err
+		}
+	}
+	_, err := pool.EnqueueGraph(ctx, client.Filing{}, &g)
+	return err
+}
+
+// startOfChain times the first 2,000 links of a chain. Each waits for the disk, so all of
+// a long one would take minutes.
+func startOfChain(ctx context.Context, pool *client.Pool, jobs int) (time.Time, error) {
+	const timed = 2000
+	err := enqueueGraph(ctx, pool, jobs, func(n int) []client.Node { return []client.Node{client.Node(n - 1)}[:min(n, 1)] })
+	began := time.Now()
+	if err != nil {
+		return began, err
+	}
+	last, err := square.Await(ctx, pool, timed)
+	if err == nil && last.Out != (timed-1)*(timed-1) {
+		err = fmt.Errorf("a wrong result: %+v", last)
+	}
+	return began, err
 }
 
 // afterOne is the fan as two submissions, the second with Filing.After.
@@ -107,6 +129,24 @@ func schedule(ctx context.Context, pool *client.Pool, jobs int) (time.Time, erro
 		}
 	}
 	return began, nil
+}
+
+// backOff leaves jobs that have failed once, and wait a day for their next attempt.
+func backOff(ctx context.Context, pool *client.Pool, jobs int) (time.Time, error) {
+	began := time.Now()
+	if _, err := busy.With(client.Options{Attempts: 2}).Enqueue(ctx, pool, client.Filing{}, upTo(jobs)...); err != nil {
+		return began, err
+	}
+	for {
+		status, err := pool.Status(ctx)
+		if err != nil || status.Scheduled == jobs {
+			return began, err
+		}
+		if len(status.Kept) > 0 || status.Trouble != "" {
+			return began, fmt.Errorf("not all jobs can back off: %+v", status)
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
 }
 
 // scattered enqueues ten times as many jobs, and selects every tenth.
