@@ -36,7 +36,7 @@ type leases struct {
 	consumer   queue.Consumer
 	background *background
 	demand     *demand
-	workers    uint32
+	workers    uint32 // at the start
 	started    time.Time
 	// began is called when a lease has begun.
 	began func()
@@ -64,9 +64,11 @@ var hostname = sync.OnceValue(func() []byte {
 
 // describe fills in what a heartbeat says about the boss at this moment.
 func (s *leases) describe(heartbeat *pb.BossHeartbeat) {
-	heartbeat.Member = &pb.Member{
-		Host: hostname(), Pid: int32(os.Getpid()), StartedNs: s.started.UnixNano(), Workers: s.workers, Abilities: s.demand.abilities.Load(),
+	abilities, workers := s.demand.abilities.Load(), s.workers
+	if abilities != nil {
+		workers = abilities.Cpus // which follows a resize
 	}
+	heartbeat.Member = &pb.Member{Host: hostname(), Pid: int32(os.Getpid()), StartedNs: s.started.UnixNano(), Workers: workers, Abilities: abilities}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	heartbeat.Lease, heartbeat.LeaseNs, heartbeat.Running = s.number, int64(s.length), 0

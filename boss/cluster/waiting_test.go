@@ -184,3 +184,14 @@ func TestALargeSecretLeavesNothing(t *testing.T) {
 		return err == nil && info.State.Bytes < 4<<10
 	})
 }
+
+func TestOtherBossesSeeAResize(t *testing.T) {
+	t.Parallel()
+	options := newQueue(oneServer(t))
+	options.Lease = shortLease
+	m := join(t, options, submitOnly)
+	for _, size := range []int{2, 0} {
+		Must(t, m.ResizeDaemon(t.Context(), size))
+		until(t, "the new size in its heartbeat", func() bool { return Status(t, m.Pool).Bosses[0].Workers == size })
+	}
+}
