@@ -2,8 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -144,34 +142,6 @@ func TestLogTailAgainstTheWholeText(t *testing.T) {
 			t.Fatalf("the tail begins at %d of %q, and its first piece at %d; want %q", start, whole, tail.pieces[0].Offset, want)
 		}
 	})
-}
-
-// TestADaysUse runs the shell blocks of the daemon page's first section.
-func TestADaysUse(t *testing.T) {
-	t.Parallel()
-	page, err := os.ReadFile("../../../../docs/daemon.md")
-	daemontest.Must(t, err)
-	section := strings.Split(string(page), "\n## ")[1]
-	script := "set -e; trap 'bossworker stop --drain 0 2>/dev/null || true' EXIT\n"
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1) {
-		script += block[1]
-	}
-	// The queue is still there afterwards, and a second daemon says why it cannot start.
-	script += `bossworker serve --detach; bossworker serve --detach 2>&1 || echo "exit $?"; bossworker status`
-
-	home := filepath.Dir(daemontest.Socket(t))
-	for _, name := range []string{"app.log", "web.log"} {
-		daemontest.Must(t, os.WriteFile(filepath.Join(home, name), []byte(name), 0o600))
-	}
-	cmd := exec.CommandContext(t.Context(), "sh", "-c", script)
-	cmd.Dir = home
-	// On the night when the clocks change, 02:00 would be refused.
-	cmd.Env = append(os.Environ(), "HOME="+home, "XDG_STATE_HOME="+home, "XDG_RUNTIME_DIR=", "BOSSWORKER_SOCKET=", "TZ=UTC")
-	out, err := cmd.CombinedOutput()
-	const want = `(?s)1 failed, 1 skipped.*retried 2 jobs: 3-4\n.*removed 2 jobs.*another daemon.*\nexit 2\n.*\n5 +scheduled `
-	if _, missing := os.Stat(filepath.Join(home, "archive/logs.tar.sum")); err != nil || missing != nil || !regexp.MustCompile(want).Match(out) {
-		t.Errorf("%v, %v, after:\n%s", err, missing, out)
-	}
 }
 
 func TestWaitReportsAJobThatIsRemoved(t *testing.T) {

@@ -202,3 +202,12 @@ func TestSubmitWithNeedsAndKeys(t *testing.T) {
 	s.expect(0, `"cpu_ms":[1-9]`, "", "submit", "--wait", "--json", "seq 3000000 > /dev/null")
 	s.expect(0, `\nused +\S+ of CPU`, "", "status", "8")
 }
+
+func TestSubmitRefusesWordsThatAreMeantForAShell(t *testing.T) {
+	s := serve(t)
+	s.expect(2, `^bossworker: several command words meet no shell, so '&&'`, "", "submit", "rm", "-f", "x", "&&", "touch", "keep")
+	s.expect(2, `meet no shell`, "", "submit", "--", "sort", "x", ">", "y")
+	s.expect(0, `^a && \{\}\n$`, "", "submit", "--wait", "-q", "--pass-operators", "echo", "a", "&&", "{}")
+	s.expect(0, `^$`, "", "submit", "--wait", "-q", "cut", "-d", "|", "-f1")
+	s.expect(0, `^a && b\n$`, `{"command": ["echo", "a", "&&", "b"]}`, "submit", "--wait", "-q", "--graph", "-")
+}
