@@ -80,7 +80,8 @@ func TestAuditFleet(t *testing.T) {
 		}
 		t.Parallel()
 		out, err := fleet.Isolated(must(os.Executable()), "-test.run=^TestAuditFleet$", "-test.v", "-test.timeout=3m").CombinedOutput()
-		if t.Logf("%s", out); err != nil || !bytes.Contains(out, []byte("--- PASS: TestAuditFleet/")) {
+		t.Logf("%s", out)
+		if err != nil || !bytes.Contains(out, []byte("--- PASS: TestAuditFleet/")) {
 			t.Fatal("failed in the fleet:", err)
 		}
 		return

@@ -40,7 +40,8 @@ func testRates(t *testing.T, f *fleet.Fleet) {
 					t.Errorf("%s: %d requests within %v of the start", step, j+1, took)
 				}
 			}
-			if burst = burstIn(events, rate); burst == "" {
+			burst = burstIn(events, rate)
+			if burst == "" {
 				break
 			}
 		}
@@ -139,7 +140,8 @@ func testJumpHostLimit(t *testing.T, f *fleet.Fleet) {
 	// Half name the jump host in the inventory, and half in the configuration, by another name.
 	inventory, config := "name,ip,jump\n", "Host alias\n HostName "+fleet.Gate+"\n"
 	for i, h := range healthy {
-		if inventory += h.Name + "," + h.Address; i%2 == 0 {
+		inventory += h.Name + "," + h.Address
+		if i%2 == 0 {
 			inventory += "," + fleet.Gate
 		} else {
 			config += "Host " + h.Name + "\n ProxyJump alias\n"

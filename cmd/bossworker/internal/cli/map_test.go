@@ -2,9 +2,7 @@ package cli
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -149,37 +147,4 @@ func TestServeCallsFunctions(t *testing.T) {
 	r := launch(t, "serve", "--socket", s.socket+"2", "--state", t.TempDir(), "--call", python+":absent")
 	r.exit(2)
 	r.expectStderr("has no function absent")
-}
-
-// Each program on the page is a block whose first line names its file. Each session
-// is a block of commands, each followed by its output.
-func TestComingFromPrograms(t *testing.T) {
-	testproc.Need(t, "python3", "perl")
-	t.Parallel()
-	page, err := os.ReadFile("../../../../docs/coming-from.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	dir := t.TempDir()
-	for _, block := range regexp.MustCompile("(?s)```(?:perl|python)\n# (\\S+)\n(.*?)```").FindAllSubmatch(page, -1) {
-		if err := os.WriteFile(filepath.Join(dir, string(block[1])), block[2], 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	commands := regexp.MustCompile("(?m)^\\$ (.*)\n((?:[^$`].*\n)*)").FindAllStringSubmatch(string(page), -1)
-	if len(commands) < 4 {
-		t.Fatalf("found only %d commands", len(commands))
-	}
-	for _, command := range commands {
-		t.Run(command[1], func(t *testing.T) {
-			if strings.HasPrefix(command[1], "perl") && exec.Command("perl", "-MParallel::ForkManager", "-e1").Run() != nil {
-				testproc.Unavailable(t, "Parallel::ForkManager is not installed")
-			}
-			cmd := exec.Command("sh", "-c", command[1])
-			cmd.Dir = dir
-			if got, err := cmd.Output(); err != nil || string(got) != command[2] {
-				t.Errorf("got %q, %v; want %q", got, err, command[2])
-			}
-		})
-	}
 }

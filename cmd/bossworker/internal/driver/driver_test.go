@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"pgregory.net/rapid"
 
+	"github.com/bossworker/bossworker/client"
 	_ "github.com/bossworker/bossworker/test/seeded"
 )
 
@@ -104,6 +105,17 @@ stopped: --fail-fast, after \x1b[2J: too slow
 `
 	if got := o.summary(false); got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestProgressSaysWhenMemoryHoldsJobsBack(t *testing.T) {
+	for want, memory := range map[string]client.MemoryStats{
+		"0 done, 0 failed, 3 running (short of memory)":        {Short: true},
+		"0 done, 0 failed, 3 running (2 suspended for memory)": {Short: true, Suspended: 2},
+	} {
+		if got := (frame{running: 3, elapsed: time.Second, memory: memory}).render(80); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }
 

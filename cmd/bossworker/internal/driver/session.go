@@ -157,7 +157,7 @@ func (s *Session) memoryNotes() []string {
 		notes = append(notes, fmt.Sprint("jobs waited for memory for ", rounded(stats.Memory.ShortFor)))
 	}
 	if stats.Memory.EverSuspended > 0 {
-		notes = append(notes, fmt.Sprint(stats.Memory.EverSuspended, " suspended for memory on the way"))
+		notes = append(notes, fmt.Sprint(stats.Memory.EverSuspended, " had to be suspended for memory"))
 	}
 	return notes
 }

@@ -52,7 +52,8 @@ func TestFoldLosesAndInventsNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		names := rapid.SliceOfDistinct(rapid.StringMatching(`[ab]?[0129]{1,3}(-[12])?|[ab]`), rapid.ID).Draw(t, "names")
 		got := unfold(Fold(names))
-		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(names))) {
+		slices.Sort(got)
+		if !slices.Equal(got, slices.Sorted(slices.Values(names))) {
 			t.Fatalf("%q became %q", names, Fold(names))
 		}
 	})

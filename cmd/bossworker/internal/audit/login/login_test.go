@@ -72,7 +72,8 @@ func TestSSHRunsAtALowerPriority(t *testing.T) {
 	defer s.Close()
 	reply, err := s.Run(t.Context(), "ps -o nice= -p $PPID; ps -o nice= -p $$")
 	var own, ssh int
-	if _, _ = fmt.Sscan(reply.Output, &own, &ssh); err != nil || ssh < min(own+10, 19) {
+	_, _ = fmt.Sscan(reply.Output, &own, &ssh)
+	if err != nil || ssh < min(own+10, 19) {
 		t.Errorf("got %q, %v", reply.Output, err)
 	}
 }

@@ -38,7 +38,8 @@ func serveZone(t *testing.T) Resolver {
 		case "loop.test.":
 			add("CNAME loop.test.")
 		case "long.test.":
-			if reply.Truncated = w.LocalAddr().Network() == "udp"; !reply.Truncated {
+			reply.Truncated = w.LocalAddr().Network() == "udp"
+			if !reply.Truncated {
 				add("A 10.0.0.3")
 			}
 		case "lossy.test.":

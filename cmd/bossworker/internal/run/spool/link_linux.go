@@ -135,7 +135,7 @@ func (s sender) fill(block *extent, pipe int, deadline time.Time) {
 		n, err := unix.Splice(pipe, nil, s.file, &end, int(blockSize-block.length), unix.SPLICE_F_NONBLOCK)
 		switch {
 		case n > 0:
-			block.length += int64(n)
+			block.length += int64(n) //nolint:unconvert // n is an int on 32-bit systems
 		case !errors.Is(err, unix.EAGAIN) || time.Now().After(deadline) || !isReadable(pipe):
 			return
 		}

@@ -98,7 +98,8 @@ func chooseShell(named, source string, file *syntax.File) (string, error) {
 		}
 		return named, nil
 	}
-	if feature = cmp.Or(feature, bashFeature(source, file)); feature == "" {
+	feature = cmp.Or(feature, bashFeature(source, file))
+	if feature == "" {
 		return posixShell, nil
 	}
 	return bashFor(feature)

@@ -30,7 +30,8 @@ func (t *Template) parseLine(source string) error {
 		return t.restrictInputs(l.file)
 	}
 	t.script = true
-	if t.shell, err = chooseShell(t.Shell, l.source, l.file); err != nil {
+	t.shell, err = chooseShell(t.Shell, l.source, l.file)
+	if err != nil {
 		return err
 	}
 	if err := l.locate(); err != nil {

@@ -74,7 +74,8 @@ func Parse(config Config) (*Template, error) {
 	words := make([]string, len(t.Words))
 	for i, word := range t.Words {
 		var err error
-		if words[i], err = t.tokenize(word); err != nil {
+		words[i], err = t.tokenize(word)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -107,7 +108,8 @@ func (t *Template) parseWords(words []string) error {
 		return err
 	}
 	if t.shell == "" && isFunction(words[0]) {
-		if t.shell, err = bashFor("the exported function " + words[0]); err != nil {
+		t.shell, err = bashFor("the exported function " + words[0])
+		if err != nil {
 			return err
 		}
 	}
