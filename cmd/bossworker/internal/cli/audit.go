@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/audit"
@@ -91,43 +92,47 @@ For mail that needs a login, set ` + smtpPasswordVariable + `, and
 			return a.run()
 		},
 	}
-	a.register(cmd)
+	a.register(cmd.Flags())
 	return cmd
 }
 
-func (a *auditCommand) register(cmd *cobra.Command) {
-	fs := cmd.Flags()
-	a.flags.Register(fs, audit.Tasks...)
+func (a *auditCommand) register(fs *pflag.FlagSet) {
 	fs.SortFlags = false
+	driver.Group(fs, "Hosts and steps", func() {
+		fs.StringVar(&a.source.Command, "inventory-command", "", "read the inventory from the output of this shell `COMMAND`")
+		fs.StringArrayVarP(&a.limit, "limit", "l", nil, "audit only the groups or hosts that match these `PATTERNS`, as in 'web*,&prod,!web07'")
+		fs.StringSliceVar(&a.steps, "steps", audit.BuiltIn, "take only these `STEPS`")
+		fs.StringArrayVar(&a.checks, "check", nil, "a further step, as `NAME=COMMAND`, which must exit with 0 on the host")
+		fs.StringVar(&a.dnsServer, "dns-server", "", "ask `HOST[:PORT]`, and not the system's resolver")
+		fs.StringVar(&a.hostsAllow, "hosts-allow", "", "a hosts `FILE` of the entries that any host may have")
+	})
+	driver.Group(fs, "Logins", func() {
+		fs.StringVar(&a.plan.Login.ConfigFile, "ssh-config", "", "use this `FILE` as ssh's configuration")
+		fs.StringVar(&a.plan.Login.User, "user", "", "log in as `USER` where the inventory names none")
+		fs.BoolVar(&a.plan.Login.AcceptNewKeys, "accept-new-host-keys", false, "record the keys of unknown hosts; a changed key still fails")
+	})
+	driver.Group(fs, "Pace and stopping", func() {
+		a.flags.Register(fs, audit.Tasks...)
+		fs.Var(a.concurrency.Flag(audit.Tasks...), "concurrency", "at most N hosts in a step at once, as `[STEP=]N`, for "+strings.Join(audit.Tasks, ", "))
+		fs.Var(driver.Duration(&a.every), "every", "repeat at this interval of `TIME`, reading the inventory anew")
+	})
+	a.logFlags.Register(fs)
+	driver.Regroup(fs, "Output", "keep-order", "json", "report", "quiet", "joblog", "resume")
+	driver.Group(fs, "Alerts", func() {
+		fs.StringArrayVar(&a.mail.To, "mail-to", nil, "mail the alert to this `ADDRESS`")
+		fs.StringVar(&a.mail.From, "mail-from", "", "the alert's sender `ADDRESS` (default bossworker@ this machine)")
+		fs.StringVar(&a.mail.Server, "smtp", "", "the mail server's `HOST:PORT` (default localhost:25)")
+		fs.StringVar(&a.alerts.Command, "alert-command", "", "run this shell `COMMAND` with the alert on its stdin")
+	})
+	fs.StringVar(&a.connect, connectFlag, "", "")
+	fs.Lookup(connectFlag).Hidden = true
+
 	fs.Lookup("jobs").Usage = "audit `N` hosts at once"
 	fs.Lookup("attempts").Usage = "try a failed step up to `N` times, but never a login that was refused"
 	fs.Lookup("timeout").Usage = "give each step this `TIME`: 1.5 (seconds) or 1m30s"
 	fs.Lookup("json").Usage = "print one JSON object a line for every host"
-	fs.Var(a.concurrency.Flag(audit.Tasks...), "concurrency", "at most N hosts in a step at once, as `[STEP=]N`, for "+strings.Join(audit.Tasks, ", "))
-	fs.Var(driver.Duration(&a.every), "every", "repeat at this interval of `TIME`, reading the inventory anew")
-	fs.StringVar(&a.source.Command, "inventory-command", "", "read the inventory from the output of this shell `COMMAND`")
-	fs.StringArrayVarP(&a.limit, "limit", "l", nil, "audit only the groups or hosts that match these `PATTERNS`, as in 'web*,&prod,!web07'")
-	a.logFlags.Register(fs)
 	fs.Lookup("joblog").Usage = "record each finished host in `FILE`"
 	fs.Lookup("resume").Usage = "skip the hosts that passed according to --joblog"
-	fs.StringVar(&a.connect, connectFlag, "", "")
-	fs.Lookup(connectFlag).Hidden = true
-	fs.StringSliceVar(&a.steps, "steps", audit.BuiltIn, "take only these `STEPS`")
-	fs.StringArrayVar(&a.checks, "check", nil, "a further step, as `NAME=COMMAND`, which must exit with 0 on the host")
-	fs.StringVar(&a.dnsServer, "dns-server", "", "ask `HOST[:PORT]`, and not the system's resolver")
-	fs.StringVar(&a.plan.Login.ConfigFile, "ssh-config", "", "use this `FILE` as ssh's configuration")
-	fs.StringVar(&a.plan.Login.User, "user", "", "log in as `USER` where the inventory names none")
-	fs.BoolVar(&a.plan.Login.AcceptNewKeys, "accept-new-host-keys", false, "record the keys of unknown hosts; a changed key still fails")
-	fs.StringVar(&a.hostsAllow, "hosts-allow", "", "a hosts `FILE` of the entries that any host may have")
-	fs.StringArrayVar(&a.mail.To, "mail-to", nil, "mail the alert to this `ADDRESS`")
-	fs.StringVar(&a.mail.From, "mail-from", "", "the alert's sender `ADDRESS` (default bossworker@ this machine)")
-	fs.StringVar(&a.mail.Server, "smtp", "", "the mail server's `HOST:PORT` (default localhost:25)")
-	fs.StringVar(&a.alerts.Command, "alert-command", "", "run this shell `COMMAND` with the alert on its stdin")
-	driver.Regroup(fs, "Hosts and steps", "inventory-command", "limit", "steps", "check", "dns-server", "hosts-allow")
-	driver.Regroup(fs, "Logins", "ssh-config", "user", "accept-new-host-keys")
-	driver.Regroup(fs, "Pace and stopping", "jobs", "timeout", "deadline", "attempts", "rate", "concurrency", "fail-fast", "every")
-	driver.Regroup(fs, "Output", "keep-order", "json", "report", "quiet", "joblog", "resume")
-	driver.Regroup(fs, "Alerts", "mail-to", "mail-from", "smtp", "alert-command")
 }
 
 func (a *auditCommand) takeArguments(_ *cobra.Command, args []string) (err error) {

@@ -51,16 +51,16 @@ crash costs that one job, and the program is replaced.`,
 		fs.BoolVar(&o.JSONInput, "json-input", false, "each line is JSON, and the function gets its value")
 		registerProgramFlags(fs, &o.Program)
 	})
+	driver.Group(fs, "Inputs", func() { o.Input.Register(fs) })
 	driver.Group(fs, "Jobs", func() {
 		o.Shared.Register(fs)
-		fs.Var(&o.Shared.Halt, "halt", "stop early, `WHEN` is as in soon,fail=3 or now,fail=10% or now,success=1")
+		o.Shared.Halt.Register(fs)
 		o.Log.Register(fs)
 	})
 	driver.Group(fs, "Resources", func() {
 		o.Resources.Register(fs)
 		o.Shared.Pool.Register(fs)
 	})
-	driver.Group(fs, "Inputs", func() { o.Input.Register(fs) })
 	driver.Group(fs, "Output", func() {
 		fs.BoolVar(&unordered, "unordered", false, "print answers as they come, and nothing for a failed job")
 		fs.BoolVar(&o.Tag, "tag", false, "start each line of output with its input")

@@ -53,9 +53,18 @@ itself failed; 124 the deadline passed; 128+N after signal N.`,
 	cobra.AddTemplateFunc("flagHelp", driver.FlagHelp)
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(),
 		"Flags:\n{{.LocalFlags.FlagUsages | trimTrailingWhitespaces}}", "{{flagHelp .LocalFlags}}", 1))
-	root.AddCommand(newRunCommand(), newMapCommand(), newURLsCommand(), newAuditCommand())
-	root.AddCommand(daemonCommands()...)
+	addCommands(root, "Run jobs:", newRunCommand(), newMapCommand(), newURLsCommand(), newAuditCommand())
+	addCommands(root, "Queue jobs on a daemon:", daemonCommands()...)
 	return root
+}
+
+// addCommands lists the commands under a heading in --help.
+func addCommands(root *cobra.Command, heading string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: heading, Title: heading})
+	for _, cmd := range commands {
+		cmd.GroupID = heading
+		root.AddCommand(cmd)
+	}
 }
 
 func version() string {

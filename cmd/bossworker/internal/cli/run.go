@@ -60,16 +60,16 @@ end at the first command word.
 	fs := cmd.Flags()
 	fs.SetInterspersed(false)
 	fs.SortFlags = false
-	driver.Group(fs, "Jobs", func() {
-		o.Shared.Register(fs)
-		fs.Var(driver.Duration(&o.Grace), "grace", "`TIME` from SIGTERM to SIGKILL when a job is stopped")
-		fs.Var(&o.Shared.Halt, "halt", "stop early, `WHEN` is as in soon,fail=3 or now,fail=10% or now,success=1")
-		o.Log.Register(fs)
-	})
 	driver.Group(fs, "Inputs", func() { o.Input.Register(fs) })
 	driver.Group(fs, "The command", func() {
 		o.Command.Register(fs)
 		fs.BoolVar(&o.DryRun, "dry-run", false, "print the commands and run nothing")
+	})
+	driver.Group(fs, "Jobs", func() {
+		o.Shared.Register(fs)
+		fs.Var(driver.Duration(&o.Grace), "grace", "`TIME` from SIGTERM to SIGKILL when a job is stopped")
+		o.Shared.Halt.Register(fs)
+		o.Log.Register(fs)
 	})
 	driver.Group(fs, "Output", func() { o.Output.Register(fs) })
 	driver.Group(fs, "Blocks for stdin", func() { o.Pipe.Register(fs) })

@@ -6,6 +6,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/spf13/pflag"
 )
 
 // Halt is the value of --halt: a rule that ends a run early. The zero value never does.
@@ -19,6 +21,11 @@ type Halt struct {
 
 // ErrTooMuchToCount refuses input that is too large to be read whole for a share.
 var ErrTooMuchToCount = errors.New("--halt with a share reads the whole input first, and this is too large for that; give it a number of jobs")
+
+// Register adds --halt to fs.
+func (h *Halt) Register(fs *pflag.FlagSet) {
+	fs.Var(h, "halt", "stop early; `WHEN` is as in soon,fail=3 or now,fail=10% or now,success=1")
+}
 
 // Type names the value in --help.
 func (h *Halt) Type() string { return "WHEN" }

@@ -3,6 +3,7 @@ package input
 import (
 	"cmp"
 	"strings"
+	"unicode"
 )
 
 // The header must be among this many lines at the top of a table.
@@ -70,6 +71,16 @@ func NewSeparatedTable(lines *Lines, separator string, isHeader func([]string) b
 		return nil, lines.err
 	}
 	return nil, missing
+}
+
+// BareHeading returns a heading without case, spaces or punctuation, for comparing it with known ones.
+func BareHeading(heading string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, heading)
 }
 
 // HeaderIsData has Next return the header's row first, as it would any other. Header

@@ -111,10 +111,10 @@ func numberedColumn(lines *input.Lines, number int) (*table, error) {
 func chooseColumn(header, sample []string, wanted string) (int, error) {
 	usual := []string{"url", "urls", "uri", "link", "links", "href", "website", "websites", "webaddress", "address"}
 	if wanted != "" {
-		usual = []string{bare(wanted)}
+		usual = []string{input.BareHeading(wanted)}
 	}
 	for _, heading := range usual {
-		i := slices.IndexFunc(header, func(cell string) bool { return bare(cell) == heading })
+		i := slices.IndexFunc(header, func(cell string) bool { return input.BareHeading(cell) == heading })
 		// An "address" may be a street, and a "link" its text.
 		if i >= 0 && (wanted != "" || heading == "url" || len(header) == 1 || i >= len(sample) || sample[i] == "" || isURL(sample[i])) {
 			return i, nil
@@ -136,16 +136,6 @@ func chooseColumn(header, sample []string, wanted string) (int, error) {
 		return -1, fmt.Errorf("the columns %q all hold URLs; choose one with --column", found)
 	}
 	return slices.IndexFunc(sample, func(cell string) bool { return schemeAt(cell) == 0 }), nil
-}
-
-// bare is a heading without case or punctuation.
-func bare(heading string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, heading)
 }
 
 func (t *table) entries(yield func(Entry, error) bool) {

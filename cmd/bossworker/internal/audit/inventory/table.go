@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/input"
 )
@@ -34,12 +33,7 @@ type headings []string
 func headingsOf(cells []string) headings {
 	bare := make(headings, len(cells))
 	for i, cell := range cells {
-		bare[i] = strings.Map(func(r rune) rune {
-			if unicode.IsLetter(r) || unicode.IsDigit(r) {
-				return unicode.ToLower(r)
-			}
-			return -1
-		}, cell)
+		bare[i] = input.BareHeading(cell)
 	}
 	return bare
 }
