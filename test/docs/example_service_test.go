@@ -55,7 +55,7 @@ func Example_environment() {
 	}
 	pool := start(config)
 	defer pool.Close()
-	out, err := shell.Submit(ctx, pool, `echo $OMP_NUM_THREADS poem.*; [ $(ps -o nice= $$) -ge 10 ]`).Wait(ctx)
+	out, err := shell.Submit(ctx, pool, `echo $OMP_NUM_THREADS poem.*; [ $(nice) -ge 10 ]`).Wait(ctx)
 	panicOn(err)
 	fmt.Printf("%s", out)
 	// Output: 1 poem.txt

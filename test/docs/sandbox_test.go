@@ -28,8 +28,12 @@ hook() { if [ -e "$1" ]; then . "./$1"; fi; }
 unavailable() { echo "$1"; exit %d; }
 need() { for program; do command -v "$program" >/dev/null || unavailable "$program is not installed"; done; }
 same() { [ "$1" = "$2" ] || { echo "got '$1'; want '$2'"; exit 1; }; }
-# Unlike go build, go run takes the linked program from the build cache.
-installNATS() { go -C "$CHECKOUT" run -exec cp github.com/nats-io/nats-server/v2 "$GOBIN/nats-server"; }
+installNATS() {
+	local server=github.com/nats-io/nats-server/v2
+	go -C "$CHECKOUT" list -deps $server >/dev/null || unavailable "the NATS server is not in the module cache"
+	# Unlike go build, go run takes the linked program from the build cache.
+	go -C "$CHECKOUT" run -exec cp $server "$GOBIN/nats-server"
+}
 `, unavailable)
 
 // outsideAddress matches what could lead a command off this machine.
