@@ -111,7 +111,7 @@ func (j *job) restartAt(start time.Duration) {
 	// Once the job has ended, the ledger's start is that of the next.
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if limit := j.limit(); s.commands.ended() || (limit != 0 && limit <= clock.Now()) {
+	if s.commands.ended() || j.pastLimit() {
 		return
 	}
 	s.restart.Store(int64(start))

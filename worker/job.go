@@ -96,7 +96,19 @@ type jobKey struct{}
 
 func (j *job) Deadline() (time.Time, bool) { return j.state().ctx.Deadline() }
 func (j *job) Done() <-chan struct{}       { return j.state().ctx.Done() }
-func (j *job) Err() error                  { return j.state().ctx.Err() }
+
+// Err needs no state while the job is within its limit, since any other end makes one.
+func (j *job) Err() error {
+	if j.live.Load() == nil && !j.pastLimit() {
+		return nil
+	}
+	return j.state().ctx.Err()
+}
+
+func (j *job) pastLimit() bool {
+	limit := j.limit()
+	return limit != 0 && clock.Now() >= limit
+}
 
 func (j *job) Value(key any) any {
 	if key == (jobKey{}) {
@@ -108,7 +120,7 @@ func (j *job) Value(key any) any {
 // interrupt ends the context. Past the deadline that happens by itself, and with
 // the right error.
 func (j *job) interrupt() {
-	if limit := j.limit(); limit == 0 || clock.Now() < limit {
+	if !j.pastLimit() {
 		j.state().cancel()
 	}
 }
