@@ -1,8 +1,8 @@
-// Package early does what a boss or a worker should not wait with until main.
+// Package early starts a boss's first workers before main.
 //
 // Most of a Go program's start goes to the init functions of its libraries. This package
-// imports next to nothing, so Go initialises it before them. A boss starts its first
-// workers from here, and they then go through those functions while it does.
+// imports next to nothing, so Go initialises it before them. The workers then go
+// through those functions while the boss does.
 package early
 
 // The variables in a child's environment.

@@ -5,18 +5,13 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
 func init() {
-	role := os.Getenv(RoleVariable)
-	if role == "boss" {
+	if os.Getenv(RoleVariable) == "boss" {
 		startWorkers()
-	}
-	if role == "boss" || role == "worker" {
-		populateHeap()
 	}
 }
 
@@ -85,18 +80,4 @@ func closeAll(fds ...int) {
 	for _, fd := range fds {
 		_ = unix.Close(fd) // some may be -1
 	}
-}
-
-// heapProbe is the latest allocation from fresh pages of the heap.
-var heapProbe []byte
-
-// populateHeap gets in one system call the pages that the init functions are about to
-// fill, which is several times quicker than a fault for each. The heap grows upward. If
-// the guess is wrong, or Linux is older than 5.14, the call fails and nothing is lost.
-func populateHeap() {
-	const ownPages, used = 40 << 10, 1 << 20
-	heapProbe = make([]byte, ownPages)
-	from := uintptr(unsafe.Pointer(&heapProbe[0]))
-	_, _, _ = unix.RawSyscall(unix.SYS_MADVISE, from, used, unix.MADV_POPULATE_WRITE)
-	heapProbe = nil
 }
