@@ -13,8 +13,7 @@ import (
 	"github.com/bossworker/bossworker/internal/process"
 )
 
-// A job remembers this many of its latest commands, to kill their process groups.
-// What earlier ones left is found by its mark.
+// A job remembers this many of its latest commands, to see whether one still runs.
 const remembered = 64
 
 // forkTime is how long Start may take to fork before the forks of other jobs go
@@ -26,8 +25,9 @@ type commands struct {
 	mu       sync.Mutex
 	made     uint64
 	latest   []*exec.Cmd
-	cleanUps []func() // for the job's end
+	cleanUps []func(failed bool) // for the job's end
 	over     bool
+	failed   bool                  // once over
 	usage    atomic.Pointer[usage] // see CountUsage
 }
 
@@ -58,7 +58,7 @@ func Command(ctx context.Context, name string, args ...string) *exec.Cmd {
 			process.Tree{Mark: mark}.KillOrphans()
 		}
 	})
-	c.cleanUps = append(c.cleanUps, func() {
+	c.cleanUps = append(c.cleanUps, func(bool) {
 		stop()
 		cancel()
 	})
@@ -95,9 +95,10 @@ func (h *startHooks) Done() <-chan struct{} {
 	switch {
 	case process.Self() != process.Worker:
 	case h.cmd.Process == nil && h.Err() == nil:
-		h.forked = process.TagForks(h.owner)
-		time.AfterFunc(forkTime, h.forked)
-		h.commands.atEnd(h.forked)
+		forked := process.TagForks(h.owner)
+		h.forked = forked
+		time.AfterFunc(forkTime, forked)
+		h.commands.atEnd(func(bool) { forked() })
 	case h.forked != nil:
 		h.forked()
 		h.forked = nil
@@ -129,11 +130,11 @@ func ForkExec(ctx context.Context, path string, argv []string, attr *syscall.Pro
 func (j *job) mark() process.Mark { return process.OwnMark().Below(j.number) }
 
 // atEnd has cleanUp called when the job ends, or now if it has.
-func (c *commands) atEnd(cleanUp func()) {
+func (c *commands) atEnd(cleanUp func(failed bool)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.over {
-		cleanUp()
+		cleanUp(c.failed)
 		return
 	}
 	c.cleanUps = append(c.cleanUps, cleanUp)
@@ -151,32 +152,28 @@ func (c *commands) ended() bool {
 func (c *commands) end(j *job, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.over = true
+	c.over, c.failed = true, !ok
+	// Looked at first, since a command that is killed below may be reaped at once.
+	running := c.failed && c.killRunning()
 	for _, cleanUp := range c.cleanUps {
-		cleanUp()
+		cleanUp(c.failed)
 	}
-	if !ok && c.made > 0 {
-		c.kill(process.Tree{Mark: j.mark()})
+	if running {
+		process.Tree{Mark: j.mark()}.Kill()
+	} else if c.failed && c.made > 0 {
+		process.Tree{Mark: j.mark()}.KillOrphans()
 	}
 	c.cleanUps, c.latest = nil, nil
 }
 
-func (c *commands) kill(tree process.Tree) {
-	running := false
+// killRunning kills the process groups of the commands that have not been reaped, and
+// reports whether there were any.
+func (c *commands) killRunning() (found bool) {
 	for _, cmd := range c.latest {
-		switch {
-		case cmd.Process == nil:
-		case cmd.Process.Signal(syscall.Signal(0)) == nil:
-			running = true
-			process.KillGroup(cmd.Process.Pid)
-		case errors.Is(syscall.Kill(cmd.Process.Pid, 0), syscall.ESRCH):
-			// Were the number in use again, the group would be someone else's.
+		if cmd.Process != nil && cmd.Process.Signal(syscall.Signal(0)) == nil {
+			found = true
 			process.KillGroup(cmd.Process.Pid)
 		}
 	}
-	if running {
-		tree.Kill()
-	} else {
-		tree.KillOrphans()
-	}
+	return found
 }

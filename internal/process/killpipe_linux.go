@@ -25,24 +25,29 @@ var killPipes = struct {
 	checkAt int                // the number armed at which to look for groups that have gone
 }{armed: map[*killPipe]*int{}}
 
-// KillWithUs has a process group killed when this process ends, unless spare has
-// been called by then. It does nothing if no descriptors are left.
-func KillWithUs(group int) (spare func()) {
+// KillWithUs has a process group killed when this process ends, unless release has
+// been called by then. That kills the group at once, or spares it, and never hits a
+// later group with the same number. Nothing is killed if no descriptors are left.
+func KillWithUs(group int) (release func(kill bool)) {
 	killPipes.Lock()
 	defer killPipes.Unlock()
 	p, err := idleKillPipe()
 	if err != nil {
-		return func() {}
+		return func(bool) {}
 	}
 	use := new(int)
 	killPipes.armed[p] = use
 	p.aim(group)
-	return func() {
+	return func(kill bool) {
 		killPipes.Lock()
 		defer killPipes.Unlock()
-		if killPipes.armed[p] == use {
-			p.disarm()
+		if killPipes.armed[p] != use {
+			return
 		}
+		if kill {
+			p.signal()
+		}
+		p.disarm()
 	}
 }
 
@@ -74,6 +79,14 @@ func idleKillPipe() (*killPipe, error) {
 func (p *killPipe) aim(group int) {
 	p.group = group
 	p.set(unix.F_SETOWN, -group)
+}
+
+// signal kills the group now, since a byte that arrives sends the signal too.
+func (p *killPipe) signal() {
+	var b [1]byte
+	if n, _ := unix.Write(p.ends[1], b[:]); n == 1 {
+		_, _ = unix.Read(p.ends[0], b[:])
+	}
 }
 
 func (p *killPipe) disarm() {

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -45,8 +46,15 @@ func tagWorker(int, Mark, Mark) {}
 
 func setJobTag(Mark) (restore func()) { return func() {} }
 
-// KillWithUs does nothing here.
-func KillWithUs(int) (spare func()) { return func() {} }
+// KillWithUs kills a group only at release here, and only if its leader has gone. Were
+// that number in use, the group might be someone else's.
+func KillWithUs(group int) (release func(kill bool)) {
+	return func(kill bool) {
+		if kill && errors.Is(syscall.Kill(group, 0), syscall.ESRCH) {
+			KillGroup(group)
+		}
+	}
+}
 
 func candidates() []candidate {
 	const zombie = 5

@@ -132,3 +132,37 @@ func TestApplicationBossAndWorkerKilledTogether(t *testing.T) {
 		_ = a.Wait()
 	})
 }
+
+// The stranger waits for a pid, and starts a process group with that number whose leader
+// exits, as a daemon's does. It can choose, because the pid namespace is the test's own.
+const stranger = `[ -e started ] || { : >started; exit; } # contained tries the set-up first
+(until [ -s leader ]; do sleep 0.01; done
+read pid <leader
+while [ -e /proc/$pid ]; do sleep 0.01; done
+echo $((pid - 1)) >/proc/sys/kernel/ns_last_pid
+setsid sh -c 'sleep 1000 & echo $! >stranger'
+: >reused) >/dev/null 2>&1 </dev/null &`
+
+func TestFailedJobKillsNoLaterGroupWithItsCommandsNumber(t *testing.T) {
+	testproc.Need(t, "setsid")
+	t.Parallel()
+	a := contained(t, "library", ownProc+"\n"+stranger, syscall.CLONE_NEWPID).start()
+	// The command exits, and the job fails later, when its detached child closes stdout.
+	const firstAttempt = `echo $$ >leader; setsid sh -c 'until [ -e reused ]; do sleep 0.01; done' & exit 1`
+	got := a.ask(`if [ ! -e leader ]; then ` + firstAttempt + `; fi; grep -s State /proc/$(cat stranger)/status || echo gone`)
+	if strings.Contains(got, "zombie") || got == "gone" {
+		t.Errorf("the stranger was killed: %s", got)
+	}
+	_ = a.Process.Kill()
+	_ = a.Wait()
+}
+
+// With a hard limit on resident memory a command has no tag, and here it drops its mark.
+func TestProcessGroupAloneTiesAChildToItsFailedJob(t *testing.T) {
+	t.Parallel()
+	a := newApp(t, "library", "ulimit -m 100000000").start()
+	pid, err := strconv.Atoi(a.ask(`if [ ! -e pid ]; then env -i sh -c 'sleep 1000 & echo $!' >pid 2>&1; exit 1; fi; cat pid`))
+	must(t, err)
+	testproc.AwaitDeath(t, pid)
+	a.succeeds()
+}
