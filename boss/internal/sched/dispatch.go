@@ -149,6 +149,12 @@ func (s *Scheduler) available(w *Worker) bool { return s.serving(w) && w.reserve
 // maySendAhead reports whether a stage's first jobs may wait on a worker. If not,
 // each needs the boss's own word to start.
 func (s *Scheduler) maySendAhead(st *stage) bool {
+	return s.maySendTogether(st) && costOf(st.queue.front()) < workAhead
+}
+
+// maySendTogether reports whether nothing but their duration keeps a stage's first
+// jobs from going to a worker in one batch.
+func (s *Scheduler) maySendTogether(st *stage) bool {
 	t, front := st.task, st.queue.front()
 	switch {
 	case t.rate.limit > 0, t.ratePerKey.limit > 0:
@@ -163,7 +169,7 @@ func (s *Scheduler) maySendAhead(st *stage) bool {
 		return false // workers must drain, to free what they hold
 	}
 	k := front.firstKey()
-	return (k == nil || !k.paced()) && costOf(front) < workAhead && st.maxAhead() > 1
+	return (k == nil || !k.paced()) && st.maxAhead() > 1
 }
 
 // placeExclusive is place for jobs that run one at a time. It levels the workers' loads.
@@ -244,7 +250,11 @@ func (s *Scheduler) placeShared(st *stage, key uint64) *Worker {
 // sharedCount returns how many of a shared stage's first jobs to start on w at once.
 func (s *Scheduler) sharedCount(st *stage, w *Worker) int {
 	t, front := st.task, st.queue.front()
-	if w == nil || !w.batches || !s.maySendAhead(st) || st.group.client.Journal != nil {
+	if w == nil || !w.batches || !s.maySendTogether(st) || st.group.client.Journal != nil {
+		return 1
+	}
+	// Slow jobs go one by one where clients must take turns, or memory is to be learned.
+	if costOf(front) >= workAhead && (len(s.classes) > 1 || s.governed()) {
 		return 1
 	}
 	if front.needs() != nil || front.maxCoTenants > 0 || len(w.load.coTenantLimits) > 0 {
