@@ -46,7 +46,7 @@ func (c *Child) start() (err error) {
 			return err
 		}
 	}
-	c.socketDir, err = makeSocketDir(c.spec.Pool)
+	c.socketDir, err = c.spec.makeSocketDir()
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
@@ -69,7 +70,7 @@ func Serve(register func(*grpc.Server)) error {
 	})
 	select {
 	case <-failed:
-		return errors.New("cannot listen on a socket")
+		return fmt.Errorf("cannot listen on a socket in %s; it needs room, and a command in Config.Wrap must leave it writable", filepath.Dir(ownSocketDir()))
 	case at := <-listening:
 		for _, name := range pluginVariables {
 			_ = os.Unsetenv(name)

@@ -13,9 +13,11 @@ import (
 // A socket's path must fit in 104 bytes, and the names below the base take at most 72.
 const longestBase = 31
 
+// On a disk, making and removing a socket's directories is a tenth of a start.
+const memoryBase = "/dev/shm"
+
 func socketBases() []string {
-	// On a disk, making and removing a socket's directories is a tenth of a start.
-	bases := []string{"/dev/shm", "/tmp", "/var/tmp"}
+	bases := []string{memoryBase, "/tmp", "/var/tmp"}
 	// The handshake is one line, with bars between its fields.
 	if preferred := os.Getenv("TMPDIR"); preferred != "" && len(preferred) <= longestBase && !strings.ContainsAny(preferred, "|\n") {
 		return append([]string{preferred}, bases...)
@@ -27,10 +29,13 @@ func socketPrefix(pool Mark) string { return "bossworker-" + path.Base(string(po
 
 // makeSocketDir makes a private directory, which lasts only until the child that
 // listens there has been reached.
-func makeSocketDir(pool Mark) (string, error) {
+func (s *Spec) makeSocketDir() (string, error) {
 	var failures []error
 	for _, base := range socketBases() {
-		dir, err := os.MkdirTemp(base, socketPrefix(pool))
+		if base == memoryBase && len(s.Wrap) > 0 && base != os.Getenv("TMPDIR") {
+			continue // most sandboxes have a /dev of their own
+		}
+		dir, err := os.MkdirTemp(base, socketPrefix(s.Pool))
 		if err == nil {
 			return dir, nil
 		}
