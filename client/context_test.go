@@ -33,6 +33,14 @@ var (
 		})
 		return 0, errors.Join(err, inject(derived, p.Fault))
 	})
+	// pollErr says that it has started, calls Err until that is set, and writes it to a file.
+	pollErr = client.Define("pollErr", func(ctx context.Context, s spec) (int, error) {
+		note(s.Log, s.Name)
+		for ctx.Err() == nil {
+			time.Sleep(time.Millisecond)
+		}
+		return 0, os.WriteFile(s.Gate, []byte(ctx.Err().Error()), 0o600)
+	})
 	beat = client.Define("beat", func(ctx context.Context, d time.Duration) (int, error) {
 		for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(time.Millisecond) {
 			client.Job(ctx).Heartbeat()
@@ -70,6 +78,22 @@ func TestHandlerSeesThatTheDeadlineWasExceeded(t *testing.T) {
 	text, err := os.ReadFile(s.path("end"))
 	must(t, err)
 	equal(t, "what the handler saw", string(text), context.DeadlineExceeded.Error())
+}
+
+func TestHandlerThatOnlyPollsErrSeesWhyItEnded(t *testing.T) {
+	t.Parallel()
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1, Grace: testproc.Limit})
+	cancelled, timed := s.gated("cancelled"), s.gated("timed")
+	f := pollErr.Submit(t.Context(), pool, cancelled)
+	s.started("cancelled")
+	f.Cancel()
+	ended(t, failure(t, pollErr.With(client.Options{Timeout: 20 * time.Millisecond}).Submit(t.Context(), pool, timed)), client.StatusTimeout, "")
+	value(t, square.Submit(t.Context(), pool, 1)) // so both have returned
+	for path, want := range map[string]error{cancelled.Gate: context.Canceled, timed.Gate: context.DeadlineExceeded} {
+		text, err := os.ReadFile(path)
+		must(t, err)
+		equal(t, "what the handler saw", string(text), want.Error())
+	}
 }
 
 func TestCallEndsAsAPoolsJobDoes(t *testing.T) {

@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -189,6 +190,28 @@ func TestMaxMemory(t *testing.T) {
 		ended(t, err, client.StatusCrashed, "1 of 3 jobs were not ok\n[1]")
 		ended(t, err, client.StatusCrashed, "over the MaxMemory of 200 MiB")
 	}
+}
+
+// readMapped reads every page of a file through a mapping, which it keeps.
+var readMapped = client.Define("readMapped", func(_ context.Context, path string) (int, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	pages, err := syscall.Mmap(int(file.Fd()), 0, mappedSize, syscall.PROT_READ, syscall.MAP_SHARED)
+	return bytes.Count(pages, []byte{0}), err
+})
+
+const mappedSize = 200 << 20
+
+func TestMappedFileDoesNotCountTowardMaxMemory(t *testing.T) {
+	t.Parallel()
+	needLinux(t)
+	s, pool := newFixture(t), start(t, client.Config{Workers: 1, MaxMemory: mappedSize / 4 * 3})
+	s.write("model", "")
+	must(t, os.Truncate(s.path("model"), mappedSize))
+	equal(t, "zeros", value(t, readMapped.Submit(t.Context(), pool, s.path("model"))), mappedSize)
 }
 
 func TestRecycling(t *testing.T) {

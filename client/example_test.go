@@ -1,16 +1,19 @@
 package client_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/bossworker/bossworker/boss/store"
 	"github.com/bossworker/bossworker/client"
 )
 
@@ -174,6 +177,57 @@ func ExamplePool_Reload() {
 	// Output:
 	// false <nil>
 	// true <nil>
+}
+
+var countLines = client.Define("countLines", func(_ context.Context, text *client.Blob) (int, error) {
+	return bytes.Count(text.Bytes(), []byte("\n")), nil
+})
+
+func ExampleNewBlob() {
+	ctx, pool := context.Background(), mustStart(client.Config{Workers: 1})
+	defer pool.Close()
+
+	text, err := client.NewBlob(1 << 20)
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	copy(text.Bytes(), "one\ntwo\n")
+	future := countLines.Submit(ctx, pool, text)
+	_ = text.Close() // the job keeps the memory for as long as it needs it
+	fmt.Println(future.Wait(ctx))
+	// Output: 2 <nil>
+}
+
+func ExampleServe() {
+	dir, err := os.MkdirTemp("/tmp", "example")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	ctx, socket := context.Background(), filepath.Join(dir, "socket")
+	daemon, err := client.Serve(client.Daemon{Config: client.Config{Workers: 1}, Socket: socket, Queue: store.Options{Dir: dir}})
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer daemon.Close()
+
+	// Any program can do this part. The job is on disk when Enqueue returns.
+	pool, err := client.Dial(socket)
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer pool.Close()
+	ids, err := length.Enqueue(ctx, pool, client.Filing{}, "durable")
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	result, err := length.Await(ctx, pool, ids[0])
+	fmt.Println(result.Out, result.Err, err)
+	// Output: 7 <nil> <nil>
 }
 
 func ExampleRegisterErrorType() {

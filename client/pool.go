@@ -104,8 +104,9 @@ func (p *Pool) endIfFinished() {
 
 // Close kills the workers now, with all that they started. When it returns they
 // are dead, and every job has its result. It may be called again, and after
-// Shutdown. It returns an error only if the boss had died, or something failed to stop cleanly. Jobs whose results are
-// still behind a blocked [Task.OnOutput] half a second later end as cancelled.
+// Shutdown. It returns an error only if the boss had died, or something failed to stop
+// cleanly. Jobs whose results are still behind a blocked [Task.OnOutput] half a second
+// later end as cancelled.
 //
 // On a pool from [Dial] it cancels that pool's jobs, and touches nothing else.
 func (p *Pool) Close() error {
