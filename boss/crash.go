@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -18,6 +19,10 @@ import (
 const (
 	reportSize = 8 << 10
 	leadSize   = 1 << 10 // of what came just before a report, such as a C library's complaint
+
+	// The rest of a dump is withheld up to these limits, in case its worker is dying.
+	withholdFor = time.Second
+	maxWithheld = 4 << 20
 )
 
 // How the Go runtime's crash reports begin. The first line has the cause; the
@@ -32,8 +37,8 @@ var crashOpenings = []string{
 func (r *relay) keep(text []byte) []byte {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.dumping {
-		return nil
+	if r.withheld != nil {
+		return r.withhold(text)
 	}
 	if r.lastClaim == nil {
 		return text
@@ -50,18 +55,48 @@ func (r *relay) keep(text []byte) []byte {
 		r.opening = min(from, leadSize)
 		r.recent = slices.Delete(r.recent, 0, from-r.opening)
 	}
-	if dump := findDump(r.recent[r.opening:]); dump >= 0 && os.Getenv("GOTRACEBACK") == "" {
-		unwanted := len(r.recent) - r.opening - dump
-		r.dumping, r.recent = true, r.recent[:r.opening+dump]
-		text = append(text[:max(0, len(text)-unwanted)], "\n(set GOTRACEBACK=all to see the rest)\n"...)
+	if dump := findDump(r.recent[r.opening:]); dump >= 0 && !r.wholeDumps {
+		wanted := max(0, len(text)-(len(r.recent)-r.opening-dump))
+		r.withheld, r.recent = append([]byte{}, text[wanted:]...), r.recent[:r.opening+dump]
+		text = append(text[:wanted], "\n(set GOTRACEBACK=all to see the rest)\n"...)
+		time.AfterFunc(withholdFor, r.release)
 	}
 	r.recent = r.recent[:min(len(r.recent), reportSize)]
 	return text
 }
 
+// withhold keeps back more of a dump, and returns what is too much for that. It needs r.mu.
+func (r *relay) withhold(text []byte) (overflow []byte) {
+	if len(r.withheld) < maxWithheld {
+		r.withheld = append(r.withheld, text...)
+		return nil
+	}
+	overflow, r.withheld = append(r.withheld, text...), nil
+	return overflow
+}
+
+// release passes on what was withheld, unless the worker has crashed. A dump may also be
+// that of a Go program which a handler ran, and then the worker's own text follows it.
+func (r *relay) release() {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	r.mu.Lock()
+	text, crashed := r.withheld, r.crashed
+	r.withheld = nil
+	r.mu.Unlock()
+	if !crashed && len(text) > 0 {
+		_, _ = r.out.Write(text)
+	}
+}
+
+// wantsWholeDumps reports whether a worker with these additions to our environment has GOTRACEBACK set.
+func wantsWholeDumps(env [][]byte) bool {
+	return os.Getenv("GOTRACEBACK") != "" || slices.ContainsFunc(env, func(entry []byte) bool { return bytes.HasPrefix(entry, []byte("GOTRACEBACK=")) })
+}
+
 // findDump returns where a report stops being about the crash, or -1. After a fatal
 // error the runtime lists every goroutine, and most of a worker's are ours. Only
-// then do its headings have "gp=", so no text of a living worker is mistaken for it.
+// then do its headings have "gp=".
 func findDump(report []byte) int {
 	const heading = "\n\ngoroutine "
 	first := bytes.Index(report, []byte(" gp=0x"))

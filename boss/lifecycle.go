@@ -60,8 +60,11 @@ func (c *connection) run() (*pb.Failure, error) {
 		_ = conn.Close()
 		<-streamEnded
 	}
-	report := relay.finish()
-	c.boss.relays.Go(func() { <-relay.drained })
+	report := relay.finish(status)
+	c.boss.relays.Go(func() {
+		<-relay.drained
+		relay.release()
+	})
 	if err != nil && !errors.Is(err, process.ErrDied) {
 		return nil, err
 	}
@@ -105,7 +108,7 @@ func (c *connection) start(mark process.Mark) (*process.Child, *relay, error) {
 	if err := child.Start(); err != nil {
 		return nil, nil, errors.Join(err, stderr.Close())
 	}
-	return child, startRelay(stderr, c.lastClaim), nil
+	return child, c.startRelay(stderr), nil
 }
 
 // takeOver is start for a worker that has been forked already.
@@ -126,7 +129,7 @@ func (c *connection) takeOver(w process.EarlyWorker) (*process.Child, *relay, er
 		w.Child.Wait()
 		return nil, nil, errors.Join(err, w.Stderr.Close())
 	}
-	return w.Child, startRelay(w.Stderr, c.lastClaim), nil
+	return w.Child, c.startRelay(w.Stderr), nil
 }
 
 func texts(list [][]byte) []string {

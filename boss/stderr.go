@@ -2,10 +2,13 @@ package boss
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/bossworker/bossworker/internal/process"
 )
 
 // The most that a pipe can be made to hold, unless the system is told otherwise.
@@ -16,16 +19,22 @@ type relay struct {
 	pipe    *os.File
 	drained chan struct{} // all that the worker itself wrote has been passed on
 
+	wholeDumps bool // nothing is withheld
+
+	writing sync.Mutex // keeps text in order; taken before mu
+	out     io.Writer
+
 	mu        sync.Mutex
 	lastClaim func() time.Duration // nil once the ledger may be gone
 	recent    []byte               // the end of what was written, or else a report from its lead on
 	opening   int                  // where in recent the report begins; -1 if there is none
 	writtenAt time.Duration
-	dumping   bool // the runtime has gone on to the goroutines that did not crash
+	withheld  []byte // not nil once the runtime has gone on to the goroutines that did not crash
+	crashed   bool   // the worker has exited as the runtime does after a dump
 }
 
-func startRelay(pipe *os.File, lastClaim func() time.Duration) *relay {
-	r := &relay{pipe: pipe, drained: make(chan struct{}), lastClaim: lastClaim, opening: -1}
+func (c *connection) startRelay(pipe *os.File) *relay {
+	r := &relay{pipe: pipe, drained: make(chan struct{}), wholeDumps: wantsWholeDumps(c.config.Env), out: os.Stderr, lastClaim: c.lastClaim, opening: -1}
 	go func() {
 		defer pipe.Close()
 		buffer := make([]byte, 16<<10)
@@ -48,7 +57,9 @@ func startRelay(pipe *os.File, lastClaim func() time.Duration) *relay {
 // pass relays text until read gives none.
 func (r *relay) pass(buffer []byte, read func([]byte) (int, error)) {
 	for n, _ := read(buffer); n > 0; n, _ = read(buffer) {
-		_, _ = os.Stderr.Write(r.keep(buffer[:n]))
+		r.writing.Lock()
+		_, _ = r.out.Write(r.keep(buffer[:n]))
+		r.writing.Unlock()
 	}
 }
 
@@ -61,12 +72,12 @@ func readAtOnce(pipe *os.File, p []byte) (n int, err error) {
 }
 
 // finish returns what the dead worker wrote during its last job.
-func (r *relay) finish() []byte {
+func (r *relay) finish(status process.Status) []byte {
 	_ = r.pipe.SetReadDeadline(time.Now())
 	waitFor(r.drained)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.forgetEarlierJobs()
-	r.lastClaim = nil
+	r.lastClaim, r.crashed = nil, status.ExitCode == runtimeExitCode
 	return bytes.TrimSpace(r.recent)
 }

@@ -38,6 +38,10 @@ var (
 		fmt.Fprintln(client.Job(ctx).Stdout, "through the job's stream")
 		return n + 1, nil
 	})
+	// printDump prints what a Go program would that the handler ran and that crashed, and then its input.
+	printDump = client.Define("printDump", func(_ context.Context, text string) (int, error) {
+		return fmt.Fprint(os.Stderr, "fatal error: of a child\n\ngoroutine 1 gp=0x1 [running]:\n\ngoroutine 2 gp=0x2 [sleep]:\n", text)
+	})
 	fillStderr = client.Define("fillStderr", func(_ context.Context, n int) (int, error) { return os.Stderr.Write(make([]byte, n)) })
 )
 
@@ -75,6 +79,11 @@ func runApp() {
 	case "filling stderr":
 		fmt.Println(fillStderr.Submit(ctx, pool, stderrBytes).Wait(ctx))
 		fmt.Println(pool.Shutdown(ctx))
+	case "dumping":
+		_, err := printDump.Submit(ctx, pool, "after the dump\n").Wait(ctx)
+		fmt.Println(err, pool.Reload(ctx, client.Config{Env: []string{"GOTRACEBACK=all"}}))
+		_, _ = probe.Submit(ctx, pool, spec{Fault: "overflow"}).Wait(ctx) // it crashes
+		_ = pool.Shutdown(ctx)
 	case "parent":
 		fmt.Println(shell.Submit(ctx, pool, textSpec{Text: threeChildren + "; echo $$; wait"}).Wait(ctx))
 	case "draining":
@@ -134,6 +143,19 @@ func TestWhatInitAndHandlersPrintReachesTheApplication(t *testing.T) {
 	must(t, cmd.Run())
 	equal(t, "stdout is whole", stdout.String() == strings.Repeat("from init\n", 3)+longLine+"through the job's stream\n[2] <nil>\n", true)
 	equal(t, "stderr is whole", stderr.String() == strings.Repeat(jsonLine, 4)+longLine, true)
+}
+
+func TestDumpIsCutOnlyIfItsWorkerCrashesWithoutGOTRACEBACK(t *testing.T) {
+	t.Parallel()
+	cmd, _ := app(t, "dumping", newFixture(t))
+	cmd.Env = append(cmd.Env, "GOTRACEBACK=")
+	out, err := cmd.CombinedOutput()
+	must(t, err)
+	for _, want := range []string{"<nil> <nil>\n", "goroutine 2 gp=0x2 [sleep]:\nafter the dump\n", "stack overflow", "client.Main()"} {
+		if !strings.Contains(string(out), want) {
+			t.Errorf("the output lacks %q:\n%.3000s", want, out)
+		}
+	}
 }
 
 func TestShutdownWaitsForASlowReaderOfStderr(t *testing.T) {

@@ -27,6 +27,7 @@ var owning = []string{
 	// These start a whole application, which has its own pool.
 	"TestWhatInitAndHandlersPrintReachesTheApplication", "TestMistakesNameTheCure", "TestNothingIsLeftAfterAKill",
 	"TestSIGTERMToEveryProcessLetsRunningJobsFinish", "TestCrashInCCode",
+	"TestDumpIsCutOnlyIfItsWorkerCrashesWithoutGOTRACEBACK", "TestNothingIsLeftAfterAKillDuringTheStart", "TestShutdownWaitsForASlowReaderOfStderr",
 	"TestPoolsThroughDial", "Example.*",
 }
 
