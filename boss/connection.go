@@ -49,7 +49,7 @@ func (b *boss) Spawn(w *sched.Worker) sched.Process {
 	c.killNow = sync.OnceFunc(func() { close(c.killed) })
 	setup := &pb.Setup{
 		Value: c.config.Setup, MaxMemory: c.config.MaxMemory, Slot: uint32(w.Slot()),
-		Program: []byte(c.config.Program), StopTimeoutNs: c.config.StopTimeoutNs, RecycleAbove: c.config.RecycleAbove,
+		Program: c.config.Program, StopTimeoutNs: c.config.StopTimeoutNs, RecycleAbove: c.config.RecycleAbove,
 	}
 	c.out.Add(0, func(m *pb.WorkRequest) { m.Setup = setup })
 	go func() {

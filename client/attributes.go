@@ -122,17 +122,3 @@ func (t *Task[In, Out]) appendAttributes(a *pb.Attributes, in In) error {
 	}
 	return nil
 }
-
-// attributesOf returns the attributes of the jobs for all the inputs; nil if there are none.
-func (t *Task[In, Out]) attributesOf(inputs []In) (*pb.Attributes, error) {
-	if !t.hasAttributes() {
-		return nil, nil
-	}
-	a := new(pb.Attributes)
-	for i := range inputs {
-		if err := t.appendAttributes(a, inputs[i]); err != nil {
-			return nil, fmt.Errorf("input %d: %w", i, err)
-		}
-	}
-	return a, nil
-}

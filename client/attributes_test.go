@@ -16,7 +16,7 @@ import (
 var (
 	devices = client.Define("devices", func(ctx context.Context, _ client.Needs) ([]string, error) { return client.Job(ctx).GPUs, nil }).
 		NeedsBy(func(needs client.Needs) client.Needs { return needs })
-	throttled = client.Define("throttled", func(ctx context.Context, p spec) (int, error) {
+	throttled = client.Define("throttled", func(_ context.Context, p spec) (int, error) {
 		note(p.Log, p.Name)
 		if p.Sleep > 0 {
 			return 0, client.Throttle(errors.New("too many requests"), p.Sleep)

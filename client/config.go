@@ -23,7 +23,7 @@ import (
 // [Options].PerWorker.
 const MaxWorkers = 4096
 
-// AvailableMemory, as [Config].Memory, sets no budget. It delays the starts of jobs that
+// AvailableMemory is a [Config].Memory that sets no budget. It delays the starts of jobs that
 // the machine's or the container's free memory would not hold.
 const AvailableMemory = -1
 

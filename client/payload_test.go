@@ -125,9 +125,10 @@ func stall[In, Out any](t *testing.T, pool *client.Pool, task client.Task[In, Ou
 			}
 		}) {
 			must(t, r.Err)
-			if r.Index == 0 {
+			switch r.Index {
+			case 0:
 				pause()
-			} else if r.Index == 200 {
+			case 200:
 				return
 			}
 		}

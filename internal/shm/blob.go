@@ -77,10 +77,10 @@ func NewBlob(size int64) (Blob, error) {
 	if size < 0 || size > systemMemory() {
 		return Blob{}, fmt.Errorf("a blob cannot have %d bytes on a machine with %d", size, systemMemory())
 	}
-	a, err := forBlobs()
+	a, _ := forBlobs() // without an arena the blob works too, by being copied
 	defer a.Close()
-	if err != nil || size == 0 {
-		return BlobOf(make([]byte, size)), nil //nolint:nilerr // such a blob works, by being copied
+	if a == nil || size == 0 {
+		return BlobOf(make([]byte, size)), nil
 	}
 	h, reused, err := a.allocate(size)
 	if err != nil {
