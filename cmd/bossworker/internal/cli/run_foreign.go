@@ -37,12 +37,9 @@ func acceptOtherSpellings(fs *pflag.FlagSet, shared *driver.Flags) {
 		}
 		return err
 	})
-	// These two ask for what happens anyway.
-	fs.Bool("bar", false, "")
-	fs.BoolP("no-run-if-empty", "r", false, "")
-	for _, name := range []string{"delay", "bar", "no-run-if-empty"} {
-		fs.Lookup(name).Hidden = true
-	}
+	fs.Bool("bar", false, "") // which asks for what happens anyway
+	fs.Lookup("delay").Hidden = true
+	fs.Lookup("bar").Hidden = true
 	fs.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		ours, known := otherSpellings[withoutHyphens(name)]
 		if known {

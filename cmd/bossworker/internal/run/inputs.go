@@ -25,6 +25,8 @@ type InputFlags struct {
 	NoHeader        bool
 	Link            bool
 	Trim, Verbatim  bool
+	// SkipBlank is -r, which also drops the blank inputs that would otherwise be kept.
+	SkipBlank bool
 }
 
 // Register adds the flags to fs.
@@ -39,6 +41,8 @@ func (f *InputFlags) Register(fs *pflag.FlagSet) {
 	fs.BoolVar(&f.Link, "link", false, "pair the lists' inputs in order, and repeat the shorter lists")
 	fs.BoolVar(&f.Trim, "trim", false, "drop spaces at the ends of each line or cell of input")
 	fs.BoolVar(&f.Verbatim, "verbatim", false, "keep blank lines and stray spaces, and run rows of totals or units")
+	fs.BoolVarP(&f.SkipBlank, "no-run-if-empty", "r", false, "")
+	fs.Lookup("no-run-if-empty").Hidden = true
 }
 
 // escapedFlag sets a string that may have escapes, such as \n.
@@ -126,7 +130,7 @@ func (f *InputFlags) splitSources(args []string) (words []string, sources []sour
 			sources = append(sources, source{path: arg, linked: linked})
 		case separator != "":
 			last := &sources[len(sources)-1]
-			last.items = append(last.items, arg)
+			last.items = append(last.items, f.itemsIn(arg)...)
 		default:
 			words = append(words, arg)
 		}
@@ -135,6 +139,14 @@ func (f *InputFlags) splitSources(args []string) (words []string, sources []sour
 		sources = []source{{path: "-"}}
 	}
 	return words, sources, nil
+}
+
+// itemsIn cuts a word after ":::" at the delimiter of -d, as GNU parallel does.
+func (f *InputFlags) itemsIn(word string) []string {
+	if f.Delimiter == "" {
+		return []string{word}
+	}
+	return strings.Split(strings.TrimSuffix(word, f.Delimiter), f.Delimiter)
 }
 
 func (f *InputFlags) check(sources []source) error {

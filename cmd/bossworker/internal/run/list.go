@@ -23,6 +23,9 @@ func (in *Inputs) openList(s source, separator *regexp.Regexp) (list, error) {
 	if err != nil {
 		return list{}, err
 	}
+	if f.SkipBlank {
+		all = withoutBlanks(all)
+	}
 	if separator == nil && f.Header != "" && s.path != "" {
 		separator = regexp.MustCompile("\t") // as in GNU parallel
 	}
@@ -102,6 +105,17 @@ func (f *InputFlags) openItems(s source) (items, error) {
 		return lines.Verbatim(), nil
 	}
 	return lines.All(), nil
+}
+
+func withoutBlanks(all items) items {
+	return func(yield func(string, error) bool) {
+		for item, err := range all {
+			blank := err == nil && strings.TrimSpace(item) == ""
+			if !blank && !yield(item, err) {
+				return
+			}
+		}
+	}
 }
 
 func explainNUL(err error) error {

@@ -77,13 +77,14 @@ func TestWordsMeantForAShellAreRefused(t *testing.T) {
 			"a¦{}¦2>/dev/null", "a¦{}¦>{.}.out", "a¦{}¦&>¦log", "a¦{}¦&", "cat¦{}¦| wc -l", "echo¦{};¦rm¦{}", "rm¦{} && touch keep", "echo¦{} > out",
 			"grep¦x¦{}¦>¦out", "tr¦a¦b¦<¦{}", "test¦-f¦{}¦&&¦rm¦{}", "expr¦{}¦+¦1¦>¦{}.out", "find¦{}¦-exec¦ls¦{}¦;¦;¦rm¦x", "sort¦-t¦,¦{}¦|¦uniq",
 			"mv¦{}¦$DEST/", "mv¦{}¦$(dirname {})/x", "mv¦{}¦`date +%F`", `rm¦-f¦x¦"{}"`, "A=1¦a¦{}", "perl¦-ne¦'print 1'", "gzip -9¦{}",
+			"mv¦{}¦~", "mkdir¦-p¦~/out/{}",
 		},
 		false: {
 			"cut¦-d¦|¦-f1¦{}", "tr¦|¦,", "tr¦,¦;", "expr¦{}¦>¦2", "find¦{}¦-exec¦ls¦{}¦;", "find¦{}¦-exec¦a¦{}¦;¦-exec¦b¦;", "grep¦-c¦>¦{}",
 			"grep¦-A¦1¦>chr1¦{}", "grep¦-e¦&&¦-e¦||¦{}", "awk¦-F¦|¦{print $1}¦{}", "sort¦-t¦;¦{}", "tool¦-d¦|¦{}", "tool¦--delimiter¦>¦{}", "[¦{}¦<¦b¦]",
 			"echo¦<{}>", "echo¦{} -> {.}", "echo¦{}|{#}", "echo¦$DEST", `printf¦<%s>\n`, "perl¦-e¦print;¦{}", "psql¦-c¦select 1;", "ssh¦{}¦a > b && c",
 			"sh¦-c¦a > $DEST/x¦sh", "convert¦{}¦-resize¦9x9>¦out", "pip¦install¦{}>=1", "jq¦.a|length¦{}", "sed¦/a/{/x/d}¦{}", "a¦$NO_SUCH_VARIABLE",
-			"python3¦-c¦print('{:5} {0}'.format(1))", "curl¦http://h/?a={}&b=1",
+			"python3¦-c¦print('{:5} {0}'.format(1))", "curl¦http://h/?a={}&b=1", "scp¦{}¦host:~/", "ssh¦{}¦ls¦~/x", "cut¦-d¦~¦-f1", "rm¦{}~", "tool¦-d¦~",
 		},
 	} {
 		for _, command := range commands {

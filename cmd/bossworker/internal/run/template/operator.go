@@ -178,6 +178,9 @@ func needsExpansion(word, previous string) bool {
 		_, set := os.LookupEnv(match[1])
 		return set || parallelVariables[match[1]] != ""
 	}
+	if word == "~" && !strings.HasPrefix(previous, "-") || strings.HasPrefix(word, "~/") { // mv and mkdir would make a file of that name
+		return true
+	}
 	return substitutionWord.MatchString(word) || quotedWord.MatchString(word) && !strings.HasPrefix(previous, "-")
 }
 
