@@ -17,12 +17,16 @@ type call struct {
 	jobs    []Job
 	steps   int
 	options client.Options
+	keys    int  // its jobs take turns to have so many, and one job of each may run at once
+	needs   bool // its jobs say how many CPUs and GPUs they need
 	blobs   bool // each job has one, and so has its answer
 	ending  ending
 	after   time.Duration // when the ending comes
 	waiter  *Job          // one of the jobs, which ends only after all the others
 
 	restarted bool // its jobs have outlived a daemon
+	smallDisk bool // it may be refused, and its output dropped
+	budget    bool // its jobs may be killed for their memory
 	began     moment
 	stoppedAt atomic.Uint32 // the moment when its context ended, or 0
 
@@ -43,6 +47,8 @@ const (
 
 func (c *call) shared() bool { return c.options.PerWorker > 1 }
 
+func (c *call) limited() bool { return c.options.Concurrency > 0 || c.keys > 0 || c.needs }
+
 func (c *call) attempts() int { return max(c.options.Attempts, 1) }
 
 // mostStarts is how often a step may start. Reruns after a shared crash halve the group
@@ -60,7 +66,8 @@ func (c *call) mostStarts() int {
 }
 
 func (c *call) String() string {
-	return fmt.Sprintf("%s of %d jobs, %d steps, ending %d after %v, %+v", c.way, len(c.jobs), c.steps, c.ending, c.after, c.options)
+	return fmt.Sprintf("%s of %d jobs, %d steps, %d keys, needs %v, blobs %v, restarted %v, ending %d after %v, %+v",
+		c.way, len(c.jobs), c.steps, c.keys, c.needs, c.blobs, c.restarted, c.ending, c.after, c.options)
 }
 
 // A random source makes every choice, so that a seed gives the same calls and faults. What
@@ -102,6 +109,12 @@ func (d random) plan(most int) *call {
 		size, payload, pause = d.upTo(60), 100<<10, 5*time.Millisecond
 	case 4:
 		size, payload = d.upTo(2000), 4<<10
+	case 5:
+		size, payload, pause = d.upTo(200), pick(d, 16, 100<<10), 2*time.Millisecond
+		c.steps, c.needs = 1, !d.oneIn(3) // a key's limit holds for each step's task
+		if !c.needs || d.oneIn(2) {
+			c.keys, o.ConcurrencyPerKey = d.upTo(8), 1
+		}
 	}
 	if c.steps == 1 && d.oneIn(6) {
 		o.Concurrency = 2
@@ -111,6 +124,9 @@ func (d random) plan(most int) *call {
 	for i := range c.jobs {
 		j := &c.jobs[i]
 		j.Step, j.Reply, j.Data = d.IntN(c.steps), d.size(payload), noise(d.IntN(1<<20), d.size(payload))
+		if c.needs {
+			j.CPUs, j.GPUs = pick(d, 1, 1, 1, leastWorkers), pick(d, 0, 0, 1, 1, 2)
+		}
 		if pause > 0 {
 			j.Pause = d.duration(pause)
 		}
@@ -126,6 +142,31 @@ func (d random) plan(most int) *call {
 		c.jobs[d.IntN(len(c.jobs))].Act = pick(d, acts...)
 	}
 	return c
+}
+
+// makeHarmless takes out of a call all that could make the boss kill a worker.
+func (c *call) makeHarmless() {
+	c.ending, c.options.Timeout, c.options.FailFast = completion, 0, false
+	for i := range c.jobs {
+		if c.jobs[i].Act >= exit {
+			c.jobs[i].Act = shell
+		}
+	}
+}
+
+// shortenIfLimited is for queues, where a job that waits for a limit costs writes of its own.
+func (c *call) shortenIfLimited() {
+	if c.limited() {
+		c.jobs = c.jobs[:min(len(c.jobs), 20)]
+	}
+}
+
+// addWaiter makes a call that ends only if no job waits behind a slow one.
+func (c *call) addWaiter(d random) {
+	if len(c.jobs) > 1 && c.options.Timeout == 0 && !c.shared() && !c.limited() {
+		c.waiter = &c.jobs[d.IntN(len(c.jobs))]
+		c.waiter.Act = wait
+	}
 }
 
 func (d random) size(most int) int {

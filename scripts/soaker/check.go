@@ -29,7 +29,7 @@ type outcome struct {
 type checker struct {
 	record record
 	slack  time.Duration // what the machine may add to any time limit
-	alive  func(pid int) bool
+	alive  func(identity) bool
 
 	results [client.StatusSkipped + 1]atomic.Int64 // by status
 
@@ -47,21 +47,30 @@ type kill struct {
 	blamed bool
 }
 
-// A violation is a broken promise. Number 0 is the soak's own trouble.
+// A violation is a broken promise, by its number, or one of these.
 type violation struct {
 	promise int
 	detail  string
 }
 
+const (
+	incomplete  = 0 // the soak's own trouble
+	limitPassed = 9 // a job ran against a limit, a suspension or a back-off
+)
+
 func (v violation) String() string {
-	if v.promise == 0 {
+	switch v.promise {
+	case incomplete:
 		return "the soak is incomplete: " + v.detail
+	case limitPassed:
+		return "a limit was passed: " + v.detail
+	default:
+		return fmt.Sprintf("promise %d: %s", v.promise, v.detail)
 	}
-	return fmt.Sprintf("promise %d: %s", v.promise, v.detail)
 }
 
 func newChecker(r record, slack time.Duration) *checker {
-	return &checker{record: r, slack: slack, alive: alive, kills: map[int32]*kill{}}
+	return &checker{record: r, slack: slack, alive: identity.alive, kills: map[int32]*kill{}}
 }
 
 func (k *checker) broken(promise int, format string, args ...any) {
@@ -106,23 +115,40 @@ func (k *checker) expectNoResults(jobs []Job) {
 }
 
 // outputSeen is the output of a job's latest attempt.
-type outputSeen struct{ attempt, bytes int }
+type outputSeen struct {
+	attempt, bytes int
+	gap            bool // the daemon has said that it dropped some
+}
+
+// noteGap ends the checks of a job's output.
+func (c *call) noteGap(j *Job) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.setOutput(j, outputSeen{gap: true})
+}
+
+func (c *call) setOutput(j *Job, seen outputSeen) {
+	if c.output == nil {
+		c.output = map[int]outputSeen{}
+	}
+	c.output[j.ID] = seen
+}
 
 // checkOutput checks a piece of a job's output.
 func (k *checker) checkOutput(c *call, j *Job, attempt int, data []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	h := c.output[j.ID]
+	if h.gap {
+		return
+	}
 	if attempt > h.attempt {
 		h = outputSeen{attempt: attempt}
 	}
 	if attempt < h.attempt || !bytes.HasPrefix(noise(j.ID, j.OutputSize)[min(h.bytes, j.OutputSize):], data) {
 		k.broken(1, "job %d: wrong output at byte %d of attempt %d, in %v", j.ID, h.bytes, attempt, c)
 	}
-	if c.output == nil {
-		c.output = map[int]outputSeen{}
-	}
-	c.output[j.ID] = outputSeen{h.attempt, h.bytes + len(data)}
+	c.setOutput(j, outputSeen{attempt: h.attempt, bytes: h.bytes + len(data)})
 }
 
 // audit checks what can be known only once jobs can no longer start.
@@ -137,9 +163,6 @@ func (k *checker) audit(from, to int) {
 			if starts := e.starts[step].Load(); starts > uint32(allowed) {
 				k.broken(2, "job %d started step %d %d times, where %d are allowed", id, step, starts, allowed)
 			}
-		}
-		if e.overlapped.Load() {
-			k.broken(4, "job %d started while its earlier attempt was alive", id)
 		}
 	}
 }

@@ -107,7 +107,7 @@ var stories = []struct {
 	}},
 	{"a timeout stops nothing", []int{4}, func(s story) {
 		s.hangs(0)
-		s.slack, s.alive = 0, func(int) bool { return true }
+		s.slack, s.alive = 0, func(identity) bool { return true }
 		s.ends(s.a, client.StatusCancelled, 1, "as asked")
 	}},
 	{"a retry meets its earlier attempt", []int{4}, func(s story) { s.record[0].overlapped.Store(true); s.succeeds(s.a) }},
@@ -119,13 +119,34 @@ var stories = []struct {
 		s.ends(s.a, client.StatusCancelled, 1, "as asked")
 		s.ends(s.b, client.StatusCancelled, 1, "as asked")
 	}},
-	{"memory comes and goes", nil, func(s story) { s.succeeds(s.a); s.holds(usage{10, 9, 0}, usage{200, 9, 0}, usage{20, 9, 0}) }},
-	{"memory grows", []int{8}, func(s story) { s.succeeds(s.a); s.holds(usage{10, 9, 0}, usage{50, 9, 0}, usage{90, 9, 0}) }},
-	{"descriptors grow", []int{8}, func(s story) { s.succeeds(s.a); s.holds(usage{10, 9, 0}, usage{10, 15, 0}, usage{10, 21, 0}) }},
+	{"a key has two holders", []int{limitPassed}, func(s story) { s.record[0].crowded.Store(true); s.succeeds(s.a) }},
+	{"a back-off is cut short", []int{limitPassed}, func(s story) {
+		s.call.options.Attempts, s.a.Act = 2, postpone
+		s.submitted(s.call, s.a)
+		s.record[0].owed = 1
+		s.run(s.a)
+		s.run(s.a)
+		s.ends(s.a, client.StatusFailed, 2, s.a.errorText())
+	}},
+	{"output is dropped, and that is said", nil, func(s story) {
+		s.a.OutputSize = 4
+		s.call.noteGap(s.a)
+		s.succeeds(s.a)
+	}},
+	{"memory comes and goes", nil, func(s story) { s.growsTo(usage{memory: 200}, usage{memory: 20}) }},
+	{"memory grows", []int{8}, func(s story) { s.growsTo(usage{memory: 80}, usage{memory: 90}) }},
+	{"shared memory grows", []int{8}, func(s story) { s.growsTo(usage{shared: 80}) }},
+	{"files grow", []int{8}, func(s story) { s.growsTo(usage{disk: 80}) }},
+	{"descriptors grow", []int{8}, func(s story) { s.growsTo(usage{descriptors: 21}) }},
+	{"a ceiling is passed", []int{8}, func(s story) {
+		s.succeeds(s.a)
+		s.requireBelowCeiling("worker", usage{memory: 1 << 20})
+	}},
 }
 
-func (s story) holds(early, middle, late usage) {
-	s.requireFlat("the boss", []usage{early, early, middle, middle, late, late})
+func (s story) growsTo(late ...usage) {
+	s.succeeds(s.a)
+	s.requireFlat("boss", []usage{{10, 10, 10, 10}}, late)
 }
 
 func TestChecker(t *testing.T) {

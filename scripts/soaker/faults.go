@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -12,52 +14,74 @@ import (
 // up all the others.
 const leastWorkers, mostWorkers = 2, 6
 
-// A faultTarget is a boss, with its workers.
-type faultTarget struct {
-	parent, boss int
-	resize       func(workers int) error // nil if it cannot be resized
+// A boss is a process whose workers are its children.
+type boss struct {
+	parent, pid int
+	resize      func(workers int) error // nil if it cannot be resized
 }
 
-// injectFaults injects a fault about once in each interval, until ctx ends. It leaves
-// nothing stopped.
-func (s *soak) injectFaults(ctx context.Context, d random, v faultTarget, interval time.Duration) {
-	var resumes sync.WaitGroup
-	defer resumes.Wait()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Duration(d.ExpFloat64() * float64(interval))):
-		}
-		roll, which, span := d.IntN(20), d.IntN(720), d.duration(300*time.Millisecond)
-		if roll < 3 && v.resize != nil {
-			if v.resize(leastWorkers+which%(mostWorkers-leastWorkers+1)) == nil {
-				s.faults.add("pool resized")
+// A fault is one that only some targets have.
+type fault struct {
+	oneIn int // of all the target's faults
+	// inject runs on a goroutine of its own. It has undone what it did when it returns,
+	// which it does soon after ctx has ended.
+	inject func(ctx context.Context, d random)
+}
+
+// injectFaults injects a fault about once in each interval, until stop is called. That
+// leaves nothing stopped.
+func (s *soak) injectFaults(d random, bosses func() []boss, others []fault, interval time.Duration) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for sleep(ctx, time.Duration(d.ExpFloat64()*float64(interval))) {
+			own := random{rand.New(rand.NewPCG(d.Uint64(), 0))}
+			if i := slices.IndexFunc(others, func(f fault) bool { return d.oneIn(f.oneIn) }); i >= 0 {
+				running.Go(func() { others[i].inject(ctx, own) })
+			} else {
+				running.Go(func() { s.hitBoss(own, pick(own, bosses()...)) })
 			}
-			continue
 		}
-		if roll == 3 {
-			s.freeze(&resumes, hold(v.parent, v.boss), span/8, "boss stopped", nil)
-			continue
+	})
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// hitBoss injects one fault into a boss or one of its workers.
+func (s *soak) hitBoss(d random, b boss) {
+	if statusNumber(b.pid, "PPid") != b.parent {
+		return // it has gone
+	}
+	roll, span := d.IntN(20), d.duration(300*time.Millisecond)
+	if roll < 3 && b.resize != nil {
+		if b.resize(leastWorkers+d.IntN(mostWorkers-leastWorkers+1)) == nil {
+			s.injected.add("pool resized")
 		}
-		// These include workers that are still starting.
-		workers := inRole(v.boss, "worker")
-		if len(workers) == 0 {
-			continue
+		return
+	}
+	if roll == 3 {
+		s.freeze(hold(b.parent, b.pid), span/8, "boss stopped", nil)
+		return
+	}
+	// These include workers that are still starting.
+	workers := inRole(b.pid, "worker")
+	if len(workers) == 0 {
+		return
+	}
+	worker := hold(b.pid, pick(d, workers...))
+	switch {
+	case worker == nil:
+	case roll < 10:
+		s.freeze(worker, span, "worker stopped", nil)
+	case roll < 12:
+		s.freeze(worker, span, "worker stopped, then killed", s.kill)
+	default:
+		if s.kill(worker) == nil {
+			s.injected.add("worker killed")
 		}
-		worker := hold(v.boss, workers[which%len(workers)])
-		switch {
-		case worker == nil:
-		case roll < 10:
-			s.freeze(&resumes, worker, span, "worker stopped", nil)
-		case roll < 12:
-			s.freeze(&resumes, worker, span, "worker stopped, then killed", s.kill)
-		default:
-			if s.kill(worker) == nil {
-				s.faults.add("worker killed")
-			}
-			_ = worker.Release()
-		}
+		_ = worker.Release()
 	}
 }
 
@@ -66,20 +90,29 @@ func (s *soak) kill(worker *os.Process) error {
 	return worker.Kill()
 }
 
-// freeze stops a process, if there is one, and later continues it or calls end.
-func (s *soak) freeze(resumes *sync.WaitGroup, p *os.Process, span time.Duration, name string, end func(*os.Process) error) {
+// freeze stops a process, if there is one, for a span. Then it calls end, if that is set,
+// and continues the process.
+func (s *soak) freeze(p *os.Process, span time.Duration, name string, end func(*os.Process) error) {
 	if p == nil {
 		return
 	}
 	if p.Signal(syscall.SIGSTOP) == nil {
-		s.faults.add(name)
+		s.injected.add(name)
 	}
-	resumes.Go(func() {
-		time.Sleep(span)
-		if end != nil {
-			_ = end(p)
-		}
-		_ = p.Signal(syscall.SIGCONT)
-		_ = p.Release()
-	})
+	time.Sleep(span)
+	if end != nil {
+		_ = end(p)
+	}
+	_ = p.Signal(syscall.SIGCONT)
+	_ = p.Release()
+}
+
+// sleep reports whether the time has passed before ctx ended.
+func sleep(ctx context.Context, span time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(span):
+		return true
+	}
 }

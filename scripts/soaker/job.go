@@ -12,7 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -28,8 +28,10 @@ const (
 	succeed act = iota
 	shell       // runs a quick command, and succeeds
 	wait        // succeeds once it is released
+	grow        // takes some memory, and succeeds
 	flake       // fails at its first start only
 	fail
+	postpone // fails, and asks for its retry in an hour
 	panics
 	exit // ends its process with exitCode
 
@@ -41,7 +43,7 @@ const (
 )
 
 func (a act) String() string {
-	return [...]string{"succeed", "shell", "wait", "flake", "fail", "panic", "exit", "obey", "hang", "spin", "spawn"}[a]
+	return [...]string{"succeed", "shell", "wait", "grow", "flake", "fail", "postpone", "panic", "exit", "obey", "hang", "spin", "spawn"}[a]
 }
 
 func (a act) endless() bool { return a >= obey }
@@ -49,6 +51,7 @@ func (a act) endless() bool { return a >= obey }
 const (
 	exitCode   = 7
 	maxPayload = 4 << 20
+	growth     = 64 << 20
 )
 
 // A Job is an input, with its script.
@@ -59,6 +62,8 @@ type Job struct {
 	Pause      time.Duration // before it acts
 	OutputSize int           // bytes of output, before it acts
 	Reply      int           // bytes in its answer
+	Key        int           // if not 0, the place in the record of a key that it has to itself
+	CPUs, GPUs int           // its needs
 	Data       []byte
 	Blob       *client.Blob `json:"-" msgpack:"Blob"` // if set, the answer has one too
 	Passed     int          // steps
@@ -68,6 +73,8 @@ type Job struct {
 type Answer struct {
 	ID, Passed int
 	Sum        uint32
+	Key        int // if not 0, the place in the record of a key that it has to itself
+	CPUs, GPUs int // its needs
 	Data       []byte
 	Blob       *client.Blob
 }
@@ -121,14 +128,19 @@ func respond(ctx context.Context, j Job) (Answer, error) {
 }
 
 func (c *call) task() client.Task[Job, Answer] {
-	switch {
-	case c.options.Concurrency > 0:
-		return limited.With(c.options)
-	case c.steps > 1:
-		return client.Then(pass, work).With(c.options)
-	default:
-		return work.With(c.options)
+	task := work
+	if c.options.Concurrency > 0 {
+		task = limited
+	} else if c.steps > 1 {
+		task = client.Then(pass, work)
 	}
+	if c.keys > 0 {
+		task = task.KeyBy(func(j Job) string { return strconv.Itoa(j.Key) })
+	}
+	if c.needs {
+		task = task.NeedsBy(func(j Job) client.Needs { return client.Needs{CPUs: j.CPUs, GPUs: j.GPUs} })
+	}
+	return task.With(c.options)
 }
 
 // workAsCommand is a job of `run`, which is given as JSON and answers by its output.
@@ -141,7 +153,7 @@ func workAsCommand(script string) error {
 		signal.Ignore(syscall.SIGTERM)
 	}
 	worker := os.Getppid()
-	if !strings.HasPrefix(status(worker, "Name"), "worker:") {
+	if roleOf(worker) != "worker" {
 		worker = 0 // it has died already
 	}
 	return j.perform(context.Background(), worker, os.Stdout)
@@ -159,10 +171,13 @@ func (j *Job) perform(ctx context.Context, worker int, stdout io.Writer) error {
 		return err
 	}
 	e := &r[j.ID]
-	starts := e.start(j.Passed, ownPID, worker, moment(lastEnd.Load()))
+	starts := e.start(j.Passed, ownIdentity(), worker, moment(lastEnd.Load()))
 	defer func() { lastEnd.Store(uint32(e.end())) }()
 	if j.Step != j.Passed {
 		return nil
+	}
+	if j.Key != 0 || j.GPUs > 0 {
+		defer r.occupy(e, j.places(ctx, e))()
 	}
 	time.Sleep(j.Pause)
 	for piece := range slices.Chunk(noise(j.ID, j.OutputSize), 1+j.OutputSize/3) {
@@ -171,6 +186,21 @@ func (j *Job) perform(ctx context.Context, worker int, stdout io.Writer) error {
 		}
 	}
 	return j.act(ctx, e, starts)
+}
+
+// places returns the places in the record of the key and the GPUs that a job has to itself.
+func (j *Job) places(ctx context.Context, e *entry) (places []int) {
+	for _, id := range client.Job(ctx).GPUs {
+		place, _ := strconv.Atoi(id)
+		places = append(places, place)
+	}
+	if len(places) != j.GPUs {
+		e.crowded.Store(true)
+	}
+	if j.Key != 0 {
+		places = append(places, j.Key)
+	}
+	return places
 }
 
 func (j *Job) act(ctx context.Context, e *entry, starts int) error {
@@ -182,6 +212,10 @@ func (j *Job) act(ctx context.Context, e *entry, starts int) error {
 			time.Sleep(time.Millisecond)
 		}
 		return ctx.Err()
+	case grow:
+		return takeMemory()
+	case postpone:
+		return client.RetryAfter(errors.New(j.errorText()), time.Hour)
 	case flake, fail:
 		if j.Act == fail || starts == 1 {
 			return errors.New(j.errorText())
@@ -206,6 +240,19 @@ func (j *Job) act(ctx context.Context, e *entry, starts int) error {
 	return nil
 }
 
+// takeMemory grows slowly enough for the boss to see it.
+func takeMemory() error {
+	memory, err := syscall.Mmap(-1, 0, growth, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
+	if err != nil {
+		return err
+	}
+	for mebibyte := range slices.Chunk(memory, 1<<20) {
+		clear(mebibyte)
+		time.Sleep(time.Millisecond)
+	}
+	return syscall.Munmap(memory)
+}
+
 func spawnDescendant(ctx context.Context, e *entry) error {
 	cmd := client.Command(ctx, "sh", "-c", "setsid sleep 3600 & echo $!; wait")
 	out, err := cmd.StdoutPipe()
@@ -215,8 +262,8 @@ func spawnDescendant(ctx context.Context, e *entry) error {
 	if err != nil {
 		return err
 	}
-	var pid int32
+	var pid int
 	_, _ = fmt.Fscan(bufio.NewReader(out), &pid) // it may have been killed already
-	e.descendant.Store(pid)
+	e.descendant.Store(uint64(identityOf(pid)))
 	return cmd.Wait()
 }

@@ -3,40 +3,47 @@
 //
 // Jobs note their own starts in a file that the product knows nothing of (record.go),
 // calls and faults are drawn from a seed (call.go, faults.go), and the checker
-// (check.go, result.go) judges each result by those two.
+// (check.go, result.go, usage.go) judges each result and each process by those two.
 package main
 
 import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
+	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/test/testnats"
 )
 
 // A target is one of the product's interfaces.
 type target struct {
 	soak func(*soak, quota) error
-	// Of the quota, this target takes one job and one fault in so many.
-	jobs, faults int
+	// The target's shares of the quota. Those of all targets add up to 1.
+	jobs, faults float64
 }
 
 var targets = map[string]target{
-	"library": {(*soak).library, 1, 1},
-	"run":     {(*soak).commands, 2000, 10},
-	"map":     {(*soak).mapLines, 25, 10},
-	"daemon":  {(*soak).daemon, 10, 5},
+	"library": {(*soak).soakLibrary, 0.9433, 0.53},
+	"run":     {(*soak).soakRun, 0.0002, 0.04},
+	"map":     {(*soak).soakMap, 0.005, 0.06},
+	"daemon":  {(*soak).soakDaemon, 0.05, 0.22},
+	"disk":    {(*soak).soakFullDisk, 0.001, 0.02},
+	"cluster": {(*soak).soakCluster, 0.0005, 0.13},
 }
 
 func main() {
 	client.Main()
+	testnats.Main()
 	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -50,16 +57,16 @@ func run(args []string) error {
 	if len(args) == 1 && args[0] == "lines" {
 		return workAsLines()
 	}
-	s := &soak{log: os.Stdout}
+	s := &soak{log: os.Stdout, figures: newFigures(), startedAt: time.Now()}
 	var q quota
 	flags := flag.NewFlagSet("soak", flag.ExitOnError)
 	flags.Uint64Var(&s.seed, "seed", 1, "the seed of all calls and faults")
-	flags.IntVar(&q.jobs, "jobs", 500_000, "the least number of jobs for the library; the other targets take a share of it")
-	flags.IntVar(&q.faults, "faults", 500, "likewise for faults; with 0, no signal is sent under load")
-	flags.DurationVar(&s.interval, "interval", 15*time.Millisecond, "the mean time between faults")
-	flags.StringVar(&s.bossworker, "bossworker", "bossworker", "the program whose `run` is tested")
+	flags.IntVar(&q.jobs, "jobs", 1_000_000, "the least number of jobs; each target takes a fixed share")
+	flags.IntVar(&q.faults, "faults", 1000, "likewise for faults; with 0, no signal is sent under load")
+	flags.DurationVar(&s.interval, "interval", 12*time.Millisecond, "the mean time between faults")
+	flags.StringVar(&s.bossworker, "bossworker", "bossworker", "the program whose `run` and map are tested")
 	slack := flags.Duration("slack", 3*time.Second, "what a busy machine may add to any time limit")
-	names := flags.String("targets", "library,run,map,daemon", "what to soak")
+	names := flags.String("targets", "library,run,map,daemon,disk,cluster", "what to soak")
 	_ = flags.Parse(args)
 
 	if err := s.prepare(q, *slack); err != nil {
@@ -70,29 +77,41 @@ func run(args []string) error {
 		fmt.Fprintln(os.Stderr, finish())
 		os.Exit(1)
 	}
-	go s.watch()
+	go s.watch(10 * max(*slack, electionSlack))
+	go func() {
+		for range time.Tick(250 * time.Millisecond) {
+			s.measureAll()
+		}
+	}()
 	interrupted := make(chan os.Signal, 1)
 	signal.Notify(interrupted, os.Interrupt, syscall.SIGTERM)
 	go func() {
-		s.broken(0, "ended by the signal %q", <-interrupted)
+		s.broken(incomplete, "ended by the signal %q", <-interrupted)
 		s.giveUp()
 	}()
 	for name := range strings.SplitSeq(*names, ",") {
-		t, known := targets[name]
-		if !known {
-			return errors.Join(fmt.Errorf("there is no target %q", name), finish())
-		}
 		if s.violationsSoFar() != nil {
 			break
 		}
-		s.logf("%s, seed %d", name, s.seed)
-		began, jobs, faults := time.Now(), s.checked(), s.faults.total()
-		if err := t.soak(s, quota{q.jobs / t.jobs, q.faults / t.faults}); err != nil {
-			return errors.Join(fmt.Errorf("%s: %w", name, err), finish())
+		if err := s.runTarget(name, q); err != nil {
+			s.broken(incomplete, "%s: %v", name, err)
 		}
-		s.logf("%s: %d jobs and %d faults in %v", name, s.checked()-jobs, s.faults.total()-faults, time.Since(began).Round(time.Second/10))
 	}
 	return finish()
+}
+
+func (s *soak) runTarget(name string, all quota) error {
+	t, known := targets[name]
+	if !known {
+		return errors.New("there is no such target")
+	}
+	share := func(n int, of float64) int { return int(math.Ceil(float64(n) * of)) }
+	q := quota{share(all.jobs, t.jobs), share(all.faults, t.faults)}
+	s.largestCall = min(max(q.jobs/10, 50), 80_000)
+	s.logf("%s, seed %d: %d jobs and %d faults", name, s.seed, q.jobs, q.faults)
+	s.figures.begin(name)
+	defer s.noteTotals()
+	return t.soak(s, q)
 }
 
 // prepare makes the record, and gives the product a TMPDIR that nothing else uses.
@@ -112,21 +131,33 @@ func (s *soak) prepare(q quota, slack time.Duration) (err error) {
 	return errors.Join(err, os.Mkdir(s.tmp, 0o700), os.Setenv("TMPDIR", s.tmp), os.Setenv(recordVariable, path))
 }
 
+// noteTotals brings the figures up to date, and returns their rows in order.
+func (s *soak) noteTotals() (rows []string) {
+	note := func(row string, total int) {
+		rows = append(rows, row)
+		s.figures.noteTotal(row, total)
+	}
+	note("jobs that started", s.checked())
+	for status := range s.results {
+		note(client.Status(status).String(), int(s.results[status].Load()))
+	}
+	note("faults", s.injected.total())
+	kinds := s.injected.byKind()
+	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
+		note(kind, kinds[kind])
+	}
+	note("seconds", int(time.Since(s.startedAt).Seconds()))
+	return rows
+}
+
 // finish cleans up and reports. Its error lists the violations.
 func (s *soak) finish() error {
 	errs := []error{}
 	for _, v := range s.violationsSoFar() {
 		errs = append(errs, errors.New(v.String()))
 	}
-	eventually(s.slack, killSurvivors)
-	s.logf("%10d  results", s.checked()+int(s.results[client.StatusSkipped].Load()))
-	for status := range s.results {
-		s.logf("%10d    %v", s.results[status].Load(), client.Status(status))
-	}
-	s.logf("%10d  faults", s.faults.total())
-	for _, line := range s.faults.lines() {
-		s.logf("%s", line)
-	}
+	eventually(s.slack, func() bool { return killAll(survivors()) })
+	s.figures.print(s.log, s.noteTotals())
 	if len(errs) == 0 {
 		s.logf("no promise was broken")
 	}

@@ -12,21 +12,11 @@ import (
 	"github.com/bossworker/bossworker/client"
 )
 
-// mapLines soaks `bossworker map`, with this program answering the lines.
-func (s *soak) mapLines(q quota) error {
-	self, err := os.Executable()
-	jobsDue, faultsDue := s.checked()+q.jobs, s.faults.total()+q.faults
-	for err == nil && s.violationsSoFar() == nil && (s.checked() < jobsDue || s.faults.total() < faultsDue) {
-		d := s.newRandom()
-		c := planLines(d, min(max(q.jobs/2, 10), 5000))
-		if !s.number(c) {
-			break
-		}
-		r := &commandRun{soak: s, call: c, random: d, ordered: d.oneIn(2), answered: map[int]bool{}}
-		err = r.run(mapArguments(r, self), q.faults > 0)
-		s.requireClean("map")
-	}
-	return err
+// soakMap soaks `bossworker map`, with this program answering the lines.
+func (s *soak) soakMap(q quota) error {
+	slow := &call{way: "map", jobs: behindSlowJob(q.jobs/10, Job{Reply: heavyBytes})}
+	plan := func(d random) *call { return planLines(d, min(max(q.jobs/2, 10), 5000)) }
+	return s.soakCommand(q, slow, plan, mapArguments)
 }
 
 // planLines draws jobs for a program that can only answer, hang or die.

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 )
 
@@ -30,6 +32,27 @@ func alive(pid int) bool {
 	return state != "" && state[0] != 'Z' && state[0] != 'X'
 }
 
+// An identity is a live process's id together with its time of start. Unlike the id alone,
+// it is not given out again. It is 0 for a process that is dead.
+type identity uint64
+
+func identityOf(pid int) identity {
+	const startTime = 19 // among the fields after the name
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= startTime || !alive(pid) {
+		return 0
+	}
+	ticks, _ := strconv.ParseUint(fields[startTime], 10, 64)
+	return identity(ticks<<32) | identity(pid)
+}
+
+func (i identity) alive() bool { return i != 0 && identityOf(int(uint32(i))) == i }
+
+var ownIdentity = sync.OnceValue(func() identity { return identityOf(ownPID) })
+
+func stopped(pid int) bool { return strings.HasPrefix(status(pid, "State"), "T") }
+
 // children returns a process's children, zombies included.
 func children(parent int) (pids []int) {
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
@@ -46,7 +69,7 @@ func children(parent int) (pids []int) {
 // inRole returns the live children of a process that play "boss" or "worker".
 func inRole(parent int, role string) (pids []int) {
 	for _, pid := range children(parent) {
-		if strings.HasPrefix(status(pid, "Name"), role+":") && alive(pid) {
+		if roleOf(pid) == role && alive(pid) {
 			pids = append(pids, pid)
 		}
 	}
@@ -86,20 +109,10 @@ func survivors() (pids []int) {
 	return pids
 }
 
-// killSurvivors ends all that is below the soak.
-func killSurvivors() bool {
-	pids := survivors()
+// killAll kills some of the soak's children, and reports whether there were none.
+func killAll(pids []int) bool {
 	for _, pid := range pids {
 		signalChild(ownPID, pid, syscall.SIGKILL)
 	}
 	return len(pids) == 0
-}
-
-// usage is what one process holds.
-type usage struct{ mebibytes, descriptors, threads int }
-
-// usageOf counts private memory only, since the record is mapped too.
-func usageOf(pid int) usage {
-	descriptors, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
-	return usage{statusNumber(pid, "RssAnon") >> 10, len(descriptors), statusNumber(pid, "Threads")}
 }

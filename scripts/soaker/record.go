@@ -23,13 +23,17 @@ type entry struct {
 	starts [2]atomic.Uint32 // of each step
 
 	// These describe the latest start.
-	pid, worker  atomic.Int32 // the same, unless the job is a command
-	descendant   atomic.Int32
+	process      atomic.Uint64 // its identity
+	worker       atomic.Int32  // the same process, unless the job is a command
+	descendant   atomic.Uint64 // its identity
 	began, ended atomic.Uint32 // moments; ended is 0 until the job has returned
 	free         atomic.Uint32 // the moment when its worker's previous job returned
 
 	overlapped atomic.Bool // it started while an earlier attempt was alive
+	crowded    atomic.Bool // another job had its key or its GPU, or it had the wrong number of GPUs
 	released   atomic.Bool // a job that waits may return
+
+	holder atomic.Uint64 // the identity of the process whose job has the key or the GPU with this id, or 0
 
 	// These are the checker's.
 	allowed [2]uint8 // starts of each step
@@ -76,16 +80,41 @@ func openRecord(path string) (record, error) {
 }
 
 // start notes that a step has begun in this process, and returns how often it has.
-func (e *entry) start(step, pid, worker int, free moment) int {
-	if earlier := int(e.pid.Load()); earlier != 0 && e.ended.Load() == 0 && alive(earlier) {
+func (e *entry) start(step int, process identity, worker int, free moment) int {
+	if e.ended.Load() == 0 && identity(e.process.Load()).alive() {
 		e.overlapped.Store(true)
 	}
 	e.ended.Store(0)
-	e.pid.Store(int32(pid))
+	e.process.Store(uint64(process))
 	e.worker.Store(int32(worker))
 	e.free.Store(uint32(free))
 	e.began.Store(uint32(now()))
 	return int(e.starts[step].Add(1))
+}
+
+// occupy notes that the job of e holds some keys or GPUs, until leave is called.
+func (r record) occupy(e *entry, places []int) (leave func()) {
+	for _, place := range places {
+		earlier := identity(r[place].holder.Swap(uint64(ownIdentity())))
+		if earlier.alive() {
+			e.crowded.Store(true)
+		}
+	}
+	return func() {
+		for _, place := range places {
+			r[place].holder.CompareAndSwap(uint64(ownIdentity()), 0)
+		}
+	}
+}
+
+// countEnded returns how many of the jobs have returned from their latest start.
+func (r record) countEnded(jobs []Job) (n int) {
+	for i := range jobs {
+		if r[jobs[i].ID].ended.Load() != 0 {
+			n++
+		}
+	}
+	return n
 }
 
 func (e *entry) end() moment {

@@ -38,6 +38,9 @@ func (k *checker) result(c *call, j *Job, o outcome) {
 	if !o.expected || o.status != client.StatusCrashed { // after its boss's death, nobody knows
 		h.limitStarts()
 	}
+	h.require(!h.entry.overlapped.Load(), 4, "started while its earlier attempt was alive")
+	h.require(!h.entry.crowded.Load(), limitPassed, "did not have its key and its GPUs to itself")
+	h.require(j.Act != postpone || h.entry.starts[0].Load() <= 1, limitPassed, "started again during its back-off")
 	switch o.status {
 	case client.StatusOK:
 		h.ok()
@@ -90,7 +93,8 @@ func (h resultCheck) wholeOutput() {
 	if h.job.OutputSize > 0 && (h.status == client.StatusOK || !h.closing) {
 		h.call.mu.Lock()
 		defer h.call.mu.Unlock()
-		h.require(h.call.output[h.job.ID].bytes == h.job.OutputSize, 3, "lost output")
+		seen := h.call.output[h.job.ID]
+		h.require(seen.gap || seen.bytes == h.job.OutputSize, 3, "lost output")
 	}
 }
 
@@ -175,8 +179,8 @@ func (h resultCheck) stopped() {
 // is really stopped.
 func (h resultCheck) awaitDeaths() {
 	running := func() bool {
-		pid, descendant := int(h.entry.pid.Load()), int(h.entry.descendant.Load())
-		return (pid != 0 && h.entry.ended.Load() == 0 && h.alive(pid)) || (descendant != 0 && h.alive(descendant))
+		process, descendant := identity(h.entry.process.Load()), identity(h.entry.descendant.Load())
+		return (h.entry.ended.Load() == 0 && h.alive(process)) || h.alive(descendant)
 	}
 	h.watching.Go(func() {
 		h.require(eventually(h.slack, func() bool { return !running() }), 4, "still runs, or its descendant does")

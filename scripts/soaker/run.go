@@ -16,19 +16,36 @@ import (
 	"github.com/bossworker/bossworker/client"
 )
 
-// commands soaks `bossworker run`, with this program as the command.
-func (s *soak) commands(q quota) error {
+// soakRun soaks `bossworker run`, with this program as the command.
+func (s *soak) soakRun(q quota) error {
+	slow := &call{way: "run", jobs: behindSlowJob(q.jobs, Job{OutputSize: heavyBytes})}
+	plan := func(d random) *call { return d.planCommands(min(max(q.jobs/2, 10), 200)) }
+	return s.soakCommand(q, slow, plan, (*commandRun).arguments)
+}
+
+// soakCommand runs an ordered call whose first job is slow, and then the calls
+// that plan draws, until the quota is met.
+func (s *soak) soakCommand(q quota, slow *call, plan func(random) *call, arguments func(*commandRun, string) []string) error {
 	self, err := os.Executable()
-	jobsDue, faultsDue := s.checked()+q.jobs, s.faults.total()+q.faults
-	for err == nil && s.violationsSoFar() == nil && (s.checked() < jobsDue || s.faults.total() < faultsDue) {
+	if err != nil {
+		return err
+	}
+	runCall := func(c *call, d random, ordered, faults bool) error {
+		r := &commandRun{soak: s, call: c, random: d, ordered: ordered, answered: map[int]bool{}}
+		defer s.requireClean(c.way)
+		return r.run(arguments(r, self), faults)
+	}
+	met := s.quotaMet(q)
+	slow.steps, slow.options = 1, client.Options{Attempts: 1, Concurrency: 4}
+	if s.number(slow) {
+		go s.releaseWhenStill(slow, s.measureAll)
+		err = runCall(slow, s.newRandom(), true, false)
+	}
+	for err == nil && s.violationsSoFar() == nil && !met() {
 		d := s.newRandom()
-		c := d.planCommands(min(max(q.jobs/2, 10), 200))
-		if !s.number(c) {
-			break
+		if c := plan(d); s.number(c) {
+			err = runCall(c, d, d.oneIn(3), q.faults > 0)
 		}
-		r := &commandRun{soak: s, call: c, random: d, answered: map[int]bool{}}
-		err = r.run(r.arguments(self), q.faults > 0)
-		s.requireClean("run")
 	}
 	return err
 }
@@ -67,12 +84,13 @@ type commandRun struct {
 	lineEnds []int        // where each job ends in the input
 	answered map[int]bool // by number
 	seen, ok int
+
+	suspension sync.Mutex // held from Ctrl-Z until the resume
 }
 
 func (r *commandRun) arguments(self string) []string {
 	o := r.options
 	args := []string{"run", "--json", "--grace", grace.String(), "-j", strconv.Itoa(o.Concurrency), "--attempts", strconv.Itoa(o.Attempts), "--timeout", o.Timeout.String()}
-	r.ordered = r.oneIn(3)
 	if r.ordered {
 		args = append(args, "-k")
 	}
@@ -110,41 +128,60 @@ func (r *commandRun) run(args []string, faults bool) error {
 	}
 	defer time.AfterFunc(r.after, r.interruption(cmd.Process)).Stop()
 
-	ctx, stopFaults := context.WithCancel(context.Background())
-	var injecting sync.WaitGroup
+	stopFaults := func() {}
 	r.read(stdout, sync.OnceFunc(func() { // a worker that is killed before this fails the start
-		if bosses := inRole(cmd.Process.Pid, "boss"); faults && len(bosses) > 0 {
-			injecting.Go(func() {
-				r.injectFaults(ctx, r.random, faultTarget{parent: cmd.Process.Pid, boss: bosses[0]}, 3*r.interval)
-			})
+		if faults {
+			stopFaults = r.startFaults(cmd.Process)
 		}
 	}))
 	_ = cmd.Wait() // its status is judged next
 	r.judge(cmd.ProcessState, stderr.String())
 	stopFaults()
-	injecting.Wait()
 	return nil
+}
+
+func (r *commandRun) startFaults(p *os.Process) (stop func()) {
+	pids := inRole(p.Pid, "boss")
+	if len(pids) == 0 {
+		return func() {}
+	}
+	ctrlZ := func(ctx context.Context, d random) {
+		resume, pressed := r.pressCtrlZ(p)
+		defer resume()
+		if pressed {
+			r.injected.add("Ctrl-Z")
+			sleep(ctx, d.duration(100*time.Millisecond))
+		}
+	}
+	bosses := func() []boss { return []boss{{parent: p.Pid, pid: pids[0]}} }
+	return r.injectFaults(r.random, bosses, []fault{{12, ctrlZ}}, 2*r.interval)
 }
 
 // interruption returns what brings about the call's ending.
 func (r *commandRun) interruption(p *os.Process) func() {
-	signal, bossOnly := pick(r.random, syscall.SIGINT, syscall.SIGTERM), r.oneIn(2)
+	signal, bossOnly, suspend := pick(r.random, syscall.SIGINT, syscall.SIGTERM), r.oneIn(2), r.oneIn(2)
 	return func() {
 		if r.ending != cancellation && r.ending != abandonment {
 			return
+		}
+		when := ""
+		if r.ending == abandonment && suspend {
+			resume, _ := r.pressCtrlZ(p)
+			defer resume()
+			when = " during a suspension"
 		}
 		bosses := inRole(p.Pid, "boss")
 		r.stoppedAt.Store(uint32(now()))
 		switch {
 		case r.ending == cancellation:
 			_ = p.Signal(signal)
-			r.faults.add("run interrupted")
+			r.injected.add("run interrupted")
 		case bossOnly && len(bosses) > 0:
 			signalChild(p.Pid, bosses[0], syscall.SIGKILL)
-			r.faults.add("boss killed")
+			r.injected.add("boss killed" + when)
 		default:
 			_ = p.Kill()
-			r.faults.add("run killed")
+			r.injected.add("run killed" + when)
 		}
 	}
 }
@@ -222,7 +259,7 @@ func (r *commandRun) judge(state *os.ProcessState, stderr string) {
 	code, stopped := state.ExitCode(), r.stoppedAt.Load() != 0
 	whole := r.seen == len(r.jobs)
 	if code == 124 {
-		r.faults.add("deadline passed")
+		r.injected.add("deadline passed")
 	}
 	if stopped && r.ending == abandonment {
 		// Nobody is left to say which of the rest had started.

@@ -24,15 +24,31 @@ type soak struct {
 	log        io.Writer
 	giveUp     func() // reports, and ends the program at once
 
-	faults  faultCounts
-	streams uint64 // of random numbers
-	nextID  atomic.Int64
-	audited int
-	waiting atomic.Pointer[call] // the one under way that has a waiter
+	startedAt   time.Time
+	figures     *figures
+	largestCall int      // in jobs, for the present target
+	helpers     sync.Map // the pids of the soak's own servers
+
+	injected faultCounts
+	streams  uint64 // of random numbers
+	nextID   atomic.Int64
+	audited  int
+	waiting  atomic.Pointer[call] // the one under way that has a waiter
 }
 
 // A quota is the least that a target must go through.
 type quota struct{ jobs, faults int }
+
+// part returns n of so many parts of a quota, rounded up.
+func (q quota) part(n, parts int) quota {
+	return quota{(q.jobs*n + parts - 1) / parts, (q.faults*n + parts - 1) / parts}
+}
+
+// quotaMet returns what reports whether a quota has been gone through since this call.
+func (s *soak) quotaMet(q quota) func() bool {
+	jobs, faults := s.checked()+q.jobs, s.injected.total()+q.faults
+	return func() bool { return s.checked() >= jobs && s.injected.total() >= faults }
+}
 
 // newRandom returns the next stream of the seed. Only one goroutine may call it.
 func (s *soak) newRandom() random {
@@ -42,6 +58,10 @@ func (s *soak) newRandom() random {
 
 func (s *soak) logf(format string, args ...any) { fmt.Fprintf(s.log, format+"\n", args...) }
 
+func (s *soak) logProgress(kind string) {
+	s.logf("%4.0f s: %8d jobs and %5d faults, after a round of %s", time.Since(s.startedAt).Seconds(), s.checked(), s.injected.total(), kind)
+}
+
 // checked counts the results so far, but for those of jobs that were skipped.
 func (s *soak) checked() (n int) {
 	for i := range s.results[:client.StatusSkipped] {
@@ -50,29 +70,35 @@ func (s *soak) checked() (n int) {
 	return n
 }
 
+// reserve returns the first of some new places in the record.
+func (s *soak) reserve(places int) int { return int(s.nextID.Add(int64(places))) - places }
+
 // number gives a call's jobs their places in the record, if that has room.
 func (s *soak) number(c *call) bool {
-	end := int(s.nextID.Add(int64(len(c.jobs))))
-	if end > len(s.record) {
-		s.broken(0, "the record is full; ask for more jobs or fewer faults")
+	first := s.reserve(len(c.jobs))
+	if first+len(c.jobs) > len(s.record) {
+		s.broken(incomplete, "the record is full; ask for more jobs or fewer faults")
 		return false
 	}
 	for i := range c.jobs {
-		c.jobs[i].ID = end - len(c.jobs) + i
+		c.jobs[i].ID = first + i
+		if c.keys > 0 {
+			c.jobs[i].Key = first + i%c.keys
+		}
 	}
 	return true
 }
 
 // watch ends the soak if it checks no result for a long time. Any wait may be the
 // one that hangs: a call, a Shutdown, a start.
-func (s *soak) watch() {
-	for seen := -1; seen != s.checked(); time.Sleep(10 * s.slack) {
+func (s *soak) watch(limit time.Duration) {
+	for seen := -1; seen != s.checked(); time.Sleep(limit) {
 		seen = s.checked()
 	}
 	if c := s.waiting.Load(); c != nil {
 		s.broken(7, "jobs still wait behind a slow one, in %v", c)
 	}
-	s.broken(1, "no result has come for %v", 10*s.slack)
+	s.broken(1, "no result has come for %v", limit)
 	s.giveUp()
 }
 
@@ -81,7 +107,7 @@ func (s *soak) requireClean(after string) {
 	var left []string
 	if !eventually(s.slack, func() bool {
 		left = nil
-		for _, pid := range survivors() {
+		for _, pid := range s.leftRunning() {
 			left = append(left, fmt.Sprintf("process %d (%s)", pid, status(pid, "Name")))
 		}
 		files, _ := os.ReadDir(s.tmp)
@@ -91,7 +117,7 @@ func (s *soak) requireClean(after string) {
 		return left == nil
 	}) {
 		s.broken(6, "left behind after %q: %q", after, left)
-		eventually(s.slack, killSurvivors)
+		eventually(s.slack, func() bool { return killAll(s.leftRunning()) })
 	}
 	s.requireNoSharedMemory(ownPID, "after "+after)
 	end := min(int(s.nextID.Load()), len(s.record))
@@ -99,26 +125,12 @@ func (s *soak) requireClean(after string) {
 	s.audited = end
 }
 
-func (u usage) String() string {
-	return fmt.Sprintf("%d MiB, %d descriptors, %d threads", u.mebibytes, u.descriptors, u.threads)
-}
-
-// requireFlat compares the last third of a process's usage with the first. A leak
-// raises the floor, whereas the collector's rhythm only moves the peaks.
-func (k *checker) requireFlat(who string, samples []usage) {
-	const memory, descriptors = 48, 8 // a collection's worth, and a spare worker's
-	third := len(samples) / 3
-	if third < 2 {
-		return
-	}
-	early, late := samples[:third], samples[len(samples)-third:]
-	grew := func(of func(usage) int) int {
-		order := func(a, b usage) int { return of(a) - of(b) }
-		return of(slices.MinFunc(late, order)) - of(slices.MaxFunc(early, order))
-	}
-	if grew(func(u usage) int { return u.mebibytes }) > memory || grew(func(u usage) int { return u.descriptors }) > descriptors {
-		k.broken(8, "%s grows: from %v to %v", who, early, late)
-	}
+// leftRunning returns the processes that should have ended with the last pool.
+func (s *soak) leftRunning() []int {
+	return slices.DeleteFunc(survivors(), func(pid int) bool {
+		_, helper := s.helpers.Load(pid)
+		return helper
+	})
 }
 
 // A faultCounts counts faults by kind.
@@ -145,11 +157,8 @@ func (t *faultCounts) total() (n int) {
 	return n
 }
 
-func (t *faultCounts) lines() (lines []string) {
+func (t *faultCounts) byKind() map[string]int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, kind := range slices.Sorted(maps.Keys(t.counts)) {
-		lines = append(lines, fmt.Sprintf("%10d    %s", t.counts[kind], kind))
-	}
-	return lines
+	return maps.Clone(t.counts)
 }

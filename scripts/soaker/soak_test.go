@@ -30,9 +30,11 @@ func TestBriefSoak(t *testing.T) {
 	}
 	for target, quota := range map[string]string{
 		"library": "-jobs 20000 -faults 60",
-		"run":     "-jobs 100000 -faults 100",
-		"map":     "-jobs 50000 -faults 100",
-		"daemon":  "-jobs 50000 -faults 150",
+		"run":     "-jobs 100000 -faults 400",
+		"map":     "-jobs 200000 -faults 250",
+		"daemon":  "-jobs 40000 -faults 100",
+		"disk":    "-jobs 10000 -faults 1500",
+		"cluster": "-jobs 10000 -faults 50",
 	} {
 		t.Run(target, func(t *testing.T) {
 			t.Parallel()
@@ -42,7 +44,11 @@ func TestBriefSoak(t *testing.T) {
 			}
 			cmd := exec.Command(os.Args[0], args...)
 			cmd.Env = append(os.Environ(), asProgram+"=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1")
-			if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "no promise was broken") {
+			out, err := cmd.CombinedOutput()
+			if strings.Contains(string(out), errNoNamespace.Error()) {
+				testproc.Unavailable(t, string(out))
+			}
+			if err != nil || !strings.Contains(string(out), "no promise was broken") {
 				t.Errorf("%v:\n%s", err, out)
 			}
 		})

@@ -32,9 +32,19 @@ type submission struct {
 	ids     []client.JobID // of enqueued jobs
 }
 
-// submit runs a call, and checks its results.
-func (s *soak) submit(pool *client.Pool, c *call, closing func() bool) {
+func (s *soak) newSubmission(ctx context.Context, pool *client.Pool, c *call) *submission {
 	task := c.task().OnOutput(func(j Job, o client.Output) { s.checkOutput(c, &j, o.Attempt, o.Data) })
+	return &submission{soak: s, call: c, ctx: ctx, pool: pool, task: task, closing: func() bool { return false }}
+}
+
+// submit runs a call, and checks its results.
+func (s *soak) submit(p *testPool, c *call) {
+	if s.number(c) {
+		s.submitNumbered(p, c)
+	}
+}
+
+func (s *soak) submitNumbered(p *testPool, c *call) {
 	if c.blobs {
 		defer s.giveBlobs(c)()
 	}
@@ -50,7 +60,7 @@ func (s *soak) submit(pool *client.Pool, c *call, closing func() bool) {
 	case cancellation:
 		defer time.AfterFunc(c.after, func() {
 			c.stoppedAt.Store(uint32(now()))
-			s.faults.add("call cancelled")
+			s.injected.add("call cancelled")
 			cancel()
 		}).Stop()
 	case deadline:
@@ -59,10 +69,12 @@ func (s *soak) submit(pool *client.Pool, c *call, closing func() bool) {
 		defer cancel()
 	case completion, abandonment:
 	}
-	ways[c.way](&submission{soak: s, call: c, ctx: ctx, pool: pool, closing: closing, task: task})
+	sub := s.newSubmission(ctx, p.Pool, c)
+	sub.closing = p.closing.Load
+	ways[c.way](sub)
 	if ctx.Err() != nil {
 		if c.ending == deadline {
-			s.faults.add("deadline passed")
+			s.injected.add("deadline passed")
 		}
 		if late := now().since(moment(c.stoppedAt.Load())); late > s.slack {
 			s.broken(5, "back %v after its context had ended: %v", late, c)
@@ -79,6 +91,8 @@ func (s *submission) expects(err error) bool {
 		return s.stoppedAt.Load() != 0
 	case errors.Is(err, client.ErrFailFast):
 		return s.options.FailFast
+	case errors.Is(err, client.ErrMemory):
+		return s.budget
 	default:
 		return errors.Is(err, client.ErrClosed) && s.closing()
 	}
@@ -142,7 +156,7 @@ func (s *submission) byFutures() {
 	for i, f := range futures {
 		if s.ending == abandonment && i == len(futures)/3 {
 			s.stoppedAt.Store(uint32(now()))
-			s.faults.add("futures cancelled")
+			s.injected.add("futures cancelled")
 			for n := i; n < min(len(futures), i+200); n += 2 {
 				futures[n].Cancel()
 			}
@@ -219,7 +233,7 @@ func (s *submission) byIterator(iterate iterator, ordered bool) {
 		mu.Unlock()
 		abandoned = s.ending == abandonment && taken > len(s.jobs)/3
 		if abandoned {
-			s.faults.add("loop left")
+			s.injected.add("loop left")
 			break
 		}
 	}
