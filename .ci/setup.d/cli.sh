@@ -4,3 +4,6 @@ export BOSSWORKER_TEST_BROWSER=1
 
 # A job prints the full 2 GiB, which takes ten seconds and that much disk.
 export BOSSWORKER_TEST_HUGE=1
+
+# Examples in the manual use these.
+apt-get install -y -qq --no-install-recommends curl make openssl

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"cmp"
+	"encoding/binary"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -139,11 +140,11 @@ func (s *Scheduler) forwardFront(st *stage) verdict {
 
 func newForwarded(first *batch) *Forwarded {
 	st, g := first.stage, first.stage.group
-	// The Rate goes along, since jobs that have waited in the cluster's queue would
+	// The rates go along, since jobs that have waited in the cluster's queue would
 	// otherwise start all at once.
 	step := proto.CloneOf(st.options)
 	step.Forwarded, step.EarlierAttempts = true, uint32(first.starts)
-	step.Attempts, step.BackoffNs, step.Concurrency, step.ConcurrencyPerKey, step.RatePerKey = 1, 0, 0, 0, 0
+	step.Attempts, step.BackoffNs, step.Concurrency, step.ConcurrencyPerKey = 1, 0, 0, 0
 	// The boss that runs the jobs can stop them soonest, but only if a failure is final.
 	final := first.charged+1 >= int(st.options.Attempts)
 	// The outcome of an attempt lets its retry start, or the next job of its key.
@@ -162,19 +163,36 @@ func (f *Forwarded) continuesWith(queue *batchQueue) bool {
 }
 
 func (f *Forwarded) add(b *batch) {
-	var declared *pb.Attributes
-	if b.needs() != nil {
-		declared = new(pb.Attributes)
-	}
-	for _, n := range b.needs() {
-		declared.Cpus = append(declared.Cpus, uint32(n.cpus))
-		declared.Memory = append(declared.Memory, n.memory)
-		declared.Gpus = append(declared.Gpus, uint32(n.gpus))
-	}
-	f.Attributes = attrs.Append(f.Attributes, f.jobs.jobs, declared, b.len())
+	f.Attributes = attrs.Append(f.Attributes, f.jobs.jobs, forwardedAttributes(b), b.len())
 	f.Inputs.Sizes = append(f.Inputs.Sizes, b.inputs.Sizes...)
 	f.Inputs.Data = append(f.Inputs.Data, b.inputs.Data...)
 	f.jobs.insert(b)
+}
+
+// forwardedAttributes returns what the boss that runs some jobs must know of them: their
+// needs and, for RatePerKey, their keys. A key's hash serves as well as its text.
+func forwardedAttributes(b *batch) *pb.Attributes {
+	keys := b.keys()
+	if b.stage.options.RatePerKey == 0 {
+		keys = nil
+	}
+	if keys == nil && b.needs() == nil {
+		return nil
+	}
+	a := new(pb.Attributes)
+	for _, key := range keys {
+		before := len(a.Keys)
+		if key != 0 {
+			a.Keys = binary.BigEndian.AppendUint64(a.Keys, key)
+		}
+		a.KeySizes = append(a.KeySizes, uint32(len(a.Keys)-before))
+	}
+	for _, n := range b.needs() {
+		a.Cpus = append(a.Cpus, uint32(n.cpus))
+		a.Memory = append(a.Memory, n.memory)
+		a.Gpus = append(a.Gpus, uint32(n.gpus))
+	}
+	return a
 }
 
 // countForwarded counts jobs as going to the cluster (sign 1), or as back from it (sign -1).

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/bossworker/bossworker/internal/attrs"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -116,6 +117,25 @@ func TestLimitOfALaterStepHoldsBackOnlyThatStepInACluster(t *testing.T) {
 	c.answer(0, nil, true)
 	c.answer(0, nil, true)
 	c.expectJobs("[2.0; 0.1;]")
+}
+
+func TestRateForEachKeyGoesAlongToTheBossThatRunsTheJobs(t *testing.T) {
+	c := newCluster(t)
+	c.world.addJobs(c.world.openStep(&pb.Step{RatePerKey: 10}), keyed("aba")...)
+	c.store()
+	c.world.pass(100 * time.Millisecond)
+	c.expectJobs("[0.0; 1.0; 2.0;]")
+	var keys []string
+	for _, r := range c.jobs {
+		position := int(r.index - r.batch.Index)
+		keys = append(keys, string(attrs.Cut(r.batch.Attributes, position, position+1).GetKeys()))
+		if r.batch.Step.RatePerKey != 10 {
+			t.Errorf("job %d was forwarded with the rate %v, want 10", r.index, r.batch.Step.RatePerKey)
+		}
+	}
+	if keys[0] != keys[2] || keys[0] == keys[1] {
+		t.Errorf("the keys a, b and a were forwarded as %q", keys)
+	}
 }
 
 func TestCancelThatTheClusterDoesNotConfirm(t *testing.T) {

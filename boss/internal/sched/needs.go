@@ -92,7 +92,7 @@ func (n need) exceeds(all need) string {
 	case n.memory > all.memory:
 		return fmt.Sprintf("it needs %d MiB of memory, and only %d MiB may be used at once", (n.memory-1)/mib+1, all.memory/mib)
 	case n.gpus > all.gpus:
-		return fmt.Sprintf("it needs %d GPUs, and there are %d", n.gpus, all.gpus)
+		return fmt.Sprintf("it needs more GPUs (%d) than the pool has (%d)", n.gpus, all.gpus)
 	default:
 		return ""
 	}
