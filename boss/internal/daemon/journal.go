@@ -56,6 +56,9 @@ func (c *consumer) GiveBack(jobs sched.Unfinished) {
 		}
 		return
 	}
+	if jobs.Wait > 0 {
+		c.prefetch.countBackOff(leased.Len(), clock.Now()-l.since, c.daemon.committer.latency())
+	}
 	for id := jobs.Index; jobs.Inputs.Len() > 0; id++ {
 		input := jobs.Inputs.Pop()
 		if !leased.Has(span.One(id)) {

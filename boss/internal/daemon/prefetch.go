@@ -45,14 +45,26 @@ type prefetch struct {
 
 // countQuick counts finished jobs, given how long a commit takes.
 func (p *prefetch) countQuick(durations []int64, commit time.Duration) {
-	now, ahead := clock.Now(), min(max(lookahead, commitsPerTrip*commit), maxLookahead)
-	p.quick *= math.Exp(float64(p.quickAt-now) / float64(ahead))
+	now := clock.Now()
+	p.quick *= math.Exp(float64(p.quickAt-now) / float64(lookaheadFor(commit)))
 	p.quickAt = now
 	for _, d := range durations {
 		if time.Duration(d) < quickJob {
 			p.quick++
 		}
 	}
+}
+
+// countBackOff counts jobs that go back to wait for their next attempt, after being leased
+// for so long. If those did not count, each would cost a lease and two commits of its own.
+func (p *prefetch) countBackOff(jobs uint64, leased, commit time.Duration) {
+	if leased < 2*lookaheadFor(commit) {
+		p.quick += float64(jobs)
+	}
+}
+
+func lookaheadFor(commit time.Duration) time.Duration {
+	return min(max(lookahead, commitsPerTrip*commit), maxLookahead)
 }
 
 // checkBacklog stops or resumes the starting of jobs, by how much waits to be stored.
