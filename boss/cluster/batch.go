@@ -93,7 +93,7 @@ func split(data *pb.PendingBatch) []*pb.PendingBatch {
 	if ids.Len() == 1 || (len(data.Runs) <= maxBatchRuns && proto.Size(data)-shared <= maxBatchSize) {
 		return []*pb.PendingBatch{data}
 	}
-	middle := hull(lowest(ids, ids.Len()/2)).To
+	middle := queue.Hull(lowest(ids, ids.Len()/2)).To
 	if len(data.Runs) > maxBatchRuns {
 		middle = data.Runs[len(data.Runs)/2].Id
 	}

@@ -228,7 +228,7 @@ func (b *backend) Delete(ctx context.Context, ids span.Set) (span.Set, error) {
 		return nil, err
 	}
 	// Dependents must learn of the results before those go.
-	if err := queue.Unblock(ctx, b, span.Set{{From: hull(ids).From, To: span.All.To}}); err != nil {
+	if err := queue.Unblock(ctx, b, span.Set{{From: queue.Hull(ids).From, To: span.All.To}}); err != nil {
 		return nil, err
 	}
 	removed, err := b.node.resultEditor.remove(ctx, ids, nil)

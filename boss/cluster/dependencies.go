@@ -119,7 +119,7 @@ func (d *dependencies) register(ctx context.Context, waiting map[span.Span]span.
 	var registered []span.Span
 	err := d.updater.each(ctx, all, func(b *batch, targets span.Set) (span.Set, error) {
 		e, changed := b.edit(), false
-		bounds := hull(targets)
+		bounds := queue.Hull(targets)
 		for _, of := range awaited {
 			if of.And(bounds).Len() > 0 && !names(b.data, targets.Within(of), waiting[of]) {
 				e.data.Dependents = withDependents(e.data.Dependents, of, waiting[of], len(b.data.Dependents))

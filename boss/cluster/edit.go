@@ -77,7 +77,7 @@ func (d *editor) insert(t *transaction, data *pb.PendingBatch) {
 
 // create writes a ready or waiting batch under a new subject.
 func (d *editor) create(t *transaction, data *pb.PendingBatch) {
-	subject := d.conn.subjects.unique(pendingKind, hull(idsOf(data.Runs)))
+	subject := d.conn.subjects.unique(pendingKind, queue.Hull(idsOf(data.Runs)))
 	d.setTimer(t, subject, data)
 	t.add(subject, encode(data), 0)
 	if !data.Waiting {

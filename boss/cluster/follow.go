@@ -46,7 +46,7 @@ type follower struct {
 
 // add begins to collect announcements about some jobs, until remove is called.
 func (s *followers) add(ids span.Set) *follower {
-	f := &follower{followers: s, ids: hull(ids), left: ids, wake: newSignal(), announced: map[string]struct{}{}}
+	f := &follower{followers: s, ids: queue.Hull(ids), left: ids, wake: newSignal(), announced: map[string]struct{}{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.all[f] = struct{}{}

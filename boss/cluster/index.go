@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/boss/cluster/internal/stream"
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -64,7 +65,7 @@ func (x *index) walk(ctx context.Context, ids span.Set, how walkOptions, visit f
 	// Whoever asks for the newest jobs mostly wants few.
 	for step := uint64(32); len(ids) > 0; step = min(8*step, blockSize) {
 		window := blockOf(ids[0].From)
-		if top := hull(ids).To; how.descending {
+		if top := queue.Hull(ids).To; how.descending {
 			window = span.Span{From: max(blockOf(top-1).From, top-min(top, step)), To: top}
 		}
 		jobs, err := x.block(ctx, ids.Within(window), wide, how.results)
@@ -92,7 +93,7 @@ func blocksIn(ids span.Set) (blocks uint64) {
 
 // bounded returns a copy of ids. An open end stands for the enqueued jobs that exist now.
 func (x *index) bounded(ctx context.Context, ids span.Set) (span.Set, error) {
-	if len(ids) == 0 || hull(ids).To <= 2*firstOwnedID {
+	if len(ids) == 0 || queue.Hull(ids).To <= 2*firstOwnedID {
 		return slices.Clone(ids), nil
 	}
 	last, err := x.conn.ids.Counter(ctx, x.conn.subjects.counters+enqueuedCounter)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/bossworker/bossworker/boss/cluster/internal/stream"
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
 )
 
@@ -18,7 +19,7 @@ type pendingJobs struct {
 }
 
 func (p pendingJobs) within(ids span.Set) (jobs []located) {
-	whole := hull(ids)
+	whole := queue.Hull(ids)
 	first, _ := slices.BinarySearchFunc(p.jobs, whole.From+1, func(job located, id uint64) int { return cmp.Compare(span.Of(job.run).To, id) })
 	for _, job := range p.jobs[first:] {
 		if job.run.Id >= whole.To {

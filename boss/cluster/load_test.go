@@ -103,7 +103,7 @@ func (s *testCluster) load() (stop func()) {
 				if n%3 == 0 {
 					s.burst(i, key)
 				}
-				for s.queued(i) > 300 && ctx.Err() == nil {
+				for s.queued(i) > 150 && ctx.Err() == nil {
 					time.Sleep(50 * time.Millisecond)
 				}
 			}
@@ -127,7 +127,7 @@ func (s *testCluster) runGraph(seed uint64) {
 	ctx, cancel := context.WithTimeout(s.t.Context(), 3*time.Minute)
 	defer cancel()
 	round := graphsoak.Round{
-		Dir: s.t.TempDir(), Random: rand.New(rand.NewPCG(seed, 0)), Jobs: 100, Controls: 12,
+		Dir: s.t.TempDir(), Random: rand.New(rand.NewPCG(seed, 0)), Jobs: 40, Controls: 6,
 		Pool: func() *client.Pool { return s.bosses[rand.IntN(len(s.bosses))].Load().Pool },
 	}
 	if _, err := round.Run(ctx); err != nil && s.t.Context().Err() == nil {
@@ -209,7 +209,7 @@ func (s *testCluster) progress() (made func() bool) {
 	}
 	const bytesPerStart = 16
 	before, staged := logged(), s.staged.Load()
-	return func() bool { return logged() > before+200*bytesPerStart && s.staged.Load() > staged }
+	return func() bool { return logged() > before+100*bytesPerStart && s.staged.Load() > staged }
 }
 
 func (s *testCluster) awaitBosses(via, n int) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/bossworker/bossworker/boss/cluster/internal/stream"
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -28,8 +29,6 @@ type outputRecord struct {
 	id, seq  uint64
 	from, to uint64 // offsets
 }
-
-func endOf(piece *pb.Piece) uint64 { return piece.Offset + uint64(len(piece.Data)) }
 
 // add gives pieces their offsets, and puts them into an edit that has its results.
 func (s *outputStore) add(e *edit, pieces []*pb.Piece) error {
@@ -63,7 +62,7 @@ func (s *outputStore) add(e *edit, pieces []*pb.Piece) error {
 		}
 		for data := range slices.Chunk(piece.Data, packSize/2) {
 			placed := &pb.Piece{Id: id, Offset: offsets[id], Attempt: piece.Attempt, Stderr: piece.Stderr, Data: data}
-			offsets[id] = endOf(placed)
+			offsets[id] = queue.EndOf(placed)
 			switch {
 			case full != nil:
 				e.data.Written[id] = offsets[id]
@@ -90,7 +89,7 @@ func (s *outputStore) addRecords(e *edit, subject string, pieces []*pb.Piece) {
 			n++
 		}
 		position := e.txn.add(subject, encode(&pb.FindResponse{Pieces: pieces[:n]}), s.conn.options.keepFor(e.data.Spec))
-		e.output = append(e.output, outputRecord{subject: subject, id: pieces[0].Id, seq: uint64(position), from: from, to: endOf(pieces[n-1])})
+		e.output = append(e.output, outputRecord{subject: subject, id: pieces[0].Id, seq: uint64(position), from: from, to: queue.EndOf(pieces[n-1])})
 		pieces = pieces[n:]
 	}
 }
@@ -189,7 +188,7 @@ func (r *outputReader) visitRecord(id uint64, record *stream.Record, visit func(
 		if r.consume && piece.Offset != cursor.offset {
 			return errUnread
 		}
-		cursor.offset = endOf(piece)
+		cursor.offset = queue.EndOf(piece)
 		if err := visit(piece); err != nil {
 			return err
 		}

@@ -78,9 +78,7 @@ func portions(changes *queue.Changes, limit int) []*queue.Changes {
 	add := func(result *pb.Run) {
 		size := len(result.Outcome.GetOutputs().GetData())
 		if size > limit {
-			result = span.Copy(result)
-			message := fmt.Appendf(nil, "the job's result of %d MiB is more than half the size of the queue, and was not stored", size>>20)
-			result.Outcome.Outputs, result.Outcome.Failure = nil, &pb.Failure{Status: pb.Status_STATUS_FAILED, Message: message}
+			result = queue.Unstorable(result, fmt.Errorf("at %d MiB it is more than half the size of the queue", size>>20))
 			size = 0
 		}
 		if bytes > 0 && bytes+size > resultsPerTransaction {

@@ -156,18 +156,18 @@ func (d *resultEditor) reopen(ctx context.Context, t *transaction, b *resultBatc
 	if i := slices.IndexFunc(results, func(r *pb.Run) bool { return r.Inputs == nil }); i >= 0 {
 		return fmt.Errorf("job %d cannot run again: its input was not kept, since the queue was full or the input damaged", results[i].Id)
 	}
-	data := &pb.PendingBatch{Spec: whole.Spec, Submission: toWire(hull(ids))}
+	data := &pb.PendingBatch{Spec: whole.Spec, Submission: toWire(queue.Hull(ids))}
 	if len(data.Spec.Key) > 0 {
 		submission, err := d.keepKey(ctx, t, data.Spec.Key, keys)
 		if err != nil {
 			return err
 		}
-		if submission.And(hull(ids)).Len() > 0 {
+		if submission.And(queue.Hull(ids)).Len() > 0 {
 			data.Submission = toWire(submission)
 		}
 	}
 	if data.Spec.HasSecret {
-		data.Secret, err = d.inputs.storeValue(ctx, retry.Secret, hull(ids))
+		data.Secret, err = d.inputs.storeValue(ctx, retry.Secret, queue.Hull(ids))
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bossworker/bossworker/boss/cluster/internal/stream"
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -113,7 +114,7 @@ func (s *resultStore) add(ctx context.Context, t *transaction, all *pb.ResultBat
 			continue
 		}
 		outline := outlineOf(data)
-		outline.Blob = blobName(resultBlob, randomName(), hull(idsOf(data.Runs)))
+		outline.Blob = blobName(resultBlob, randomName(), queue.Hull(idsOf(data.Runs)))
 		u.blobs = append(u.blobs, outline.Blob)
 		// The record is written up to a lease later, and its time counts from then.
 		ttl := s.conn.options.keepFor(data.Spec) + s.conn.options.Lease + time.Duration(len(encoded[i])>>20)*time.Second
@@ -134,7 +135,7 @@ func (s *resultStore) addBare(t *transaction, all *pb.ResultBatch) {
 	outline.Written = map[uint64]uint64{}
 	maps.Copy(outline.Written, all.Written)
 	for _, piece := range all.Pieces {
-		outline.Written[piece.Id] = endOf(piece)
+		outline.Written[piece.Id] = queue.EndOf(piece)
 	}
 	for _, data := range s.pack(outline) {
 		s.addRecord(t, data, encode(data))
@@ -142,7 +143,7 @@ func (s *resultStore) addBare(t *transaction, all *pb.ResultBatch) {
 }
 
 func (s *resultStore) addRecord(t *transaction, data *pb.ResultBatch, encoded []byte) {
-	subject := s.conn.subjects.results(hull(idsOf(data.Runs)), data.Runs[0].Generation)
+	subject := s.conn.subjects.results(queue.Hull(idsOf(data.Runs)), data.Runs[0].Generation)
 	t.add(subject, encoded, s.conn.options.keepFor(data.Spec))
 	t.counts.addResults(data.Spec, data.Runs, data.PeriodNs, +1)
 }

@@ -1,8 +1,7 @@
 package cluster
 
 import (
-	"slices"
-
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -13,9 +12,6 @@ func idsOf(runs []*pb.Run) (ids span.Set) {
 	}
 	return ids
 }
-
-// hull returns the least span that holds a set, which must not be empty.
-func hull(ids span.Set) span.Span { return span.Span{From: ids[0].From, To: ids[len(ids)-1].To} }
 
 func fromWire(s *pb.Span) span.Span { return span.Span{From: s.GetFrom(), To: s.GetTo()} }
 
@@ -32,12 +28,9 @@ func lowest(ids span.Set, n uint64) (front span.Set) {
 }
 
 // coarse returns a set of few spans that has all of ids, and maybe others between them.
-func coarse(ids span.Set) (fewer span.Set) {
+func coarse(ids span.Set) span.Set {
 	const maxSpans = 64
-	for some := range slices.Chunk(ids, len(ids)/maxSpans+1) {
-		fewer.Add(hull(some))
-	}
-	return fewer
+	return queue.Coarsen(ids, maxSpans)
 }
 
 // divide returns those jobs of the runs that are among ids, and the others.

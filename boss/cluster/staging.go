@@ -237,7 +237,7 @@ func (b *bundler) add(data *pb.PendingBatch) {
 	// A batch becomes at most a ready and a waiting one, with an item, a timer and a check.
 	const maxBatches = maxWrites / 6
 	// Encoded messages that follow each other are read as one with all their entries.
-	entry, ids := encode(&pb.PendingBatch{Bundled: []*pb.PendingBatch{data}}), hull(idsOf(data.Runs))
+	entry, ids := encode(&pb.PendingBatch{Bundled: []*pb.PendingBatch{data}}), queue.Hull(idsOf(data.Runs))
 	last := len(b.bundles) - 1
 	if last < 0 || b.bundles[last].batches == maxBatches || len(b.bundles[last].data)+len(entry) > blobPieceSize {
 		b.bundles = append(b.bundles, bundle{ids: ids})

@@ -263,7 +263,7 @@ func (h *harness) write(id uint64, pieces, size int) {
 func (h *harness) output(id uint64) (kept, written uint64) {
 	_, pieces := h.find(&pb.FindRequest{Ids: span.Set{span.One(id)}.Wire(), Output: true})
 	for _, piece := range pieces {
-		kept, written = kept+uint64(len(piece.Data)), endOf(piece)
+		kept, written = kept+uint64(len(piece.Data)), queue.EndOf(piece)
 	}
 	return kept, written
 }

@@ -55,7 +55,7 @@ func (s *store) candidates(ids span.Set, filter queue.Filter) (span.Set, error) 
 		if len(ids) == 0 || filter.AllowsState(pb.State_STATE_READY) || filter.AllowsStatus(pb.Status_STATUS_UNSPECIFIED) {
 			return nil
 		}
-		hull := span.Span{From: ids[0].From, To: ids[len(ids)-1].To}
+		hull := queue.Hull(ids)
 		var batches []span.Span
 		for _, state := range filter.States {
 			batches = append(batches, listed(tx, stateTerm(state), hull)...)

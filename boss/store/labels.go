@@ -58,7 +58,7 @@ func (t *txn) writeLabels() error {
 		}
 		change.counts.AddTo(progress)
 		if len(change.added) > 0 {
-			progress.Ids = coarsen(change.added.Or(span.FromWire(progress.Ids))).Wire()
+			progress.Ids = queue.Coarsen(change.added.Or(span.FromWire(progress.Ids)), mostLabelSpans).Wire()
 			submitted = append(submitted, label)
 		}
 		if progress.Unfinished == 0 && slices.Max(progress.Ended) == 0 {
@@ -72,16 +72,6 @@ func (t *txn) writeLabels() error {
 	}
 	slices.SortFunc(submitted, func(a, b string) int { return cmp.Compare(t.labels[b].added[0].From, t.labels[a].added[0].From) })
 	return t.writeLatest(submitted)
-}
-
-// coarsen returns a superset of at most mostLabelSpans spans, by filling the smallest gaps.
-func coarsen(ids span.Set) span.Set {
-	if len(ids) <= mostLabelSpans {
-		return ids
-	}
-	gaps := ids.Gaps(span.Span{From: ids[0].From, To: ids[len(ids)-1].To})
-	slices.SortStableFunc(gaps, func(a, b span.Span) int { return cmp.Compare(a.Len(), b.Len()) })
-	return span.Collect(append(ids, gaps[:len(ids)-mostLabelSpans]...))
 }
 
 // writeLatest puts labels, the latest first, at the front of the list that a summary shows.

@@ -7,6 +7,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -23,8 +24,6 @@ type tail struct {
 	// whole is set if MaxOutput does not apply to the job.
 	whole bool
 }
-
-func endOf(p *pb.Piece) uint64 { return p.Offset + uint64(len(p.Data)) }
 
 // tail returns that of an unfinished job, or nil for any other.
 func (t *txn) tail(id uint64) (*tail, error) {
@@ -65,10 +64,10 @@ func (t *txn) addOutput(p *pb.Piece) error {
 	}
 	t.dirty = true
 	bucket, previous := t.tx.Bucket(outputBucket), last.piece
-	next := &pb.Piece{Id: p.Id, Offset: endOf(previous), Attempt: p.Attempt, Stderr: p.Stderr, Data: p.Data}
+	next := &pb.Piece{Id: p.Id, Offset: queue.EndOf(previous), Attempt: p.Attempt, Stderr: p.Stderr, Data: p.Data}
 	switch {
 	case t.dropOutput || !t.w.space.takeForOutput(int64(len(p.Data))):
-		next.Offset, next.Data = endOf(next), nil
+		next.Offset, next.Data = queue.EndOf(next), nil
 		if len(previous.Data) == 0 {
 			t.buffer(outputBucket, pairKey(p.Id, previous.Offset), nil)
 		}
@@ -85,12 +84,12 @@ func (t *txn) trimOutput() {
 	most := uint64(t.w.options.MaxOutput)
 	for id, last := range t.tails {
 		// Output that was dropped for lack of room pushes out nothing that was kept.
-		if last.whole || endOf(last.piece) <= most || len(last.piece.Data) == 0 {
+		if last.whole || queue.EndOf(last.piece) <= most || len(last.piece.Data) == 0 {
 			continue
 		}
 		var previous []byte
 		for key := range pieces(t.tx.Bucket(outputBucket), id, 0) {
-			if _, offset := keyPair(key); offset+most > endOf(last.piece) {
+			if _, offset := keyPair(key); offset+most > queue.EndOf(last.piece) {
 				break
 			}
 			if previous != nil {
@@ -142,7 +141,7 @@ func (s *store) readOutput(_ context.Context, id, offset uint64, visit func(*pb.
 		if err := each(found, visit); err != nil {
 			return err
 		}
-		offset = endOf(found[len(found)-1])
+		offset = queue.EndOf(found[len(found)-1])
 	}
 	return nil
 }
@@ -162,7 +161,7 @@ func readPieces(b *bbolt.Bucket, id, offset uint64) (found []*pb.Piece, more boo
 		if err := parse(value, p); err != nil {
 			return nil, false, err
 		}
-		if endOf(p) > offset {
+		if queue.EndOf(p) > offset {
 			found = append(found, p)
 			size += len(value) + recordOverhead
 		}

@@ -151,7 +151,7 @@ func (sc *scanner) readResults(batch span.Span, ids span.Set) (runs []*pb.Run, r
 	if sc.query.Descending {
 		records = overlappingBackward
 	}
-	hull := span.Span{From: ids[0].From, To: ids[len(ids)-1].To}
+	hull := queue.Hull(ids)
 	size := 0
 	for ended, value := range records(sc.tx.Bucket(resultsBucket), hull) {
 		if !ids.Overlaps(ended) {

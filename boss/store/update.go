@@ -57,7 +57,7 @@ func (t *txn) record(changes *queue.Changes) error {
 	for i, result := range storable.Results {
 		// To wait for room would hold up all other results for ever.
 		if t.w.space.neverFits(len(result.Outcome.Outputs.GetData())) {
-			storable.Results[i] = queue.Unstorable(result, errLargerThanDisk).Run
+			storable.Results[i] = queue.Unstorable(result, errLargerThanDisk)
 		}
 	}
 	if err := t.w.space.takeForResults(resultsSize(&storable)); err != nil {

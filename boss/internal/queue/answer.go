@@ -105,7 +105,7 @@ func approximateSize(r *pb.Run) int {
 func (a *answer) addOutput(ctx context.Context, read OutputReader, id uint64) error {
 	const perPiece = 32
 	return read(ctx, id, a.offsets[id], func(piece *pb.Piece) error {
-		sent, end := a.offsets[id], piece.Offset+uint64(len(piece.Data))
+		sent, end := a.offsets[id], EndOf(piece)
 		if end <= sent {
 			return nil
 		}

@@ -40,17 +40,20 @@ func skipped(spec *pb.Spec, r *pb.Run, why string) *pb.Run {
 
 // Unreadable returns the event that fails jobs whose input or secret is damaged or lost.
 func Unreadable(r *pb.Run, cause error) End {
-	return fail(r, "the job's input cannot be read: "+cause.Error())
-}
-
-// Unstorable returns the event that fails jobs in place of a result that can never be stored.
-func Unstorable(result *pb.Run, cause error) End {
-	return fail(result, "the job ran, but its result cannot be stored: "+cause.Error())
-}
-
-func fail(r *pb.Run, message string) End {
-	outcome := &pb.Outcome{Failure: &pb.Failure{Status: pb.Status_STATUS_FAILED, Message: []byte(message)}}
+	outcome := &pb.Outcome{Failure: failureWith("the job's input cannot be read: " + cause.Error())}
 	return End{&pb.Run{Id: r.Id, Count: r.Count, Generation: r.Generation, Step: r.Step, Starts: r.Starts, Outcome: outcome}}
+}
+
+// Unstorable returns the failure that takes the place of a result that can never be stored.
+func Unstorable(result *pb.Run, cause error) *pb.Run {
+	failure := span.Copy(result)
+	failure.Outcome.Outputs = nil
+	failure.Outcome.Failure = failureWith("the job ran, but its result cannot be stored: " + cause.Error())
+	return failure
+}
+
+func failureWith(message string) *pb.Failure {
+	return &pb.Failure{Status: pb.Status_STATUS_FAILED, Message: []byte(message)}
 }
 
 // A Retry asks for finished jobs to be run again.
