@@ -3,9 +3,12 @@
 package monitor
 
 import (
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/bossworker/bossworker/boss/internal/loop"
 	"github.com/bossworker/bossworker/boss/internal/sched"
@@ -71,15 +74,18 @@ func (m *Monitor) Signal(job sched.JobProcesses, action sched.Action) {
 func (m *Monitor) order(fill func(*orders)) {
 	m.orders.Add(0, fill)
 	m.started.Do(func() {
-		go func() { _ = m.orders.Run(m.carryOut) }() // for as long as the boss lives
+		go func() {
+			runtime.LockOSThread()       // for threadTime
+			_ = m.orders.Run(m.carryOut) // for as long as the boss lives
+		}()
 	})
 }
 
 func (m *Monitor) carryOut(o *orders) error {
 	// Counting first also makes sure that no pid has passed to another process.
-	began := time.Now()
+	began, timeBefore := time.Now(), threadTime()
 	m.members = m.census.Count()
-	cost := time.Since(began)
+	cost := threadTime() - timeBefore
 	for _, s := range o.signals {
 		m.signal(s)
 	}
@@ -92,9 +98,19 @@ func (m *Monitor) carryOut(o *orders) error {
 		}
 	}
 	if o.sample != nil {
-		m.loop.Post(sampled{m.loop.Scheduler, m.sample(o.sample, cost)})
+		sample := m.sample(o.sample)
+		sample.Age, sample.Cost = time.Since(began), cost
+		m.loop.Post(sampled{m.loop.Scheduler, sample})
 	}
 	return nil
+}
+
+// threadTime returns the CPU time of the calling thread. Samples are spaced by their
+// cost, and by the wall clock they would become rare just when the machine is busy.
+func threadTime() time.Duration {
+	var used unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &used) // every supported system has that clock
+	return time.Duration(used.Nano())
 }
 
 func (m *Monitor) signal(s signal) {
@@ -122,8 +138,8 @@ func (m *Monitor) pidsOf(job sched.JobProcesses) (pids []int) {
 	return pids
 }
 
-func (m *Monitor) sample(order *sampleOrder, cost time.Duration) sched.Sample {
-	sample := sched.Sample{Workers: map[uint64]sched.WorkerSample{}, Cost: cost}
+func (m *Monitor) sample(order *sampleOrder) sched.Sample {
+	sample := sched.Sample{Workers: map[uint64]sched.WorkerSample{}}
 	for _, w := range order.workers {
 		sample.Workers[w.ID] = sched.WorkerSample{Jobs: map[uint64]sched.Reading{}}
 	}

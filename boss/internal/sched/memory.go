@@ -69,7 +69,8 @@ type Sample struct {
 	Total     int64 // of the boss and all below it
 	Available int64 // on the machine, if that was asked for and is known
 	Workers   map[uint64]WorkerSample
-	Cost      time.Duration // of taking the sample
+	Age       time.Duration // since the sample was begun
+	Cost      time.Duration // the CPU time of taking it
 }
 
 // A WorkerSample is one worker's part of a sample.
@@ -266,7 +267,7 @@ func (s *Scheduler) Sampled(sample Sample) {
 		s.poll(w) // or what a job has used would be put down to the one before
 		reading, found := sample.Workers[w.id]
 		for _, a := range w.running {
-			if found && a.start <= s.now-sample.Cost {
+			if found && a.start <= s.now-sample.Age {
 				s.measure(a, reading)
 			}
 			running = append(running, a)
