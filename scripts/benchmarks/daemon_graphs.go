@@ -58,41 +58,39 @@ func (r daemonRig) dependencyRows(asynq []peer) []row {
 		{work: "10,000 scattered cancels among 100,000", unit: "s", lowerIsBetter: true, bound: 1, ours: seconds("cancel")},
 		{work: "10,000 scattered retries among 100,000", unit: "s", lowerIsBetter: true, bound: 1, ours: seconds("retry")},
 	}
-	return append(rows, millionWaitingRows(r.fresh)...)
+	return slices.Concat(rows, waitingCostRows("scheduled", 1_000_000, r.fresh), waitingCostRows("backed-off", 1_000_000, r.fresh))
 }
 
-// millionWaitingRows measure what jobs cost while they wait for their time. Fresh
-// measures on a new queue.
-func millionWaitingRows(fresh func(func(*served) (float64, error)) measure) (rows []row) {
-	for _, shape := range []string{"scheduled", "backed-off"} {
-		// To fill the queue takes long, so one run gives all three figures.
-		var idleCPU, readyDelay float64
-		peak := sync.OnceValues(fresh(func(d *served) (_ float64, err error) {
-			if _, err := d.shape(shape, 1_000_000); err != nil {
-				return 0, err
-			}
-			var cpuErr error
-			idleCPU, cpuErr = d.idleCPU()
-			readyDelay, err = readyJob(d)
-			if err := errors.Join(cpuErr, err); err != nil {
-				return 0, err
-			}
-			return d.peak()
-		}))
-		from := func(figure *float64) measure {
-			return func() (float64, error) {
-				_, err := peak()
-				return *figure, err
-			}
+// waitingCostRows measure what the jobs of a shape cost while they wait for their time.
+// Fresh measures on a new queue.
+func waitingCostRows(shape string, jobs int, fresh func(func(*served) (float64, error)) measure) []row {
+	// To fill the queue takes long, so one run gives all three figures.
+	var idleCPU, readyDelay float64
+	peak := sync.OnceValues(fresh(func(d *served) (_ float64, err error) {
+		if _, err := d.shape(shape, jobs); err != nil {
+			return 0, err
 		}
-		million := "a million " + shape + ": "
-		rows = append(rows,
-			row{work: million + "the boss's peak memory", unit: "MB", lowerIsBetter: true, bound: 200, rounds: 1, ours: peak},
-			row{work: million + "the boss's CPU while they wait", unit: "%", lowerIsBetter: true, bound: 1, rounds: 1, ours: from(&idleCPU)},
-			row{work: million + "a ready job, through `submit --wait`", unit: "ms", lowerIsBetter: true, rounds: 1, ours: from(&readyDelay),
-				peers: []peer{{name: "on an empty queue", measure: fresh(readyJob), reference: true}}})
+		var cpuErr error
+		idleCPU, cpuErr = d.idleCPU()
+		readyDelay, err = readyJob(d)
+		if err := errors.Join(cpuErr, err); err != nil {
+			return 0, err
+		}
+		return d.peak()
+	}))
+	from := func(measured *float64) measure {
+		return func() (float64, error) {
+			_, err := peak()
+			return *measured, err
+		}
 	}
-	return rows
+	waiting := figure(float64(jobs)) + " " + shape + ": "
+	return []row{
+		{work: waiting + "the boss's peak memory", unit: "MB", lowerIsBetter: true, bound: 200, rounds: 1, ours: peak},
+		{work: waiting + "the boss's CPU while they wait", unit: "%", lowerIsBetter: true, bound: 1, rounds: 1, ours: from(&idleCPU)},
+		{work: waiting + "a ready job, through `submit --wait`", unit: "ms", lowerIsBetter: true, rounds: 1, ours: from(&readyDelay),
+			peers: []peer{{name: "on an empty queue", measure: fresh(readyJob), reference: true}}},
+	}
 }
 
 // timeAndPeak runs a shape once, for its time and for the boss's peak memory.
