@@ -2,14 +2,14 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
-
-	"github.com/bossworker/bossworker/client"
 )
 
 // errNoNamespace means that the system lets this user mount nothing.
@@ -28,6 +28,9 @@ func (s *soak) soakFullDisk(q quota) error {
 	v := s.loneService(filepath.Join(root, "queue"))
 	v.smallDisk = true
 	v.mend = func() { _ = os.Remove(filler) } // it may not be there
+	if err := v.probeFullDisk(filler); err != nil {
+		return err
+	}
 	fillOrEmpty := func(d random) error {
 		if os.Remove(filler) == nil {
 			return nil
@@ -40,14 +43,35 @@ func (s *soak) soakFullDisk(q quota) error {
 	return v.runWithOutages(q)
 }
 
-// planHeavyOutput makes a call whose jobs may start while the disk has room, and then
-// write more than the daemon has reserved.
-func planHeavyOutput(d random) *call {
-	c := &call{steps: 1, jobs: make([]Job, 3), options: client.Options{Priority: 2, PerWorker: 3}}
-	for i := range c.jobs {
-		c.jobs[i] = Job{Pause: 200*time.Millisecond + d.duration(300*time.Millisecond), OutputSize: maxPayload}
+// probeFullDisk fills the disk under running jobs, which then write more than the daemon
+// has reserved. They must have their results while it is still full.
+func (v *service) probeFullDisk(filler string) error {
+	if err := v.start(); err != nil {
+		return err
 	}
-	return c
+	newCall := func(j Job) *submission {
+		c := &call{way: "Enqueue", steps: 1, jobs: slices.Repeat([]Job{j}, 4), smallDisk: true, began: now()}
+		v.number(c) // the record has room at the start of a target
+		return v.newSubmission(context.Background(), v.anyPool(), c)
+	}
+	heavy, late := newCall(Job{Act: wait, OutputSize: maxPayload}), newCall(Job{})
+	heavy.enqueue()
+	v.awaitStarts(heavy.call)
+	if err := fillDisk(filler); err != nil {
+		return err
+	}
+	v.injected.add("disk filled")
+	for _, j := range heavy.jobs {
+		v.record[j.ID].released.Store(true)
+	}
+	heavy.collect()
+	accepted := late.enqueue()
+	v.mend()
+	if accepted {
+		late.collect()
+	}
+	v.removeResults(v.anyPool())
+	return v.shutDown("a full disk")
 }
 
 // mountSmallDisk returns the root of a new file system. It is mounted on dir only in the

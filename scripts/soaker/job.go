@@ -27,7 +27,7 @@ type act int
 const (
 	succeed act = iota
 	shell       // runs a quick command, and succeeds
-	wait        // succeeds once it is released
+	wait        // writes its output and succeeds, once it is released
 	grow        // takes some memory, and succeeds
 	flake       // fails at its first start only
 	fail
@@ -180,6 +180,9 @@ func (j *Job) perform(ctx context.Context, worker int, stdout io.Writer) error {
 		defer r.occupy(e, j.places(ctx, e))()
 	}
 	time.Sleep(j.Pause)
+	for j.Act == wait && !e.released.Load() && ctx.Err() == nil {
+		time.Sleep(time.Millisecond)
+	}
 	for piece := range slices.Chunk(noise(j.ID, j.OutputSize), 1+j.OutputSize/3) {
 		if _, err := stdout.Write(piece); err != nil {
 			return err
@@ -208,9 +211,6 @@ func (j *Job) act(ctx context.Context, e *entry, starts int) error {
 	case shell:
 		return client.Command(ctx, "true").Run()
 	case wait:
-		for !e.released.Load() && ctx.Err() == nil {
-			time.Sleep(time.Millisecond)
-		}
 		return ctx.Err()
 	case grow:
 		return takeMemory()

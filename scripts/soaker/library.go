@@ -49,15 +49,18 @@ func (s *soak) withPool(config client.Config, use func(*testPool)) error {
 	return p.Shutdown(context.Background())
 }
 
-func closePool(p *testPool) { _ = p.Close() }
-func killBoss(p *testPool)  { signalChild(ownPID, p.boss.pid, syscall.SIGKILL) }
+type poolEnding func(*soak, *testPool)
 
-var poolEndings = map[string]func(*testPool){
-	"pool closed":                     closePool,
-	"pool closed during a suspension": whileSuspended(closePool),
-	"pool shut down":                  func(p *testPool) { _ = p.Shutdown(context.Background()) },
-	"boss killed":                     killBoss,
-	"boss killed during a suspension": whileSuspended(killBoss),
+func (*soak) closePool(p *testPool)    { _ = p.Close() }
+func (*soak) shutPoolDown(p *testPool) { _ = p.Shutdown(context.Background()) }
+func (*soak) killBoss(p *testPool)     { signalChild(ownPID, p.boss.pid, syscall.SIGKILL) }
+
+var poolEndings = map[string]poolEnding{
+	"pool closed":                     (*soak).closePool,
+	"pool closed during a suspension": whileSuspended((*soak).closePool),
+	"pool shut down":                  (*soak).shutPoolDown,
+	"boss killed":                     (*soak).killBoss,
+	"boss killed during a suspension": whileSuspended((*soak).killBoss),
 }
 
 func (s *soak) endUnderLoad(d random, ending string) error {
@@ -67,12 +70,15 @@ func (s *soak) endUnderLoad(d random, ending string) error {
 	if err != nil {
 		return err
 	}
+	ended := make(chan struct{})
 	time.AfterFunc(d.duration(400*time.Millisecond), func() {
 		p.closing.Store(true)
 		s.injected.add(ending)
-		poolEndings[ending](p)
+		poolEndings[ending](s, p)
+		close(ended)
 	})
 	s.load(p, workload{largestCall: 2000, faults: true}, func() bool { return p.Err() != nil })
+	<-ended
 	<-p.Done()
 	s.requireClean(ending)
 	return nil

@@ -57,6 +57,14 @@ func (s *soak) probeTakeBack(p *testPool) {
 	}
 }
 
+// awaitStarts returns when all of a call's jobs have started.
+func (s *soak) awaitStarts(c *call) {
+	waiting := func(j Job) bool { return s.record[j.ID].starts[0].Load() == 0 }
+	if !eventually(2*s.slack, func() bool { return !slices.ContainsFunc(c.jobs, waiting) }) {
+		s.broken(7, "jobs have not started, in %v", c)
+	}
+}
+
 // Behind a slow job, each of the others makes this many bytes. That is too few for
 // shared memory to hide them in `map`, or a file in `run`.
 const heavyBytes = 30_000

@@ -121,9 +121,6 @@ func (v *service) roundWithOutages(d random, outages int) error {
 // enqueueCall returns nil if the call was not accepted.
 func (v *service) enqueueCall(d random) *submission {
 	c := d.plan(v.largestCall)
-	if v.smallDisk && d.oneIn(2) {
-		c = planHeavyOutput(d)
-	}
 	c.makeDurable(len(v.daemons) > 1)
 	c.ending, c.restarted, c.smallDisk, c.began = completion, true, v.smallDisk, now()
 	// A chain that may start afresh would need a count of starts for each life.

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/bossworker/bossworker/client"
 )
 
 // suspension returns what suspends a pool for a moment, and may reload it meanwhile.
@@ -35,12 +37,22 @@ func (p *testPool) reload(ctx context.Context) error {
 	return p.Reload(ctx, config)
 }
 
-// whileSuspended returns an ending that comes when the pool's jobs are suspended.
-func whileSuspended(end func(*testPool)) func(*testPool) {
-	return func(p *testPool) {
+// whileSuspended returns an ending that comes when a job is running and suspended.
+func whileSuspended(end poolEnding) poolEnding {
+	return func(s *soak, p *testPool) {
 		p.suspension.Lock() // for good
-		_, _ = p.Suspend()
-		end(p)
+		c := &call{way: "Map", steps: 1, jobs: []Job{{Act: wait}}, options: client.Options{Priority: 2}}
+		var submitting sync.WaitGroup
+		defer submitting.Wait()
+		if s.number(c) {
+			submitting.Go(func() { s.submitNumbered(p, c) })
+			// A fault may have cost the job its start, or its worker.
+			e := &s.record[c.jobs[0].ID]
+			eventually(time.Second, func() bool { return e.worker.Load() != 0 })
+			_, _ = p.Suspend()
+			eventually(200*time.Millisecond, func() bool { return stopped(int(e.worker.Load())) })
+		}
+		end(s, p)
 	}
 }
 
@@ -91,7 +103,7 @@ func (s *soak) outgrowBudget(d random) error {
 		}
 	}
 	<-ctx.Done()
-	closePool(p)
+	s.closePool(p)
 	s.requireClean("a suspension for memory")
 	return nil
 }
@@ -103,7 +115,7 @@ func (s *soak) hitSuspended(ctx context.Context, d random, p *testPool) {
 	if d.oneIn(3) {
 		p.closing.Store(true)
 		s.injected.add("boss killed during a suspension")
-		killBoss(p)
+		s.killBoss(p)
 		return
 	}
 	for _, pid := range inRole(p.boss.pid, "worker") {

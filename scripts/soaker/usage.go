@@ -48,17 +48,24 @@ func bounds(samples []usage) (least, most usage) {
 	return least, most
 }
 
+var recordInode = sync.OnceValue(func() uint64 {
+	var stat syscall.Stat_t
+	_ = syscall.Stat(os.Getenv(recordVariable), &stat) // the soak has made it
+	return stat.Ino
+})
+
 func usageOf(pid int) usage {
 	paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	var shared, disk int64
-	seen := map[uint64]bool{}
+	seen := map[uint64]bool{recordInode(): true} // each worker opens that for a moment
 	for _, path := range paths {
 		var stat syscall.Stat_t
+		target, _ := os.Readlink(path)
 		if syscall.Stat(path, &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFREG || seen[stat.Ino] {
 			continue
 		}
 		seen[stat.Ino] = true
-		if target, _ := os.Readlink(path); strings.HasPrefix(target, "/memfd:") {
+		if strings.HasPrefix(target, "/memfd:") {
 			shared += stat.Blocks * 512
 		} else {
 			disk += stat.Blocks * 512
