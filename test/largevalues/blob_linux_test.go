@@ -158,3 +158,16 @@ func TestModelIsLoadedOnceAndCountsForNoWorker(t *testing.T) {
 	must(t, pool.Reload(t.Context(), client.Config{}))
 	awaitEmptyArena(t)
 }
+
+// The wrapper hides the arena's descriptor, so the worker is like one in another language.
+func TestWorkerWithoutSharedMemoryGetsCopies(t *testing.T) {
+	const hideArena = `read parent handshake ledger arena rest <<END
+$BOSSWORKER_FDS
+END
+BOSSWORKER_FDS="$parent $handshake $ledger -1 $rest" exec "$@"`
+	pool, in := start(t, client.Config{Workers: 1, Wrap: []string{"sh", "-c", hideArena, "sh"}}), newMixed(t)
+	out := run(t, pool, client.Then(echoMixed, echoMixed), in)
+	checkAndClose(t, in)
+	awaitEmptyArena(t) // although the result's blobs are open
+	checkAndClose(t, out)
+}
