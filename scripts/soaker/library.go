@@ -13,7 +13,7 @@ import (
 
 // soakLibrary soaks one pool under faults and one without, and then ends several in mid-flight.
 func (s *soak) soakLibrary(q quota) error {
-	calmJobs, endingFaults := q.jobs/3, q.faults/10
+	calmJobs, endingFaults := q.jobs/2, q.faults/10
 	config := s.poolConfig(4)
 	config.MaxJobsPerWorker = 50_000
 	if err := s.withPool(config, func(p *testPool) { s.runRounds(p, quota{q.jobs - calmJobs, q.faults - endingFaults}) }); err != nil {

@@ -33,10 +33,10 @@ type target struct {
 }
 
 var targets = map[string]target{
-	"library": {(*soak).soakLibrary, 0.9433, 0.53},
+	"library": {(*soak).soakLibrary, 0.8533, 0.53},
 	"run":     {(*soak).soakRun, 0.0002, 0.04},
 	"map":     {(*soak).soakMap, 0.005, 0.06},
-	"daemon":  {(*soak).soakDaemon, 0.05, 0.22},
+	"daemon":  {(*soak).soakDaemon, 0.14, 0.22},
 	"disk":    {(*soak).soakFullDisk, 0.001, 0.02},
 	"cluster": {(*soak).soakCluster, 0.0005, 0.13},
 }

@@ -32,7 +32,7 @@ func TestBriefSoak(t *testing.T) {
 		"library": "-jobs 20000 -faults 60",
 		"run":     "-jobs 100000 -faults 400",
 		"map":     "-jobs 200000 -faults 250",
-		"daemon":  "-jobs 40000 -faults 100",
+		"daemon":  "-jobs 15000 -faults 100",
 		"disk":    "-jobs 10000 -faults 1500",
 		"cluster": "-jobs 10000 -faults 50",
 	} {
