@@ -69,11 +69,11 @@ func (s *soak) awaitStarts(c *call) {
 // shared memory to hide them in `map`, or a file in `run`.
 const heavyBytes = 30_000
 
-// behindSlowJob returns the jobs of an ordered call whose first job waits.
+// behindSlowJob returns the jobs of an ordered call: one that waits, and at least one behind it.
 func behindSlowJob(count int, heavy Job) []Job {
 	const enough = 10_000 // to pass every limit on memory
 	jobs := []Job{{Act: wait}}
-	for range min(count, enough) {
+	for range min(count+1, enough) {
 		jobs = append(jobs, heavy)
 	}
 	return jobs
