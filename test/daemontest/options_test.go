@@ -95,6 +95,8 @@ func timeoutFreesNothingEarly(t *testing.T, f *fixture) {
 	Equal(t, "a job and its retry", submit(t, f, retried, dir+"/retried")(), "[timeout/2]")
 	keyed := task.KeyBy(func(path string) string { return path }).With(client.Options{ConcurrencyPerKey: 1})
 	Equal(t, "two jobs of one key", submit(t, f, keyed, dir+"/keyed", dir+"/keyed")(), "[timeout/1 timeout/1]")
+	limited := task.With(client.Options{Concurrency: 1})
+	Equal(t, "two jobs under a limit", submit(t, f, limited, dir+"/limited", dir+"/limited")(), "[timeout/1 timeout/1]")
 }
 
 func priority(t *testing.T, f *fixture) {

@@ -147,9 +147,9 @@ func newForwarded(first *batch) *Forwarded {
 	step.Attempts, step.BackoffNs, step.Concurrency, step.ConcurrencyPerKey = 1, 0, 0, 0
 	// The boss that runs the jobs can stop them soonest, but only if a failure is final.
 	final := first.charged+1 >= int(st.options.Attempts)
-	// The outcome of an attempt lets its retry start, or the next job of its key.
-	holdsKey := st.options.ConcurrencyPerKey > 0
-	step.AwaitDeath, step.AwaitStop = !final || holdsKey, step.AwaitStop || holdsKey
+	// The outcome of an attempt lets its retry start, or the next job under a limit.
+	limited := st.options.ConcurrencyPerKey > 0 || st.options.Concurrency > 0
+	step.AwaitDeath, step.AwaitStop = !final || limited, step.AwaitStop || limited
 	return &Forwarded{Group: g.id, Index: first.index, Step: step, Deadline: g.deadline, FailFast: g.failFast && final, stage: st}
 }
 
