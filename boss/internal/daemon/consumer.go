@@ -17,7 +17,7 @@ import (
 const leasedShown = 100
 
 // A consumer gives the jobs that it has leased from the queue to the scheduler. It is
-// the scheduler's client for them; journal.go has what it hears back. It belongs to
+// the scheduler's client for them; recorder.go has what it hears back. It belongs to
 // the loop.
 type consumer struct {
 	daemon    *Daemon
@@ -42,7 +42,7 @@ type lease struct {
 
 func newConsumer(d *Daemon) *consumer {
 	c := &consumer{daemon: d, sched: d.loop.Scheduler, leases: map[uint64]*lease{}}
-	c.client.Sink, c.client.Journal = c, c
+	c.client.Sink, c.client.Recorder = c, c
 	return c
 }
 

@@ -16,7 +16,7 @@ type assignment struct {
 	gpus   []string
 	each   time.Duration // the estimate for one job
 	sentAt time.Duration
-	gated  bool // its client's journal has not yet said that it may start
+	gated  bool // its client's recorder has not yet said that it may start
 	sent   bool
 
 	keysCounted bool
@@ -40,10 +40,10 @@ func (s *Scheduler) assign(w *Worker, jobs *batch) {
 	s.countTowardRecycling(w, jobs)
 	st.group.sentAhead += n
 	s.countDispatch(st, n)
-	if journal := st.group.client.Journal; journal != nil {
+	if recorder := st.group.client.Recorder; recorder != nil {
 		a.gated = true
 		jobs.recordStarts(jobs.starts + 1)
-		journal.Confirm(Gate{w, a})
+		recorder.Confirm(Gate{w, a})
 	}
 	s.send(w)
 }

@@ -12,8 +12,8 @@ type Sink interface {
 // limits that a client sets bind only its own jobs.
 type Client struct {
 	Sink Sink
-	// Journal is set if the client's jobs are durable.
-	Journal Journal
+	// Recorder is set if the client's jobs are durable.
+	Recorder Recorder
 	// Forwarder is set if they run in a cluster, and not on this boss's workers.
 	Forwarder Forwarder
 

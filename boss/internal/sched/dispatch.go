@@ -250,7 +250,7 @@ func (s *Scheduler) placeShared(st *stage, key uint64) *Worker {
 // sharedCount returns how many of a shared stage's first jobs to start on w at once.
 func (s *Scheduler) sharedCount(st *stage, w *Worker) int {
 	t, front := st.task, st.queue.front()
-	if w == nil || !w.batches || !s.maySendTogether(st) || st.group.client.Journal != nil {
+	if w == nil || !w.batches || !s.maySendTogether(st) || st.group.client.Recorder != nil {
 		return 1
 	}
 	// Slow jobs go one by one where clients must take turns, or memory is to be learned.

@@ -12,9 +12,9 @@ import (
 	pb "github.com/bossworker/bossworker/proto"
 )
 
-// A Journal stores what becomes of a client's jobs before it takes effect, so that
+// A Recorder stores what becomes of a client's jobs before it takes effect, so that
 // a later boss knows which of them may have started.
-type Journal interface {
+type Recorder interface {
 	// RecordStarts is told how often jobs may have started their step: just before
 	// Confirm, and again, with one less, if they are taken back.
 	RecordStarts(group, index uint64, count, step, starts int)
@@ -57,8 +57,8 @@ func (s *Scheduler) Proceed(gate Gate) {
 }
 
 func (b *batch) recordStarts(starts int) {
-	if g := b.stage.group; g.client.Journal != nil {
-		g.client.Journal.RecordStarts(g.id, b.index, b.len(), b.stage.step, starts)
+	if g := b.stage.group; g.client.Recorder != nil {
+		g.client.Recorder.RecordStarts(g.id, b.index, b.len(), b.stage.step, starts)
 	}
 }
 
@@ -72,13 +72,13 @@ func (b *batch) progress() Progress {
 
 func (s *Scheduler) giveBack(b *batch, wait time.Duration) {
 	g := b.stage.group
-	g.client.Journal.GiveBack(Unfinished{Group: g.id, Index: b.index, Inputs: b.inputs, Progress: b.progress(), Wait: wait})
+	g.client.Recorder.GiveBack(Unfinished{Group: g.id, Index: b.index, Inputs: b.inputs, Progress: b.progress(), Wait: wait})
 	s.host.Release(b.inputs.Data)
 }
 
 func (st *stage) maxAhead() int {
-	if journal := st.group.client.Journal; journal != nil {
-		return journal.MaxAhead(st.options)
+	if recorder := st.group.client.Recorder; recorder != nil {
+		return recorder.MaxAhead(st.options)
 	}
 	return math.MaxInt
 }

@@ -9,7 +9,7 @@ import (
 
 func TestDurableJobBacksOffInItsQueue(t *testing.T) {
 	w := newWorld(t, &pb.Config{Workers: 1})
-	w.client.Journal = w
+	w.client.Recorder = w
 	w.add(w.openStep(&pb.Step{Attempts: 2, BackoffNs: int64(time.Hour)}), 1)
 	w.openGates()
 	w.expectRunning("[0]")
@@ -22,7 +22,7 @@ func TestDurableJobBacksOffInItsQueue(t *testing.T) {
 
 func TestRecalledJobsGoBackAsSoonAsTheyAreNotRunning(t *testing.T) {
 	w := newWorld(t, &pb.Config{Workers: 1})
-	w.client.Journal = w
+	w.client.Recorder = w
 	g := w.open(&pb.Open{Steps: []*pb.Step{{Task: "a"}, {Task: "b"}}})
 	w.add(g, 2)
 	w.openGates()

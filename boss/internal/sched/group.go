@@ -24,7 +24,7 @@ type Group struct {
 	unread     bool          // some of its output waits for the client
 	stop       *pb.Failure   // why nothing more starts
 	closed     bool          // nobody waits for its handlers to stop
-	recalled   bool          // its jobs go back to their journal instead of waiting
+	recalled   bool          // its jobs go back to their recorder instead of waiting
 	poolGrace  bool          // its steps' own grace does not apply
 
 	// A job that is in no stage's queue is in one of these.

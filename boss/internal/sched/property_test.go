@@ -64,7 +64,7 @@ func TestPromisesHoldUnderRandomEvents(t *testing.T) {
 		})
 		w.foreign = oneOf(t, "foreign", false, false, false, true)
 		if oneOf(t, "gated", false, false, true) {
-			w.client.Journal = w
+			w.client.Recorder = w
 		}
 		newGroup := func(t *rapid.T) {
 			w.open(&pb.Open{
@@ -131,7 +131,7 @@ func TestPromisesHoldUnderRandomEvents(t *testing.T) {
 				w.Schedule()
 			},
 			"recall": withGroup(func(_ *rapid.T, g *script) {
-				if w.client.Journal != nil && !w.foreign {
+				if w.client.Recorder != nil && !w.foreign {
 					w.Recall(g.Group)
 				}
 			}),

@@ -192,7 +192,7 @@ func TestRateGivesNoBurstAfterAPause(t *testing.T) {
 
 func TestGatedJobsAreSentOnlyWhenTheyMayStart(t *testing.T) {
 	w, g := pipeline(t, 1, &pb.Step{})
-	w.client.Journal = w
+	w.client.Recorder = w
 	w.add(g, 2)
 	w.pass(2 * startTimeout)
 	w.workers[0].expectHolds("[]")
@@ -222,7 +222,7 @@ func TestJobsSentAheadDoNotKeepConcurrencyFromAHigherPriority(t *testing.T) {
 
 func TestClientsTakeTurns(t *testing.T) {
 	w, flood := pipeline(t, 1, &pb.Step{})
-	w.client.Journal, w.mostAhead = w, 1
+	w.client.Recorder, w.mostAhead = w, 1
 	w.add(flood, 100)
 	other := &script{steps: flood.steps, Group: w.Open(&Client{Sink: w}, &pb.Open{Group: 1, Steps: flood.steps})}
 	w.groups = append(w.groups, other)

@@ -102,7 +102,7 @@ func (s *Scheduler) retry(job *batch, at location, outcome Report) {
 		// The later jobs of its key must stay behind it.
 		s.delayKey(st.task.key(job.keys()[0]), due)
 		s.enqueue(job)
-	case st.group.client.Journal != nil:
+	case st.group.client.Recorder != nil:
 		s.giveBack(job, wait)
 	default:
 		s.parkUntil(job, due)

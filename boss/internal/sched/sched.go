@@ -3,7 +3,7 @@
 //
 // It reads no clock, starts no goroutine and never blocks. Its owner sets the
 // time with Advance, reports what has happened by calling the other methods, and
-// then calls Schedule. Effects leave through the Host, Process, Sink, Journal,
+// then calls Schedule. Effects leave through the Host, Process, Sink, Recorder,
 // Forwarder and Monitor interfaces, whose methods only queue work and never call back. So
 // every race is a short script in a test.
 package sched

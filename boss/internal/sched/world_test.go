@@ -85,7 +85,7 @@ func (w *world) Reloaded(failure *pb.Failure) {
 	w.reloads = append(w.reloads, failure.GetStatus().String())
 }
 
-// The world is also the journal of a durable client.
+// The world is also the recorder of a durable client.
 func (w *world) RecordStarts(_, _ uint64, _, _, _ int) {}
 func (w *world) Confirm(gate Gate)                     { w.gates = append(w.gates, gate) }
 func (w *world) MaxAhead(*pb.Step) int                 { return cmp.Or(w.mostAhead, math.MaxInt) }
