@@ -114,11 +114,19 @@ func (e *engine) prepareJobs() error {
 		return err
 	}
 	inCluster := e.session.InCluster()
+	if inCluster {
+		e.base.Origin = e.origin(e.plan.Command.Variables())
+	}
 	err := e.base.FromCaller(inCluster, o.Env)
 	if err == nil && inCluster && e.plan.pipe != nil {
 		err = e.plan.pipe.stopSharingFile()
 	}
 	return err
+}
+
+// origin lets a boss on another machine check that it has the variables that a command uses.
+func (e *engine) origin(variables []string) *command.Origin {
+	return &command.Origin{Passed: e.options.Env, Digests: command.Digests(variables)}
 }
 
 func (e *engine) run(log *joblog.Log) error {
@@ -195,6 +203,9 @@ func (e *engine) job(b Batch) command.Job {
 	}
 	if err != nil {
 		job.Refusal = err.Error()
+	}
+	if job.Origin != nil && e.plan.inputsAreCommands() {
+		job.Origin = e.origin(template.VariablesOf(b.String()))
 	}
 	if b.stdin != nil {
 		job.Stdin, job.StdinBlob, job.StdinFile = b.stdin.bytes, b.stdin.blob, b.stdin.part

@@ -35,7 +35,7 @@ type Job struct {
 	StdinBlob *client.Blob `msgpack:",omitempty"`
 	// Spool, if not nil, takes stdout when that comes in bulk. Only a local run sets it.
 	Spool *spool.Link `msgpack:",omitempty"`
-	// Origin is set in a job that a daemon keeps.
+	// Origin is set in a job that a daemon keeps, or that goes to a cluster.
 	Origin *Origin
 	// Grace is the time from SIGTERM to SIGKILL when the job is stopped. The
 	// Grace of its task's options must be PoolGrace of it.

@@ -65,6 +65,21 @@ func digest(name string) []byte {
 	return sum[:4]
 }
 
+// lostVariable returns a variable that the command names, and that was set at the
+// submission but is not set for the job; or "". That happens only in a cluster.
+func (j *Job) lostVariable() string {
+	if j.Origin == nil || len(j.Env) > 0 {
+		return ""
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.Origin.Digests)) {
+		_, setHere := os.LookupEnv(name)
+		if len(j.Origin.Digests[name]) > 0 && !setHere && !slices.Contains(j.Origin.Passed, name) {
+			return name
+		}
+	}
+	return ""
+}
+
 // Changed returns a variable that the command names, and that has another value in
 // this process than it had at the submission; or "". In a cluster only the variables
 // that are passed on count.

@@ -33,6 +33,10 @@ func run(ctx context.Context, job Job) (Exit, error) {
 	if job.Refusal != "" || len(job.Argv) == 0 {
 		return Exit{}, client.Permanent(errors.New(cmp.Or(job.Refusal, "the command is empty")))
 	}
+	// With DIR empty, a line such as rm -r $DIR/* would do something else entirely.
+	if name := job.lostVariable(); name != "" {
+		return Exit{}, client.Permanent(fmt.Errorf("not run: the command uses $%s, which is set where it was submitted but not on this machine; add --env %[1]s", name))
+	}
 	if err := ctx.Err(); err != nil {
 		return Exit{}, err
 	}
