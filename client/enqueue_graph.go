@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/bossworker/bossworker/internal/attrs"
@@ -82,7 +83,7 @@ func (t *Task[In, Out]) addTo(g *Graph, in *In, placement *Placement) (Node, err
 		section.attributes = attrs.Append(section.attributes, len(section.inputs.Sizes), own, 1)
 	}
 	if dependencies != nil {
-		g.dependencies = append(g.dependencies, dependencies)
+		g.addDependencies(dependencies)
 	}
 	section.inputs.Data = data
 	section.inputs.Sizes = append(section.inputs.Sizes, uint32(size))
@@ -133,6 +134,19 @@ func (g *Graph) dependenciesOf(placement *Placement) (_ *pb.Dependencies, err er
 	}
 	dependencies := &pb.Dependencies{Job: uint32(g.jobs), After: positions(placement.After), AfterEnd: positions(placement.AfterEnd)}
 	return dependencies, err
+}
+
+// addDependencies lets consecutive jobs that wait for the same ones share an entry, which
+// keeps a large fan-out small.
+func (g *Graph) addDependencies(d *pb.Dependencies) {
+	if len(g.dependencies) > 0 {
+		last := g.dependencies[len(g.dependencies)-1]
+		if last.Job+last.Followers+1 == d.Job && slices.Equal(last.After, d.After) && slices.Equal(last.AfterEnd, d.AfterEnd) {
+			last.Followers++
+			return
+		}
+	}
+	g.dependencies = append(g.dependencies, d)
 }
 
 // storedTime returns nanoseconds since 1970, or the nearest that fit; 0 for no time.

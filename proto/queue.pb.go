@@ -1236,10 +1236,12 @@ func (x *Section) GetAttributes() *Attributes {
 // Dependencies makes a job wait for earlier ones of the same request. Jobs are
 // named by their positions in the request, from 0.
 type Dependencies struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
-	After         []uint32               `protobuf:"varint,2,rep,packed,name=after,proto3" json:"after,omitempty"`
-	AfterEnd      []uint32               `protobuf:"varint,3,rep,packed,name=after_end,json=afterEnd,proto3" json:"after_end,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Job      uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	After    []uint32               `protobuf:"varint,2,rep,packed,name=after,proto3" json:"after,omitempty"`
+	AfterEnd []uint32               `protobuf:"varint,3,rep,packed,name=after_end,json=afterEnd,proto3" json:"after_end,omitempty"`
+	// So many jobs that follow it wait for the same ones.
+	Followers     uint32 `protobuf:"varint,4,opt,name=followers,proto3" json:"followers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1293,6 +1295,13 @@ func (x *Dependencies) GetAfterEnd() []uint32 {
 		return x.AfterEnd
 	}
 	return nil
+}
+
+func (x *Dependencies) GetFollowers() uint32 {
+	if x != nil {
+		return x.Followers
+	}
+	return 0
 }
 
 // EnqueueResponse names the jobs.
@@ -2694,11 +2703,12 @@ const file_bossworker_v1_queue_proto_rawDesc = "" +
 	"\x06inputs\x18\x02 \x01(\v2\x15.bossworker.v1.ValuesR\x06inputs\x129\n" +
 	"\n" +
 	"attributes\x18\x03 \x01(\v2\x19.bossworker.v1.AttributesR\n" +
-	"attributes\"S\n" +
+	"attributes\"q\n" +
 	"\fDependencies\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x14\n" +
 	"\x05after\x18\x02 \x03(\rR\x05after\x12\x1b\n" +
-	"\tafter_end\x18\x03 \x03(\rR\bafterEnd\"T\n" +
+	"\tafter_end\x18\x03 \x03(\rR\bafterEnd\x12\x1c\n" +
+	"\tfollowers\x18\x04 \x01(\rR\tfollowers\"T\n" +
 	"\x0fEnqueueResponse\x12%\n" +
 	"\x03ids\x18\x01 \x01(\v2\x13.bossworker.v1.SpanR\x03ids\x12\x1a\n" +
 	"\bexisting\x18\x02 \x01(\bR\bexisting\"\xf3\x01\n" +

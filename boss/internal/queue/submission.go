@@ -99,7 +99,7 @@ func (s *Submission) checkSection(section *pb.Section) error {
 
 func (s *Submission) checkDependencies() error {
 	for i, d := range s.dependencies {
-		if int(d.GetJob()) >= s.Count || (i > 0 && d.GetJob() <= s.dependencies[i-1].GetJob()) {
+		if lastJob(d) >= s.Count || (i > 0 && int(d.GetJob()) <= lastJob(s.dependencies[i-1])) {
 			return errors.New("a submission's dependencies must be listed in the order of its jobs, each job at most once")
 		}
 		notEarlier := func(position uint32) bool { return position >= d.GetJob() }
@@ -109,6 +109,9 @@ func (s *Submission) checkDependencies() error {
 	}
 	return nil
 }
+
+// lastJob returns the position of the last job that has these dependencies.
+func lastJob(d *pb.Dependencies) int { return int(d.GetJob()) + int(d.GetFollowers()) }
 
 // Jobs returns a run for each section, with its spec, inputs and attributes, if the
 // submission's ids begin at first.
@@ -136,12 +139,14 @@ func (s *Submission) Table(first uint64, jobs *pb.Run) *Table {
 		return table
 	}
 	position := uint32(min(jobs.Id-first, math.MaxUint32))
-	next := sort.Search(len(s.dependencies), func(i int) bool { return s.dependencies[i].GetJob() >= position })
+	next := sort.Search(len(s.dependencies), func(i int) bool { return lastJob(s.dependencies[i]) >= int(position) })
 	for i := range jobs.Count {
 		var own *pb.Dependencies
-		if next < len(s.dependencies) && s.dependencies[next].GetJob() == position+i {
+		if next < len(s.dependencies) && s.dependencies[next].GetJob() <= position+i {
 			own = s.dependencies[next]
-			next++
+			if lastJob(own) == int(position+i) {
+				next++
+			}
 		}
 		schedule := common
 		if notBefore := attrs.At(jobs.Attributes.GetNotBeforeNs(), int(i)); own != nil || notBefore != 0 {

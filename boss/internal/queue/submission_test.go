@@ -2,6 +2,7 @@ package queue
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,12 +37,34 @@ func TestBadSubmissionsAreRefusedWithTheCause(t *testing.T) {
 		"input 1 is not a struct":      func(r *pb.EnqueueRequest) { r.Secret = secret },
 		"in the order of its jobs":     func(r *pb.EnqueueRequest) { r.Dependencies = []*pb.Dependencies{{Job: 2}} },
 		"each job at most once":        func(r *pb.EnqueueRequest) { r.Dependencies = []*pb.Dependencies{{Job: 1}, {Job: 1}} },
+		"must be listed in the order":  func(r *pb.EnqueueRequest) { r.Dependencies = []*pb.Dependencies{{Job: 1, Followers: 1}} },
 		"input 1 may wait only for in": func(r *pb.EnqueueRequest) { r.Dependencies = []*pb.Dependencies{{Job: 1, AfterEnd: []uint32{1}}} },
 	} {
 		request := &pb.EnqueueRequest{Spec: &pb.Spec{Steps: once}, Inputs: values(t, map[string]int{}, nil)}
 		spoil(request)
 		if _, err := NewSubmission(request, epoch); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestFollowersShareTheirDependenciesInAnyPartOfASubmission(t *testing.T) {
+	request := &pb.EnqueueRequest{Spec: &pb.Spec{Steps: once}, Inputs: values(t, 0, 1, 2, 3, 4, 5)}
+	request.Dependencies = []*pb.Dependencies{{Job: 1, Followers: 2, After: []uint32{0}}, {Job: 5, After: []uint32{4}}}
+	submission, err := NewSubmission(request, epoch)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const first = 10
+	want := []span.Set{nil, {span.One(10)}, {span.One(10)}, {span.One(10)}, nil, {span.One(14)}}
+	for from := uint64(first); from < first+6; from++ {
+		part := span.Cut(submission.Jobs(first)[0], span.Span{From: from, To: first + 6})
+		for _, r := range submission.Table(first, part).Runs {
+			for id := r.Id; id < span.Of(r).To; id++ {
+				if got := Awaited(r); !slices.Equal(got, want[id-first]) {
+					t.Errorf("in the part from %d, job %d awaits %v, want %v", from, id, got, want[id-first])
+				}
+			}
 		}
 	}
 }
