@@ -163,7 +163,7 @@ func (s *Scheduler) maySendTogether(st *stage) bool {
 		return false // it must not start after another has failed
 	case st.options.Sticky && st.options.Attempts > 1:
 		return false // it must not start before an earlier job's retry
-	case s.expectedMemory(front) > 0:
+	case s.memoryMayRunShort(front):
 		return false // it must start only when that memory is free
 	case len(s.resources.unfit.jobs) > 0:
 		return false // workers must drain, to free what they hold

@@ -178,6 +178,20 @@ func (s *Scheduler) expectedMemory(b *batch) int64 {
 	return bytes
 }
 
+// memoryMayRunShort reports whether a batch's jobs could have to wait for memory. They
+// will not if one of them on every worker takes only a small part of what is free.
+func (s *Scheduler) memoryMayRunShort(b *batch) bool {
+	const smallPart = 8
+	expected := s.expectedMemory(b)
+	if expected == 0 {
+		return false
+	}
+	if s.config.MemoryBudget > 0 || b.stage.shared() {
+		return true
+	}
+	return expected > (s.memoryLimit()-s.memory.claimed)/smallPart/int64(max(s.target(), 1))
+}
+
 // memoryAllows reports whether there is memory for the first job of a batch. One job
 // can always run.
 func (s *Scheduler) memoryAllows(b *batch) bool {
