@@ -239,7 +239,11 @@ func (s *Scheduler) samplingInterval() time.Duration {
 	if s.config.MemoryBudget > 0 {
 		return max(budgetSampling, 3*m.cost)
 	}
-	// Sampling takes no more than about 2% of a CPU.
+	// Jobs that have only just been held back may wait for nothing but the next sample.
+	if m.delayed && s.now-m.lastStart < slowSampling {
+		return max(quickSampling, 3*m.cost)
+	}
+	// Otherwise sampling takes no more than about 2% of a CPU.
 	return max(min(max((s.now-m.lastStart)/4, quickSampling), slowSampling), 50*m.cost)
 }
 
