@@ -20,6 +20,8 @@ linters:
         - (*os.File).Close
         - (*google.golang.org/grpc.ClientConn).Close
         - (*github.com/bossworker/bossworker/client.Pool).Close
+        - (*github.com/bossworker/bossworker/client.Blob).Close
+        - (net.Listener).Close
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln

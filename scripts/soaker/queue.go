@@ -38,7 +38,7 @@ func (s *submission) byQueue() {
 // enqueue reports whether the jobs were accepted. If they were not, none may start.
 func (s *submission) enqueue() bool {
 	ids, err := s.task.Enqueue(context.Background(), s.pool, client.Filing{}, s.jobs...)
-	if err != nil && s.call.smallDisk && strings.Contains(err.Error(), "is full") {
+	if err != nil && s.smallDisk && strings.Contains(err.Error(), "is full") {
 		return false
 	}
 	s.offer(s.jobs)
@@ -54,8 +54,8 @@ func (s *submission) collect() {
 	offsets := map[client.JobID]int64{}
 	query := client.Query{IDs: s.ids, Wait: true, Values: true, OnOutput: func(p client.Piece) {
 		j := &s.jobs[p.ID-s.ids[0]]
-		if p.Offset > offsets[p.ID] && s.call.smallDisk {
-			s.call.noteGap(j)
+		if p.Offset > offsets[p.ID] && s.smallDisk {
+			s.noteGap(j)
 		}
 		offsets[p.ID] = p.Offset + int64(len(p.Data))
 		s.checkOutput(s.call, j, p.Attempt, p.Data)

@@ -62,7 +62,7 @@ func Example_blob() {
 	frame, err := invertFrame(ctx, pool, bytes.NewReader([]byte{0, 1, 255}), 3)
 	panicOn(err)
 	defer frame.Close()
-	fmt.Println(frame.Bytes())
+	fmt.Printf("%d\n", frame.Bytes())
 	// Output: [255 254 0]
 }
 

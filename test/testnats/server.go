@@ -18,7 +18,10 @@ import (
 )
 
 // The login that [WithPassword] accepts.
-const User, Password = "boss", "secret"
+const (
+	User     = "boss"
+	Password = "secret"
+)
 
 // WithPassword is the part of a configuration that asks for a login.
 const WithPassword = "authorization { user: " + User + ", password: " + Password + " }"
