@@ -4,6 +4,8 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,6 +26,11 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+func hasRaceDetector() bool {
+	build, known := debug.ReadBuildInfo()
+	return known && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 func TestBriefSoak(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the soak watches processes through Linux's /proc")
@@ -41,6 +48,11 @@ func TestBriefSoak(t *testing.T) {
 			args := append(strings.Fields(quota), "-targets", target, "-slack", testproc.Limit.String())
 			if target == "run" || target == "map" {
 				args = append(args, "-bossworker", testproc.Binary(t))
+			}
+			if hasRaceDetector() {
+				// Workers then start so slowly that the usual pace kills five in a row
+				// before one is ready, after which a pool rightly gives up.
+				args = append(args, "-interval", "150ms")
 			}
 			cmd := exec.Command(os.Args[0], args...)
 			cmd.Env = append(os.Environ(), asProgram+"=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1")
