@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	promotionDelay = 5 * time.Millisecond
+	promotionDelay = 15 * time.Millisecond
 	// With this many batches still to promote, submissions take the slow way.
 	maxStaged = 1 << 10
 	// While the writer of a staged batch may not know that it has arrived, or it may
