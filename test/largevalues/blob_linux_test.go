@@ -45,7 +45,7 @@ var (
 	// swap returns the blob that it was given the time before.
 	swap = client.Define("swap", func(_ context.Context, in *client.Blob) ([]byte, error) {
 		before := kept
-		defer before.Close() //nolint:errcheck // always nil
+		defer before.Close()
 		kept = in.Clone()
 		return bytes.Clone(before.Bytes()), nil
 	})

@@ -98,7 +98,7 @@ func TestFinishedResultSurvivesItsWorker(t *testing.T) {
 	must(t, syscall.Kill(worker.PID, syscall.SIGKILL))
 	testproc.AwaitDeath(t, worker.PID)
 	// This would take the result's slot if the worker's death had freed it.
-	blobOf(t, make([]byte, 4*mib+5)).Close() //nolint:errcheck // always nil
+	blobOf(t, make([]byte, 4*mib+5)).Close()
 	must(t, syscall.Kill(worker.Parent, syscall.SIGCONT))
 	first, _ := group.Next()
 	must(t, first.Err)
