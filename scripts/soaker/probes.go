@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 // Probes run while a pool is otherwise idle. Under load, a stray fault could do
@@ -114,7 +115,7 @@ func (s *soak) probeSlowJob(p *testPool, jobs int) {
 	releasing.Go(func() {
 		s.releaseWhenStill(c, func() {
 			s.measureAll()
-			if grown := held() - before; grown > mostMebibytes && !raceDetector() {
+			if grown := held() - before; grown > mostMebibytes && !testproc.RaceDetector() {
 				s.broken(8, "the application holds %d MiB of results behind a slow job", grown)
 			}
 		})

@@ -4,8 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 
@@ -26,11 +24,6 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func hasRaceDetector() bool {
-	build, known := debug.ReadBuildInfo()
-	return known && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
-
 func TestBriefSoak(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the soak watches processes through Linux's /proc")
@@ -49,7 +42,7 @@ func TestBriefSoak(t *testing.T) {
 			if target == "run" || target == "map" {
 				args = append(args, "-bossworker", testproc.Binary(t))
 			}
-			if hasRaceDetector() {
+			if testproc.RaceDetector() {
 				// Workers then start so slowly that the usual pace kills five in a row
 				// before one is ready, after which a pool rightly gives up.
 				args = append(args, "-interval", "150ms")

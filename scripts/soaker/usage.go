@@ -6,11 +6,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
+
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 // usage is what one process holds. Sizes are in MiB.
@@ -111,12 +112,6 @@ func roleOf(pid int) string {
 	}
 }
 
-// raceDetector reports whether this program has it, and so takes several times the memory.
-var raceDetector = sync.OnceValue(func() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-})
-
 // measureAll holds the soak and each of the product's processes against its ceiling.
 func (s *soak) measureAll() {
 	for pending := []int{ownPID}; len(pending) > 0; pending = pending[1:] {
@@ -136,7 +131,7 @@ func (s *soak) measureAll() {
 
 func (k *checker) requireBelowCeiling(role string, u usage) {
 	ceiling := ceilings[role]
-	if raceDetector() {
+	if testproc.RaceDetector() {
 		ceiling.memory *= 10
 	}
 	if u.exceeds(ceiling) {

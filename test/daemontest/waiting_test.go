@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -28,12 +27,6 @@ var (
 	padded  = client.Define("daemontest.padded", func(ctx context.Context, p paddedScript) (string, error) { return act(ctx, p.Script) })
 	inflate = client.Define("daemontest.inflate", func(_ context.Context, size int) ([]byte, error) { return make([]byte, size), nil })
 )
-
-// raceDetector reports whether memory is several times what it would be.
-func raceDetector() bool {
-	info, _ := debug.ReadBuildInfo()
-	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
 
 func TestJobsThatBackOffDelayNoOther(t *testing.T) {
 	forEachQueue(t, func(t *testing.T, queue client.Queue) {
@@ -84,7 +77,7 @@ func TestLargeResultsDoNotGatherInTheBoss(t *testing.T) {
 		Must(t, ctx.Err())
 		mostKiB = max(mostKiB, anonymousKiB(t, boss))
 	}
-	if mostKiB > 200_000 && !raceDetector() {
+	if mostKiB > 200_000 && !testproc.RaceDetector() {
 		t.Errorf("the boss held %d MB", mostKiB/1000)
 	}
 }
