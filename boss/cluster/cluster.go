@@ -124,23 +124,14 @@ func (b *backend) tryJoin(workers int) error {
 
 // connect returns a node that has its streams, and is not yet started.
 func (b *backend) connect(ctx context.Context, workers int) (*node, error) {
-	o := b.options
-	secure, err := o.check()
-	if err != nil {
-		return nil, err
-	}
-	conn := &connection{options: o, subjects: subjectsFor(o.Name), bossID: newBossID(), background: newBackground(b.consumer.Log)}
-	conn.client, err = stream.Connect(stream.Config{
-		URL: o.URL, TLS: secure, Creds: o.Creds, Cert: o.Cert, Key: o.Key, CA: o.CA, User: o.User, Password: o.Password,
-		RequestTimeout: o.requestTimeout(), RetryLimit: o.retryLimit(), Log: b.consumer.Log, Reconnected: b.reconnected,
-	})
+	conn, err := dial(b.options, b.consumer.Log, b.reconnected)
 	if err != nil {
 		return nil, err
 	}
 	objects, err := conn.openStreams(ctx)
 	if err != nil {
 		conn.close()
-		return nil, fmt.Errorf("cannot open the queue %q in NATS: %w", o.Name, err)
+		return nil, fmt.Errorf("cannot open the queue %q in NATS: %w", b.options.Name, err)
 	}
 	return newNode(b, conn, objects, workers), nil
 }

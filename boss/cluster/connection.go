@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"log/slog"
 	"strings"
 
 	"github.com/bossworker/bossworker/boss/cluster/internal/stream"
@@ -16,6 +17,22 @@ type connection struct {
 
 	client    *stream.Client
 	jobs, ids *stream.Stream
+}
+
+// dial makes one try to reach the servers. The connection has no streams yet.
+func dial(o Options, log func(slog.Level, string, string), reconnected func()) (*connection, error) {
+	secure, err := o.check()
+	if err != nil {
+		return nil, err
+	}
+	client, err := stream.Connect(stream.Config{
+		URL: o.URL, TLS: secure, Creds: o.Creds, Cert: o.Cert, Key: o.Key, CA: o.CA, User: o.User, Password: o.Password,
+		RequestTimeout: o.requestTimeout(), RetryLimit: o.retryLimit(), Log: log, Reconnected: reconnected,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &connection{options: o, subjects: subjectsFor(o.Name), bossID: newBossID(), background: newBackground(log), client: client}, nil
 }
 
 // workQueue returns the work queue of a name, as all bosses share it.

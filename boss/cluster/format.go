@@ -8,10 +8,8 @@ import (
 	"github.com/bossworker/bossworker/boss/cluster/internal/stream"
 )
 
-// Format 2 reads every record of format 1 as it is. But a boss of format 1 would spoil
-// the new records, and checks the format only when it starts. So the stream of format 2
-// does not take the subject of such a boss's heartbeat. That ends each of its atomic
-// batches, so it can change no job, and gets no lease under which to claim or sweep.
+// Format 2 reads every record of format 1 as it is. The two differ in the subjects that
+// their streams accept (migrate.go).
 const (
 	format1 = "1"
 	format2 = "2"
@@ -19,14 +17,13 @@ const (
 	countersSize = 1 << 20
 )
 
-// upgradeNotice is the subject of a record that a boss of format 1 cannot read as a
-// heartbeat. So it names that subject in an error, where it would give outdated counts.
-func (s subjects) upgradeNotice() string { return s.prefix + heartbeatKind + ".UPGRADE-THIS-BOSS" }
+// bucket is the name of format 1's object store, with which the other streams' names begin.
+func (c *connection) bucket() string { return "bossworker_" + c.options.Name }
 
 func (c *connection) jobsLayout(size int64) stream.Layout {
 	s := c.subjects
 	return stream.Layout{
-		Name: "bossworker_" + c.options.Name + "_jobs", Format: format2, MaxBytes: size,
+		Name: c.bucket() + "_jobs", Format: format2, MaxBytes: size,
 		Subjects: []string{
 			s.all(workKind), s.all(pendingKind), s.all(resultKind), s.all(outputKind), s.all(keyKind), s.all(blobKind),
 			s.pause(), s.currentHeartbeats(), s.upgradeNotice(),
@@ -35,68 +32,68 @@ func (c *connection) jobsLayout(size int64) stream.Layout {
 	}
 }
 
-// openStreams finds or creates the queue's streams, and brings them to the current
-// format and size. It is safe to repeat, and to kill.
+func (c *connection) idsLayout(size int64) stream.Layout {
+	s := c.subjects
+	return stream.Layout{
+		Name: c.bucket() + "_ids", Format: format2, MaxBytes: size,
+		Subjects: []string{s.increments + ">"}, Records: s.counters, Increments: s.increments,
+	}
+}
+
+// objectsLayout accepts only a subject that nobody writes to, since a stream must have one.
+func (c *connection) objectsLayout() stream.Layout {
+	return stream.Layout{Name: "OBJ_" + c.bucket(), Format: format2, Subjects: []string{"$O." + c.bucket() + ".closed"}}
+}
+
+// openStreams finds or creates the queue's streams, and brings them to the size in the
+// options. It is safe to repeat, and to kill.
 func (c *connection) openStreams(ctx context.Context) (objects *objectStore, err error) {
-	name := "bossworker_" + c.options.Name
-	layout := c.jobsLayout(cmp.Or(c.options.Size, DefaultSize))
-	c.jobs, err = c.client.Ensure(ctx, layout)
+	c.jobs, err = c.ensureCurrent(ctx, c.jobsLayout(cmp.Or(c.options.Size, DefaultSize)))
 	if err != nil {
 		return nil, err
 	}
-	if format := c.jobs.Format(); format != format1 && format != format2 {
-		return nil, stream.Permanent(fmt.Errorf("the stream %s has format %q, and this bossworker knows only 1 and 2", layout.Name, format))
-	}
-	if err := c.reconfigure(ctx); err != nil {
-		return nil, err
-	}
-	c.ids, err = c.client.Ensure(ctx, stream.Layout{
-		Name: name + "_ids", Format: format1, Subjects: []string{c.subjects.counters + "*"}, MaxBytes: countersSize, Counters: true,
-	})
+	c.ids, err = c.ensureCurrent(ctx, c.idsLayout(countersSize))
 	if err != nil {
 		return nil, err
 	}
-	objects = &objectStore{bucket: name}
-	objects.stream, err = c.client.Open(ctx, "OBJ_"+name)
-	if objects.stream == nil {
-		return objects, err
+	if err := c.resize(ctx); err != nil {
+		return nil, err
 	}
-	notice, err := c.jobs.Last(ctx, c.subjects.upgradeNotice())
-	if notice == nil && err == nil {
-		err = c.jobs.Store(ctx, stream.Write{Subject: c.subjects.upgradeNotice(), Data: []byte{0}})
-	}
+	objects = &objectStore{bucket: c.bucket()}
+	objects.stream, err = c.client.Open(ctx, c.objectsLayout().Name)
 	return objects, err
 }
 
-func (c *connection) reconfigure(ctx context.Context) error {
-	state, err := c.jobs.List(ctx, "")
+// ensureCurrent finds or creates a stream, and refuses one of another format.
+func (c *connection) ensureCurrent(ctx context.Context, layout stream.Layout) (*stream.Stream, error) {
+	s, err := c.client.Ensure(ctx, layout)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	size := cmp.Or(c.options.Size, state.MaxBytes)
-	if size == state.MaxBytes && c.jobs.Format() == format2 {
-		return nil
+	if s.Format() == format1 {
+		return nil, stream.Permanent(fmt.Errorf("the stream %s has an earlier version's format: stop the old bosses, and run "+
+			"`bossworker migrate --nats %s --queue %s` with this boss's credentials", layout.Name, c.options.URL, c.options.Name))
 	}
-	// The server would make room by dropping the oldest records.
-	if size != state.MaxBytes && (size < state.MaxBytes || state.MaxBytes <= 0) && size < 2*state.Bytes {
-		return stream.Permanent(fmt.Errorf("it holds %d bytes, and cannot shrink to less than twice that", state.Bytes))
-	}
-	if c.jobs.Format() == format1 {
-		if err := c.checkNoOlderBoss(ctx); err != nil {
-			return err
-		}
-	}
-	return c.jobs.Reconfigure(ctx, c.jobsLayout(size))
+	return s, checkFormat(s)
 }
 
-// checkNoOlderBoss fails while a boss of format 1 is alive, since shutting it out would kill its jobs.
-func (c *connection) checkNoOlderBoss(ctx context.Context) error {
-	members, err := listMembers(ctx, c, c.subjects.prefix+heartbeatKind+".*", func(*stream.Record) {})
-	for _, m := range members {
-		if m.alive() {
-			boss := m.heartbeat.Member
-			return fmt.Errorf("a boss of an earlier version still uses it (host %q, pid %d), and this one begins when all those have stopped", boss.Host, boss.Pid)
-		}
+// checkFormat refuses a stream that a later version has written.
+func checkFormat(s *stream.Stream) error {
+	if format := s.Format(); format != format1 && format != format2 {
+		return stream.Permanent(fmt.Errorf("the stream %s has format %q, and this bossworker knows only 1 and 2", s.Name(), format))
 	}
-	return err
+	return nil
+}
+
+func (c *connection) resize(ctx context.Context) error {
+	state, err := c.jobs.List(ctx, "")
+	size := c.options.Size
+	if err != nil || size == 0 || size == state.MaxBytes {
+		return err
+	}
+	// The server would make room by dropping the oldest records.
+	if (size < state.MaxBytes || state.MaxBytes <= 0) && size < 2*state.Bytes {
+		return stream.Permanent(fmt.Errorf("it holds %d bytes, and cannot shrink to less than twice that", state.Bytes))
+	}
+	return c.jobs.Reconfigure(ctx, c.jobsLayout(size))
 }

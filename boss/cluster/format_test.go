@@ -4,11 +4,10 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
+	"path"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -68,6 +67,9 @@ func restore(t *testing.T, format int, lease time.Duration) (cluster.Options, je
 			if dump.Config.AllowMsgCounter {
 				m.Header.Set("Nats-Incr", "+"+strings.Trim(string(m.Data), `{"val:}`))
 				m.Data = nil
+				if transform := dump.Config.SubjectTransform; transform != nil {
+					m.Subject = strings.TrimSuffix(transform.Source, ">") + path.Ext(m.Subject)[1:]
+				}
 			}
 			if strings.Contains(m.Subject, ".boss.") {
 				heartbeat = withLease(t, m, lease)
@@ -103,9 +105,8 @@ func describeAll(t *testing.T, pool *client.Pool) (lines []string) {
 	return lines
 }
 
-func TestFormat1OpensWhole(t *testing.T) {
-	t.Parallel()
-	options, js, _ := restore(t, 1, time.Nanosecond)
+// checkFormat1Sample checks the jobs of the migrated sample, and runs those that are unfinished.
+func checkFormat1Sample(t *testing.T, options cluster.Options, js jetstream.JetStream) {
 	front := join(t, options, submitOnly)
 	finished := []string{
 		"1 one(3) ok/1 3 [said one]", "2 slow(4) ok/1 4 [said slow]", "3 fail(4) failed/1 0 [said fail]",
@@ -148,44 +149,6 @@ func TestFormat1OpensWhole(t *testing.T) {
 	until(t, "the objects to go", func() bool { return records(t, objects) == 0 })
 }
 
-func TestABossOfFormat1IsWaitedForAndThenShutOut(t *testing.T) {
-	t.Parallel()
-	options, js, heartbeat := restore(t, 1, time.Hour)
-	socket, format := Socket(t), func() string {
-		return openStream(t, js, options, "jobs").CachedInfo().Config.Metadata["bossworker.format"]
-	}
-	serve(t, socket, options, submitOnly)
-	Equal(t, "the format while it lives", format(), "1")
-	_, err := js.PublishMsg(t.Context(), withLease(t, heartbeat, time.Nanosecond))
-	Must(t, err)
-	Equal(t, "queued jobs once it is silent", Status(t, Dial(t, socket)).Queued, "7")
-	Equal(t, "the format then", format(), "2")
-
-	// Each of its atomic batches ends with its heartbeat.
-	_, err = js.Conn().RequestMsg(heartbeat, time.Minute)
-	Equal(t, "its next write is refused", errors.Is(err, nats.ErrNoResponders), "true")
-	// Its status reads every record of this kind, and names one that it cannot.
-	notice, err := openStream(t, js, options, "jobs").GetLastMsgForSubject(t.Context(), "bossworker.old.jobs.boss.UPGRADE-THIS-BOSS")
-	Must(t, err)
-	Refused(t, proto.Unmarshal(notice.Data, new(pb.BossHeartbeat)), "invalid wire-format")
-}
-
-// The upgrade is two steps: the stream's new layout, and then the notice for old bosses.
-func TestAnUpgradeThatWasKilledBetweenItsStepsIsFinished(t *testing.T) {
-	t.Parallel()
-	const notice = "bossworker.old.jobs.boss.UPGRADE-THIS-BOSS"
-	options, js, _ := restore(t, 1, time.Nanosecond)
-	first := join(t, options, submitOnly)
-	before := describeAll(t, first.Pool)
-	Must(t, syscall.Kill(first.pid, syscall.SIGKILL))
-	jobs := openStream(t, js, options, "jobs")
-	Must(t, jobs.Purge(t.Context(), jetstream.WithPurgeSubject(notice)))
-
-	Equal(t, "the jobs", describeAll(t, join(t, options, submitOnly).Pool), fmt.Sprint(before))
-	_, err := jobs.GetLastMsgForSubject(t.Context(), notice)
-	Must(t, err)
-}
-
 // Server 2.11 leaves out the settings that it does not know.
 func TestAStreamThatFormat1MadeOnAnOlderServerIsRepaired(t *testing.T) {
 	t.Parallel()
@@ -196,6 +159,8 @@ func TestAStreamThatFormat1MadeOnAnOlderServerIsRepaired(t *testing.T) {
 		Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew, MaxBytes: options.Size, AllowRollup: true, AllowMsgTTL: true,
 		RePublish: &jetstream.RePublish{Source: prefix + ".jobs.>", Destination: prefix + ".news.>", HeadersOnly: true},
 	})
+	Must(t, err)
+	_, err = cluster.Migrate(t.Context(), options)
 	Must(t, err)
 	works(t, options)
 }

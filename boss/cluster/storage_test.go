@@ -47,6 +47,8 @@ func TestAStreamThatIsNewerOrUnsafeIsRefused(t *testing.T) {
 	refused("could lose jobs")
 	config.MaxAge, config.Metadata["bossworker.format"] = 0, "3"
 	refused(`has format "3"`)
+	_, err := cluster.Migrate(t.Context(), options)
+	Refused(t, err, `has format "3"`)
 }
 
 func TestEverythingExpires(t *testing.T) {

@@ -38,12 +38,15 @@ type subjects struct {
 	prefix        string // of the records
 	announcements string // in the place of prefix, where the server announces each record
 	counters      string
+	increments    string // in the place of counters, for adding to one
 	notices       string
 }
 
 func subjectsFor(queue string) subjects {
 	root := "bossworker." + queue
-	return subjects{prefix: root + ".jobs.", announcements: root + ".news.", counters: root + ".ids.", notices: root + ".notice"}
+	return subjects{
+		prefix: root + ".jobs.", announcements: root + ".news.", counters: root + ".ids.", increments: root + ".increment.", notices: root + ".notice",
+	}
 }
 
 // all returns the filter for the records of a kind.

@@ -243,6 +243,6 @@ func (s *submitter) number(ctx context.Context, jobs *queue.Submission) (span.Sp
 	if jobs.Sections[0].Spec.Owner != 0 {
 		counter, base = attachedCounter, firstOwnedID
 	}
-	last, err := s.conn.ids.Increment(ctx, s.conn.subjects.counters+counter, jobs.Count)
+	last, err := s.conn.ids.Increment(ctx, s.conn.subjects.increments+counter, jobs.Count)
 	return span.Span{From: base + last + 1 - uint64(jobs.Count), To: base + last + 1}, err
 }

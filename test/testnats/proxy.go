@@ -25,6 +25,8 @@ type Direction struct {
 	BytesPerSecond atomic.Int64
 	// Version, if set, replaces the one that the server gives.
 	Version atomic.Pointer[string]
+	// Watch, if set, sees all data before it passes, and holds it back by not returning.
+	Watch atomic.Pointer[func(data []byte)]
 
 	gate sync.RWMutex
 	turn sync.Mutex
@@ -78,6 +80,9 @@ func (d *Direction) relay(to, from net.Conn) {
 		data := buffer[:n]
 		if version := d.Version.Load(); version != nil {
 			data = bytes.Replace(data, []byte(`"version":"`+server.VERSION), []byte(`"version":"`+*version), 1)
+		}
+		if watch := d.Watch.Load(); watch != nil {
+			(*watch)(data)
 		}
 		if rate := d.BytesPerSecond.Load(); rate > 0 {
 			d.turn.Lock()

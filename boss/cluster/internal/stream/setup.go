@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,36 +28,41 @@ type Layout struct {
 	Name     string
 	Format   string
 	Subjects []string
-	MaxBytes int64
-	// Counters says that each subject holds one counter. Otherwise the stream holds
-	// records and work items, and announces each write under Records as the same
-	// subject under Announcements.
-	Counters               bool
-	Records, Announcements string
+	MaxBytes int64 // 0 leaves the limit as it is
+	// Records is how the subjects of the stored records begin.
+	Records string
+	// A stream with Announcements holds records and work items, and announces each
+	// write under the same subject with this beginning.
+	Announcements string
+	// A stream with Increments holds one counter in each record, which grows by a
+	// write to the same subject with this beginning.
+	Increments string
 }
 
 // apply puts the layout into a configuration, and leaves the operator's settings.
 func (l Layout) apply(config *jetstream.StreamConfig) {
 	config.Name = l.Name
 	config.Subjects = l.Subjects
-	config.MaxBytes = l.MaxBytes
+	config.MaxBytes = cmp.Or(l.MaxBytes, config.MaxBytes)
 	config.Storage = jetstream.FileStorage
 	if config.Metadata == nil {
 		config.Metadata = map[string]string{}
 	}
 	config.Metadata[formatKey] = l.Format
-	if l.Counters {
+	switch {
+	case l.Increments != "":
 		config.AllowMsgCounter = true
 		config.MaxMsgsPerSubject = 1
-		return
+		config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: l.Increments + ">", Destination: l.Records + ">"}
+	case l.Announcements != "":
+		// Only work items have consumers, so the other records stay until they are removed.
+		config.Retention = jetstream.WorkQueuePolicy
+		config.Discard = jetstream.DiscardNew
+		config.AllowRollup = true
+		config.AllowMsgTTL = true
+		config.AllowAtomicPublish = true
+		config.RePublish = &jetstream.RePublish{Source: l.Records + ">", Destination: l.Announcements + ">", HeadersOnly: true}
 	}
-	// Only work items have consumers, so the other records stay until they are removed.
-	config.Retention = jetstream.WorkQueuePolicy
-	config.Discard = jetstream.DiscardNew
-	config.AllowRollup = true
-	config.AllowMsgTTL = true
-	config.AllowAtomicPublish = true
-	config.RePublish = &jetstream.RePublish{Source: l.Records + ">", Destination: l.Announcements + ">", HeadersOnly: true}
 }
 
 // Open returns a stream, or nil if there is none of that name.
@@ -128,6 +134,9 @@ func (c *Client) create(ctx context.Context, layout Layout) error {
 	}
 	return err
 }
+
+// Name returns the stream's name.
+func (s *Stream) Name() string { return s.name }
 
 // Format returns the format that the stream had when it was opened.
 func (s *Stream) Format() string { return s.control.CachedInfo().Config.Metadata[formatKey] }

@@ -29,14 +29,31 @@ func (o *clusterOptions) register(serve *pflag.FlagSet) {
 	fs.SortFlags = false
 	fs.StringVar(&o.URL, "nats", "", "share the queue with other bosses, on the NATS servers at `URL`,URL...")
 	fs.StringVar(&o.Name, "queue", cluster.DefaultName, "with --nats: share it with those that use this `NAME`")
-	fs.StringVar(&o.Creds, "nats-creds", "", "log in with this creds `FILE`; or set NATS_USER and NATS_PASSWORD")
-	fs.StringVar(&o.Cert, "nats-cert", "", "log in with the client certificate in `FILE`")
-	fs.StringVar(&o.Key, "nats-key", "", "the certificate's key is in `FILE`")
-	fs.StringVar(&o.CA, "nats-ca", "", "trust the authorities in `FILE`, in place of the system's")
+	registerLogin(fs, &o.Options)
 	fs.Var(driver.Duration(&o.Lease), "lease", "with --nats: others get this boss's jobs after this `TIME` of silence")
 	fs.Func("queue-size", "with --nats: let the queue take `SIZE` on each server (2G for a new one)",
 		sizeFlag(&o.Size, 1, "a size, as in 500M or 20G"))
 	serve.AddFlagSet(fs)
+}
+
+// registerLogin adds the flags that say how to log in to NATS.
+func registerLogin(fs *pflag.FlagSet, o *cluster.Options) {
+	fs.StringVar(&o.Creds, "nats-creds", "", "log in with this creds `FILE`; or set NATS_USER and NATS_PASSWORD")
+	fs.StringVar(&o.Cert, "nats-cert", "", "log in with the client certificate in `FILE`")
+	fs.StringVar(&o.Key, "nats-key", "", "the certificate's key is in `FILE`")
+	fs.StringVar(&o.CA, "nats-ca", "", "trust the authorities in `FILE`, in place of the system's")
+}
+
+// takeLogin returns the user and the password for NATS. It takes all credentials out
+// of the environment, which workers and jobs inherit.
+func takeLogin() (user, password string) {
+	user, password = os.Getenv("NATS_USER"), os.Getenv("NATS_PASSWORD")
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "NATS_") {
+			_ = syscall.Unsetenv(name) // it cannot fail
+		}
+	}
+	return user, password
 }
 
 func (o *clusterOptions) wanted() bool { return o.flags.Changed("nats") }
@@ -51,17 +68,11 @@ func (o *clusterOptions) checkUnused() (err error) {
 	return err
 }
 
-// sharedQueue returns the queue that --nats names. It takes the credentials out
-// of the environment, which workers and jobs inherit.
+// sharedQueue returns the queue that --nats names.
 func (o *serveOptions) sharedQueue() (client.Queue, error) {
 	options := o.cluster.Options
 	options.Keep, options.MaxOutput = o.store.Keep, o.store.MaxOutput
-	options.User, options.Password = os.Getenv("NATS_USER"), os.Getenv("NATS_PASSWORD")
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "NATS_") {
-			_ = syscall.Unsetenv(name) // it cannot fail
-		}
-	}
+	options.User, options.Password = takeLogin()
 	switch {
 	case o.store.Dir != "":
 		return nil, errors.New("with --nats the queue is kept in NATS, so --state does not apply")
