@@ -252,7 +252,8 @@ func (e *execution[In, Out]) log(job *Job) error {
 	}
 	entry := joblog.Entry{
 		Seq: job.Seq, Input: job.Input, Status: job.Status, Error: job.Error, ExitCode: job.ExitCode, Signal: job.Signal,
-		Attempts: job.Attempts, Start: job.Start, DurationMS: text.Milliseconds(job.Duration), Process: job.Process,
+		Attempts: job.Attempts, Start: job.Start, DurationMS: text.Milliseconds(job.Duration),
+		Process: job.Process, Results: job.Results,
 	}
 	if e.fault != nil && job.Status == OK {
 		entry.Status, entry.Error = Failed, "its output was not written"

@@ -41,6 +41,7 @@ type Job struct {
 	ExitCode *int
 	Signal   *string
 	Process  string // see joblog.Entry
+	Results  string // likewise
 
 	unsatisfiable bool // it was skipped because it can never fit, which the summary must say
 }

@@ -45,6 +45,8 @@ type Entry struct {
 	DurationMS float64   `json:"duration_ms"`
 	// Process, if not empty, names the long-lived process that did the job, for Void.
 	Process string `json:"process,omitempty"`
+	// Results, if not empty, is the directory in which the job's output was saved. It must be UTF-8.
+	Results string `json:"results,omitempty"`
 	// Done are the keys of the job's rows, if it succeeded. Record sets them.
 	Done []Key `json:"done,omitempty"`
 }
@@ -105,7 +107,7 @@ type line struct {
 	Resume               bool
 	Seq                  int
 	Done, Void, Restored []Key
-	Process              string
+	Process, Results     string
 	VoidProcess          string `json:"void_process"`
 }
 
@@ -137,8 +139,11 @@ func (l *Log) load(r io.Reader) error {
 		case ours:
 			processes.apply(&next)
 			l.loadJob(next)
+		default:
+			l.saved.overwrite(next.Results)
 		}
 	}
+	l.saved.dropOverwritten(l.done)
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return fmt.Errorf("it has a line of over %d MiB, which no run writes", maxLine>>20)
 	}
@@ -174,6 +179,8 @@ func (l *Log) loadJob(job line) {
 		l.byNumber[job.Seq] = key
 		job.Done = []Key{key}
 	}
+	l.saved.overwrite(job.Results)
+	l.saved.add(job.Results, job.Done)
 	for _, key := range append(job.Done, job.Restored...) {
 		l.done[key]++
 	}

@@ -54,6 +54,7 @@ type Log struct {
 	done     counts      // earlier successes that this run has not yet met
 	voided   counts      // earlier successes whose jobs this run has not yet started
 	byNumber map[int]Key // if numbered, the latest success of each job number
+	saved    savedOutput
 	skipped  int
 }
 
@@ -71,6 +72,7 @@ func newLog(path string, work Work, resume bool) *Log {
 	return &Log{
 		path: path, numbered: work.Numbered, variables: work.Variables,
 		done: counts{}, voided: counts{}, byNumber: map[int]Key{},
+		saved: savedOutput{owners: map[Key][]Key{}, intact: counts{}},
 		header: header{
 			Version: version, Time: time.Now(), Dir: work.Dir, Command: work.Command, Resume: resume,
 			Work: KeyOf([]string{work.Dir}, work.Command, work.Settings), Variables: KeyOf(settings),
@@ -156,6 +158,7 @@ func (l *Log) SkipJob(seq int, rows [][]string) bool {
 func (l *Log) supersede(key Key) {
 	if l.done.take(key) {
 		l.voided[key]++
+		l.saved.intact.take(key)
 		l.write(correction{Void: []Key{key}})
 	}
 }

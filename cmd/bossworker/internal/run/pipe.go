@@ -8,7 +8,6 @@ import (
 	"io"
 	"iter"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -138,10 +137,9 @@ func (p *pipe) findFile(path string) {
 		return
 	}
 	opened, statErr := file.Stat()
-	path, linkErr := filepath.EvalSymlinks(path) // /dev/stdin is another file for a worker
-	path, absErr := filepath.Abs(path)
+	path, linkErr := realPath(path) // /dev/stdin is another file for a worker
 	named, nameErr := os.Stat(path)
-	if cmp.Or(statErr, linkErr, absErr, nameErr) == nil && os.SameFile(opened, named) && opened.Mode().IsRegular() && opened.Size() > 0 {
+	if cmp.Or(statErr, linkErr, nameErr) == nil && os.SameFile(opened, named) && opened.Mode().IsRegular() && opened.Size() > 0 {
 		p.path, p.info = path, opened
 	}
 }

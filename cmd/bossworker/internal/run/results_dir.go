@@ -7,9 +7,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/joblog"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/run/output"
@@ -23,7 +25,9 @@ const maxNameBytes = 200
 // of a job are in COLUMN/VALUE, with one such pair for each of its values.
 type resultsDir struct {
 	root    *os.Root // also keeps a symbolic link from leading out
+	path    string   // absolute, and without symbolic links
 	columns []string
+	log     *joblog.Log         // may be nil
 	used    map[joblog.Key]bool // the directories that this run has written
 }
 
@@ -37,21 +41,43 @@ func checkResultsPath(path string) error {
 	return nil
 }
 
-func openResultsDir(path string, columns []string) (*resultsDir, error) {
-	err := os.MkdirAll(path, 0o777)
+func openResultsDir(path string, columns []string, log *joblog.Log) (*resultsDir, error) {
+	d := &resultsDir{columns: columns, log: log, used: map[joblog.Key]bool{}}
+	err := d.open(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot write results to %s: %w", path, text.WithoutPath(err))
 	}
-	root, err := os.OpenRoot(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot write results to %s: %w", path, text.WithoutPath(err))
-	}
-	return &resultsDir{root: root, columns: columns, used: map[joblog.Key]bool{}}, nil
+	return d, nil
 }
 
-// save writes a job's files.
-func (d *resultsDir) save(b Batch, out *output.Job) error {
-	dir := d.dirOf(b)
+func (d *resultsDir) open(path string) error {
+	err := os.MkdirAll(path, 0o777)
+	if err != nil {
+		return err
+	}
+	d.path, err = realPath(path)
+	if err != nil {
+		return err
+	}
+	d.root, err = os.OpenRoot(path)
+	return err
+}
+
+// realPath returns the absolute path of a file, without symbolic links.
+func realPath(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		dir, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = dir + "/" + path // Join would drop a ".." together with a link before it
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// save writes a job's files, and returns their directory for joblog.Entry.Results.
+func (d *resultsDir) save(b Batch, out *output.Job) (string, error) {
+	dir := d.claimDir(b)
 	err := d.root.MkdirAll(dir, 0o777)
 	if err == nil {
 		err = errors.Join(
@@ -61,24 +87,60 @@ func (d *resultsDir) save(b Batch, out *output.Job) error {
 		)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot write results to %s: %w", filepath.Join(d.root.Name(), dir), text.WithoutPath(err))
+		err = fmt.Errorf("cannot write results to %s: %w", filepath.Join(d.root.Name(), dir), text.WithoutPath(err))
 	}
-	return nil
+	return d.identify(dir), err
 }
 
-// dirOf names a job by its number if it has no single row, or if that row has come before.
-func (d *resultsDir) dirOf(b Batch) string {
+// claimDir returns the first free directory of COLUMN/VALUE, job-NUMBER, job-NUMBER.2
+// and so on. Only a job with a single row can have the first.
+func (d *resultsDir) claimDir(b Batch) string {
 	byNumber := "job-" + strconv.Itoa(b.Seq)
-	if len(b.Rows) != 1 {
-		return byNumber
+	candidates := []string{byNumber}
+	if len(b.Rows) == 1 {
+		candidates = []string{d.dirOfRow(b.Rows[0]), byNumber}
 	}
-	key := joblog.KeyOf(b.Rows[0])
-	if d.used[key] {
-		return byNumber
+	for _, dir := range candidates {
+		if d.claim(dir) {
+			return dir
+		}
+	}
+	for n := 2; ; n++ {
+		dir := byNumber + "." + strconv.Itoa(n)
+		if d.claim(dir) {
+			return dir
+		}
+	}
+}
+
+// claim reserves a directory, unless it holds the output of a job of this run, or of
+// one that a resumed run takes as done.
+func (d *resultsDir) claim(dir string) bool {
+	path := d.identify(dir)
+	key := joblog.KeyOf([]string{path})
+	if d.used[key] || d.log.Protects(path) {
+		return false
 	}
 	d.used[key] = true
+	return true
+}
+
+// identify returns a directory's path in a form that JSON can hold, and that is the same
+// for all its spellings.
+func (d *resultsDir) identify(dir string) string {
+	path := filepath.Join(d.path, dir)
+	if !utf8.ValidString(path) {
+		path = strconv.Quote(path)
+	}
+	if runtime.GOOS == "darwin" { // where file names ignore case by default
+		path = strings.ToLower(path)
+	}
+	return path
+}
+
+func (d *resultsDir) dirOfRow(row []string) string {
 	var names []string
-	for i, value := range b.Rows[0] {
+	for i, value := range row {
 		column := strconv.Itoa(i + 1)
 		if i < len(d.columns) {
 			column = cmp.Or(d.columns[i], column)

@@ -71,18 +71,18 @@ func Run(o *Options, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if o.Output.ResultsDir != "" {
-		e.results, err = openResultsDir(o.Output.ResultsDir, e.plan.Inputs.Columns)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = e.results.root.Close() }()
-	}
 	log, err := o.Log.Open(e.plan.Work())
 	if err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(log.Close(), err) }()
+	if o.Output.ResultsDir != "" {
+		e.results, err = openResultsDir(o.Output.ResultsDir, e.plan.Inputs.Columns, log)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = e.results.root.Close() }()
+	}
 	return e.run(log)
 }
 
@@ -274,7 +274,7 @@ func (e *engine) describe(r result, job *driver.Job) {
 func (e *engine) done(job *driver.Job) error {
 	err := e.output.Lost
 	if err == nil && e.results != nil && job.Status != driver.Skipped {
-		err = e.results.save(e.pending.get(e.result.Index), e.output)
+		job.Results, err = e.results.save(e.pending.get(e.result.Index), e.output)
 	}
 	e.pending.remove(e.result.Index)
 	return cmp.Or(err, e.outputs.Release(e.output))
