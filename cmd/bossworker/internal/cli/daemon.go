@@ -97,7 +97,7 @@ func daemonCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newServeCommand(), newSubmitCommand(), newWaitCommand(), newStatusCommand(), newLogsCommand(), newCancelCommand(),
 		newPauseCommand(), newResumeCommand(), newPriorityCommand(), newRetryCommand(), newRemoveCommand(),
-		newResizeCommand(), newStopCommand(),
+		newResizeCommand(), newStopCommand(), newMigrateCommand(),
 	}
 }
 
