@@ -69,7 +69,10 @@ func serve() error {
 	if err := process.Adopt(); err != nil {
 		return err
 	}
-	b := newBoss(config)
+	b, err := newBoss(config)
+	if err != nil {
+		return err
+	}
 	served := make(chan error, 1)
 	go func() {
 		err := process.Serve(b.register)
@@ -95,21 +98,24 @@ func serve() error {
 	return err
 }
 
-func newBoss(config *pb.Config) *boss {
+func newBoss(config *pb.Config) (*boss, error) {
 	b := &boss{ownerGone: make(chan struct{}), arena: shm.Inherit(process.ArenaFile())}
 	b.sched = sched.New(b, config, clock.Now())
-	b.loop = loop.New(b.sched)
+	var err error
+	b.loop, err = loop.New(b.sched)
+	if err != nil {
+		return nil, err
+	}
 	monitor.Attach(b.loop)
 	b.owner = session.New(b.loop, b)
 	if config.Daemon == nil {
-		return b
+		return b, nil
 	}
-	var err error
 	b.daemon, err = daemon.Open(b.loop, b.owner, b)
 	if err != nil {
 		b.Started(&pb.Failure{Cause: pb.Cause_CAUSE_CLOSED, Message: []byte(err.Error())})
 	}
-	return b
+	return b, nil
 }
 
 func (b *boss) register(s *grpc.Server) {

@@ -18,6 +18,10 @@ import (
 // ErrStopped means that the loop has ended, and handles no more events.
 var ErrStopped = errors.New("the boss has stopped")
 
+// The alarm is set no closer than this. Under a high Rate, jobs then start in small
+// groups, which takes half the CPU time of waking for each.
+const leastDelay = time.Millisecond
+
 // An Event is news for the loop.
 type Event interface {
 	// Handle runs on the loop's goroutine, and must not block.
@@ -37,14 +41,19 @@ type Loop struct {
 	// Scheduler may be used only by events, and by the Owner.
 	Scheduler *sched.Scheduler
 
+	alarm    *alarm
 	events   chan Event
 	deferred []Event
 	stopped  chan struct{}
 }
 
 // New returns a loop for a scheduler.
-func New(scheduler *sched.Scheduler) *Loop {
-	return &Loop{Scheduler: scheduler, events: make(chan Event, 256), stopped: make(chan struct{})}
+func New(scheduler *sched.Scheduler) (*Loop, error) {
+	alarm, err := newAlarm()
+	if err != nil {
+		return nil, err
+	}
+	return &Loop{Scheduler: scheduler, alarm: alarm, events: make(chan Event, 256), stopped: make(chan struct{})}, nil
 }
 
 // Post hands an event to the loop, from any other goroutine. Events are handled in
@@ -99,13 +108,11 @@ func (l *Loop) Stopped() <-chan struct{} { return l.stopped }
 // Run handles events until the owner has finished.
 func (l *Loop) Run(owner Owner) {
 	defer close(l.stopped)
-	alarm := time.NewTimer(time.Hour)
-	alarm.Stop()
 	var alarmAt time.Duration // 0 while it is not set
 	var spinner wire.SpinWaiter
 	wait := func() {
 		select {
-		case <-alarm.C:
+		case <-l.alarm.rung:
 			alarmAt = 0
 		case event := <-l.events:
 			l.handle(event)
@@ -124,7 +131,7 @@ func (l *Loop) Run(owner Owner) {
 		// An alarm that rings early is harmless, and cheaper than moving it for each job.
 		if ok && (alarmAt == 0 || wake < alarmAt) {
 			alarmAt = wake
-			alarm.Reset(wake - clock.Now())
+			l.alarm.set(max(wake-clock.Now(), leastDelay))
 		}
 		if l.Scheduler.AtMostOneJob() {
 			// Any longer, and on two CPUs the worker would find none free.
