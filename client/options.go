@@ -97,11 +97,12 @@ type plan struct {
 
 func newPlan(steps []step, defaults Options) *plan {
 	p := &plan{steps: steps, defaults: defaults, perWorker: 1}
-	for _, s := range p.resolved() {
-		p.failFast = p.failFast || s.options.FailFast
-		p.perKey = p.perKey || s.options.ConcurrencyPerKey > 0 || s.options.RatePerKey > 0 || s.options.Sticky
-		p.limited = p.limited || p.perKey || s.options.Concurrency > 0 || s.options.Rate > 0
-		p.perWorker = max(p.perWorker, int(count(s.options.PerWorker)))
+	for i := range steps {
+		o := steps[i].options.or(defaults)
+		p.failFast = p.failFast || o.FailFast
+		p.perKey = p.perKey || o.ConcurrencyPerKey > 0 || o.RatePerKey > 0 || o.Sticky
+		p.limited = p.limited || p.perKey || o.Concurrency > 0 || o.Rate > 0
+		p.perWorker = max(p.perWorker, int(count(o.PerWorker)))
 	}
 	return p
 }

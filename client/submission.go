@@ -227,6 +227,8 @@ func (p *Pool) noteEmpty(g *group) {
 	}
 }
 
+var closeAction = &pb.Control_Close{Close: true}
+
 func (p *Pool) closeEmptyGroups() {
 	for i, g := range p.empty {
 		p.empty[i], g.listed = nil, false
@@ -234,7 +236,7 @@ func (p *Pool) closeEmptyGroups() {
 			continue
 		}
 		if g.key != 0 {
-			g.control(&pb.Control{Action: &pb.Control_Close{Close: true}})
+			g.control(&pb.Control{Action: closeAction})
 			g.unwatch()
 			delete(p.groups, take(&g.key))
 		}

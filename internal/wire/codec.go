@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -15,7 +16,17 @@ import (
 	pb "github.com/bossworker/bossworker/proto"
 )
 
-const payloadsField = 15
+const (
+	payloadsField = 15
+	// The most bytes that a payload's tag and length take.
+	payloadPrefix = 1 + binary.MaxVarintLen32
+	// A smaller payload is copied into its message.
+	lentPayload = 4 << 10
+)
+
+// heads holds the buffers in which a message's other fields are gathered. Protobuf
+// copies what it keeps of them.
+var heads = sync.Pool{New: func() any { return new([]byte) }}
 
 // payloadsOf returns the payloads field of a stream message, or nil for any
 // other message, such as those of go-plugin's own services.
@@ -54,11 +65,17 @@ func (passThrough) Marshal(v any) (mem.BufferSlice, error) {
 		collectAfter(size)
 		return marshalLarge(nil, m.ProtoReflect())
 	}
-	head, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(make([]byte, 0, size+64), m)
+	for _, p := range payloads {
+		size += payloadPrefix
+		if len(p) < lentPayload {
+			size += len(p)
+		}
+	}
+	head, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(make([]byte, 0, size), m)
 	var out mem.BufferSlice
 	for _, p := range payloads {
 		head = protowire.AppendTag(head, payloadsField, protowire.BytesType)
-		if len(p) < 4<<10 {
+		if len(p) < lentPayload {
 			head = protowire.AppendBytes(head, p)
 			continue
 		}
@@ -84,9 +101,14 @@ func (passThrough) Unmarshal(data mem.BufferSlice, v any) error {
 	if field == nil {
 		return proto.Unmarshal(c.take(whole), m)
 	}
-	head, payloads, err := c.splitPayloads()
+	buffer := heads.Get().(*[]byte)
+	head, payloads, err := c.splitPayloads(*buffer)
 	if err == nil {
 		err = proto.Unmarshal(head, m)
+	}
+	if cap(head) <= 2*messageSize {
+		*buffer = head[:0]
+		heads.Put(buffer)
 	}
 	*field = payloads
 	return err
@@ -118,6 +140,9 @@ func (c *cursor) ReadByte() (byte, error) {
 
 // take returns a copy of the next n bytes, in memory that was not cleared first.
 func (c *cursor) take(n int) []byte {
+	if 0 < n && n <= len(c.current) {
+		return slices.Clip(bytes.Clone(c.next(n)))
+	}
 	pieces := make([][]byte, 0, 32)
 	for end := c.left - n; c.left > end; {
 		pieces = append(pieces, c.next(c.left-end))
@@ -125,10 +150,9 @@ func (c *cursor) take(n int) []byte {
 	return slices.Clip(bytes.Join(pieces, nil))
 }
 
-// splitPayloads returns a message's other fields, and its payloads. Each payload has
-// memory of its own, so that keeping one does not keep the rest of its message.
-func (c *cursor) splitPayloads() (head []byte, payloads [][]byte, err error) {
-	head = make([]byte, 0, min(c.left, 256))
+// splitPayloads appends a message's other fields to head, and returns its payloads. Each
+// payload has memory of its own, so that keeping one does not keep the rest of its message.
+func (c *cursor) splitPayloads(head []byte) (_ []byte, payloads [][]byte, err error) {
 	for c.left > 0 {
 		tag, err := binary.ReadUvarint(c)
 		if err != nil {

@@ -62,19 +62,30 @@ func (b *batch) needs() []need {
 	return b.attributes.needs
 }
 
-// before ranks by priority, then puts later steps first, so that nothing piles
-// up, and then goes by order of arrival.
-func (b *batch) before(other *batch) bool {
-	mine, theirs := b.stage, other.stage
+// A precedence ranks jobs by priority, then puts later steps first, so that nothing
+// piles up, and then goes by order of arrival.
+type precedence struct {
+	priority int64
+	step     int
+	id       uint64
+}
+
+func (p precedence) before(other precedence) bool {
 	switch {
-	case mine.options.Priority != theirs.options.Priority:
-		return mine.options.Priority > theirs.options.Priority
-	case mine.step != theirs.step:
-		return mine.step > theirs.step
+	case p.priority != other.priority:
+		return p.priority > other.priority
+	case p.step != other.step:
+		return p.step > other.step
 	default:
-		return b.id < other.id
+		return p.id < other.id
 	}
 }
+
+func (b *batch) precedence() precedence {
+	return precedence{priority: b.stage.options.Priority, step: b.stage.step, id: b.id}
+}
+
+func (b *batch) before(other *batch) bool { return b.precedence().before(other.precedence()) }
 
 // cut removes the first n jobs and returns them.
 func (b *batch) cut(n int) *batch {

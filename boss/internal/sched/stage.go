@@ -12,18 +12,20 @@ const maxPendingInput = 32 << 20
 // A stage is one step of one group, with the jobs that are queued for it.
 type stage struct {
 	heapIndex // in class.stages, while one of its jobs could start
-	options   *pb.Step
-	group     *Group
-	step      int
-	task      *task
-	class     *class
-	queue     batchQueue
-	window    *window // nil unless its jobs are forwarded
+	// That of its first job, as of the latest call of rank. Comparing stages is then quick.
+	precedence precedence
+	options    *pb.Step
+	group      *Group
+	step       int
+	task       *task
+	class      *class
+	queue      batchQueue
+	window     *window // nil unless its jobs are forwarded
 }
 
 func (st *stage) shared() bool { return st.options.PerWorker > 1 }
 
-func (st *stage) before(other *stage) bool { return st.queue.front().before(other.queue.front()) }
+func (st *stage) before(other *stage) bool { return st.precedence.before(other.precedence) }
 
 // next returns the stage after st, or nil.
 func (st *stage) next() *stage {
@@ -81,6 +83,7 @@ func (s *Scheduler) rank(st *stage) {
 	c := st.class
 	listed := len(c.stages) > 0
 	if st.eligible() {
+		st.precedence = st.queue.front().precedence()
 		c.stages.put(st)
 	} else {
 		c.stages.drop(st)
