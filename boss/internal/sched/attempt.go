@@ -92,17 +92,13 @@ func (s *Scheduler) setTimeout(a *attempt) {
 func (s *Scheduler) returned(a *attempt, outcome Report) {
 	s.release(a)
 	outcome.Usage = a.usage
-	switch {
-	case a.abandoned:
+	if outcome.Failure.GetStatus() == pb.Status_STATUS_TIMEOUT {
+		outcome.Failure = timedOut(a)
+	}
+	if a.abandoned {
 		s.host.Release(outcome.Values.Data)
-	case outcome.Failure == nil:
-		s.succeed(a.job, a.location(), outcome)
-	default:
-		a.job.stage.task.observe(outcome)
-		if outcome.Failure.Status == pb.Status_STATUS_TIMEOUT {
-			outcome.Failure = timedOut(a)
-		}
-		s.fail(a.job, a.location(), outcome)
+	} else {
+		s.conclude(a.job, a.location(), outcome)
 	}
 	s.applyLateCancel(a)
 }

@@ -102,13 +102,7 @@ func (s *Scheduler) absorbUnseen(w *Worker, r *Report) {
 	s.unassign(w, done, true)
 	s.noteProgress(w)
 	passPieces(jobs, r)
-	outcome := r.cut(jobs.len())
-	if outcome.Failure == nil {
-		s.succeed(jobs, done.location(w.pid), outcome)
-		return
-	}
-	jobs.stage.task.observe(outcome)
-	s.fail(jobs, done.location(w.pid), outcome)
+	s.conclude(jobs, done.location(w.pid), r.cut(jobs.len()))
 }
 
 // cut removes the first n results and returns them.

@@ -49,9 +49,18 @@ func (s *Scheduler) applyFailFast(g *Group, failure *pb.Failure) {
 	s.Cancel(g, cmp.Or(cause, pb.Cause_CAUSE_FAIL_FAST))
 }
 
+// conclude acts on what the handlers of some jobs have returned.
+func (s *Scheduler) conclude(b *batch, at location, outcome Report) {
+	b.stage.task.observe(outcome)
+	if outcome.Failure == nil {
+		s.succeed(b, at, outcome)
+	} else {
+		s.fail(b, at, outcome)
+	}
+}
+
 // succeed passes jobs on to their next step, or delivers their results.
 func (s *Scheduler) succeed(b *batch, at location, outcome Report) {
-	b.stage.task.observe(outcome)
 	next := b.stage.next()
 	if next == nil {
 		s.deliver(b, at, outcome)
