@@ -41,6 +41,7 @@ type connection struct {
 	logged   bool        // since its last confirmation
 	watching bool        // its memory
 	timing   stopwatch
+	latest   failureRecord
 }
 
 // Spawn starts a worker in the background.

@@ -44,14 +44,15 @@ func (c *connection) reportsIn(response *pb.WorkResponse) (reports []sched.Repor
 		if err != nil {
 			return reports, err
 		}
+		restrict(r.Failure)
 		reports = append(reports, single(&ledger.Record{Number: r.Number, Body: output}, r.StartNs, max(r.DurationNs, 0), r.Failure))
 	}
 	return reports, nil
 }
 
-// single returns a report on one job.
-func single(record *ledger.Record, start, duration int64, failure *pb.Failure) sched.Report {
-	// All other outcomes are for the scheduler to decide.
+// restrict changes a failure into one that a worker may report. All other outcomes are
+// for the scheduler to decide.
+func restrict(failure *pb.Failure) {
 	switch {
 	case failure == nil:
 	case failure.Status == pb.Status_STATUS_CANCELLED && failure.Cause == pb.Cause_CAUSE_DEADLINE:
@@ -60,9 +61,14 @@ func single(record *ledger.Record, start, duration int64, failure *pb.Failure) s
 	default:
 		failure.Status, failure.Cause = pb.Status_STATUS_FAILED, pb.Cause_CAUSE_UNSPECIFIED
 	}
+}
+
+// single returns a report on one job.
+func single(record *ledger.Record, start, duration int64, failure *pb.Failure) sched.Report {
+	times := []int64{start, duration}
 	return sched.Report{
 		Number: record.Number, Values: wire.Batch{Sizes: []uint32{uint32(len(record.Body))}, Data: record.Body},
-		Starts: []int64{start}, Durations: []int64{duration}, Failure: failure,
+		Starts: times[:1:1], Durations: times[1:], Failure: failure,
 	}
 }
 
@@ -111,18 +117,42 @@ func plain(record *ledger.Record) bool {
 
 // alone returns the report on a result that is not plain.
 func (c *connection) alone(record *ledger.Record) (sched.Report, error) {
-	var failure *pb.Failure
-	if len(record.Failure) > 0 {
-		encoded, err := c.inline(record.Failure)
-		if err != nil {
-			return sched.Report{}, err
-		}
-		failure = new(pb.Failure)
-		if err := proto.Unmarshal(encoded, failure); err != nil {
-			return sched.Report{}, err
-		}
+	failure, err := c.decodeFailure(record.Failure)
+	if err != nil {
+		return sched.Report{}, err
 	}
 	return single(record, int64(record.Start), int64(record.Duration), failure), c.retain(record.Body)
+}
+
+// A failureRecord is a failure with the bytes that it was decoded from.
+type failureRecord struct {
+	encoded []byte
+	failure *pb.Failure
+}
+
+// decodeFailure returns nil for no bytes. Jobs often fail alike, and then share one
+// failure, which nobody may change.
+func (c *connection) decodeFailure(recorded []byte) (*pb.Failure, error) {
+	const mostKept = 1 << 10
+	if len(recorded) == 0 {
+		return nil, nil
+	}
+	encoded, err := c.inline(recorded)
+	if err != nil {
+		return nil, err
+	}
+	if c.latest.failure != nil && bytes.Equal(encoded, c.latest.encoded) {
+		return c.latest.failure, nil
+	}
+	failure := new(pb.Failure)
+	if err := proto.Unmarshal(encoded, failure); err != nil {
+		return nil, err
+	}
+	restrict(failure)
+	if len(encoded) <= mostKept {
+		c.latest = failureRecord{bytes.Clone(encoded), failure}
+	}
+	return failure, nil
 }
 
 // retain takes over a value from the worker, if that is a reference.

@@ -116,6 +116,13 @@ func identify(err error, failure *pb.Failure) {
 			failure.Sentinels = append(failure.Sentinels, []byte(s.name))
 		}
 	}
+	if len(errorTypes) > 0 {
+		addDetails(err, failure)
+	}
+}
+
+// addDetails adds the values of the registered types that an error has in it.
+func addDetails(err error, failure *pb.Failure) {
 	details := map[string][]byte{}
 	for name, t := range errorTypes {
 		switch data, encodeErr := t.encode(err); {
