@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/internal/process"
 )
 
 // Checker checks lists of URLs, on a pool that was started with Settings.ForWorkers.
@@ -27,6 +28,7 @@ type Checker struct {
 // each job, including the last one with Index -1 if the entries were cut short.
 func (c Checker) Results(ctx context.Context, pool *client.Pool, entries iter.Seq[Entry]) iter.Seq[Result] {
 	return func(yield func(Result) bool) {
+		process.KeepHeadroom(16 << 20) // parsing URLs makes much garbage
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
 		r := &run{
