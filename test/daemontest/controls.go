@@ -141,6 +141,19 @@ func retryWithANewSecret(t *testing.T, f *fixture) {
 	Equal(t, "starts", f.jobs.Starts(), "[bad bad skipped]")
 }
 
+func retryAfterADependencyIsGone(t *testing.T, f *fixture) {
+	good, bad := f.file(t, client.Filing{}, f.jobs.Gated("good")), f.file(t, client.Filing{}, f.jobs.Faulty("bad", "fail"))
+	afterGood := f.file(t, client.Filing{After: list(good), AfterEnd: list(bad)}, f.jobs.Job("afterGood"))
+	afterBad := f.file(t, client.Filing{After: list(bad)}, f.jobs.Job("afterBad"))
+	f.jobs.Open()
+	Equal(t, "outcomes", Outcomes(t, f.pool, afterGood, afterBad), "ok/1 skipped/0")
+	changes(t, good, bad)(f.pool.RemoveJobs(t.Context(), byID(good, bad)))
+	changes(t, afterGood, afterBad)(f.pool.RetryJobs(t.Context(), client.Selection{All: true}, nil))
+	Equal(t, "outcomes after the retry", Outcomes(t, f.pool, afterGood, afterBad), "ok/1 skipped/0")
+	Refused(t, f.record(t, afterBad).Err, fmt.Sprintf("the result of job %d is gone", bad))
+	Equal(t, "starts", f.jobs.Starts(), "[good bad afterGood afterGood]")
+}
+
 func removeByLabel(t *testing.T, f *fixture) {
 	ended := f.file(t, client.Filing{Key: "k", Label: "old"}, Script{})
 	Outcomes(t, f.pool, ended)

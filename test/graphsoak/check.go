@@ -120,8 +120,7 @@ func (c *checker) checkStart(n int, at time.Time) {
 	stopped := c.asked(n, cancelAsked) || c.asked(n, removeAsked)
 	c.require(!h.passed || stopped || c.asked(n, retryAsked), n, "started after a job that waits for its end")
 	for _, d := range j.After {
-		waived := c.asked(int(d), removeAsked) && c.asked(n, retryAsked) // a retry goes on without a job that is gone
-		c.require(c.asked(int(d), succeeded) || waived, n, "started before number %d was ok", d)
+		c.require(c.asked(int(d), succeeded), n, "started before number %d was ok", d)
 	}
 	for _, d := range j.AfterEnd {
 		c.histories[d].passed = true

@@ -21,6 +21,7 @@ func TestEachCheckCanFail(t *testing.T) {
 	}{
 		{first + second + third, allOK, "<nil>"},
 		{second + first + third, allOK, "started before number 0 was ok"},
+		{"removing 0 1\nretrying 1 2\n" + second + third, map[int]client.Record{1: {}, 2: {}}, "started before number 0 was ok"},
 		{first + third + second, allOK, "started after a job that waits for its end"},
 		{"started 0 4\nsucceeded 0 6\n" + second + third, allOK, "before its time"},
 		{first + "paused 1 6\n" + second + third, allOK, "while it was paused"},

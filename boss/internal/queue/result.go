@@ -60,18 +60,21 @@ func failureWith(message string) *pb.Failure {
 type Retry struct {
 	// Secret is the new secret of those jobs whose spec has one.
 	Secret []byte
-	// Gone are dependencies that no longer exist, and that the jobs go on without.
+	// Gone are dependencies that no longer exist.
 	Gone span.Set
 }
 
 // Reopen returns finished jobs as their next generation, which has all its attempts
 // left. It waits for all its dependencies anew, since they may have been retried too.
+// It goes on without one that is gone, unless it needs that one to be ok and never saw it
+// so. That one may have failed, so it stays awaited, and [Resolve] skips the jobs again.
 func Reopen(result *pb.Run, retry Retry) *pb.Run {
 	fresh := &pb.Run{
 		Id: result.Id, Count: result.Count, Inputs: result.Inputs, Attributes: result.Attributes,
 		Generation: result.Generation + 1, Schedule: result.Schedule,
 	}
-	return rescheduled(fresh, func(s *pb.Schedule) { s.Awaited = dependencies(s).Minus(retry.Gone).Wire() })
+	met := retry.Gone.Minus(unmet(result))
+	return rescheduled(fresh, func(s *pb.Schedule) { s.Awaited = dependencies(s).Minus(met).Wire() })
 }
 
 // dependencies returns those of both kinds.
