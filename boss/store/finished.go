@@ -13,23 +13,11 @@ import (
 // This file takes results out of the store: to retry their jobs, or for good.
 
 func (s *store) Retry(ctx context.Context, ids span.Set, retry queue.Retry) (span.Set, error) {
-	return s.inSteps(ctx, ids, func(t *txn, rest span.Set) (uint64, error) {
-		batch, found := first(overlapping(t.tx.Bucket(jobsBucket), rest[0]))
-		if !found {
-			return rest[0].To, nil
-		}
-		return batch.To, t.retry(batch, rest.Within(batch), retry)
-	})
+	return s.byBatch(ctx, ids, jobsBucket, func(t *txn, batch span.Span, chosen span.Set) error { return t.retry(batch, chosen, retry) })
 }
 
 func (s *store) Delete(ctx context.Context, ids span.Set) (span.Set, error) {
-	deleted, err := s.inSteps(ctx, ids, func(t *txn, rest span.Set) (uint64, error) {
-		batch, found := first(overlapping(t.tx.Bucket(jobsBucket), rest[0]))
-		if !found {
-			return rest[0].To, nil
-		}
-		return batch.To, t.delete(batch, rest.Within(batch))
-	})
+	deleted, err := s.byBatch(ctx, ids, jobsBucket, (*txn).delete)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package store
 import (
 	"fmt"
 	"log/slog"
-	"time"
 
 	"go.etcd.io/bbolt"
 
@@ -95,12 +94,10 @@ func (w *writer) leaseFrom(front taskEntry, jobs, bytes uint64) error {
 		ids = span.One(ids.From) // each has a checkpoint of its own
 	}
 	r = span.Cut(r, ids)
-	if deadline := r.Spec.DeadlineNs; deadline != 0 && deadline <= time.Now().UnixNano() {
-		return w.endInstead(front.task, ids, queue.Tick{Now: time.Unix(0, deadline)})
-	}
 	runnable, err := w.withInputs(r, bytes)
 	if err != nil {
-		return w.endInstead(front.task, ids, queue.Unreadable(r, err))
+		w.ready.drop(front.task, ids.To)
+		return w.transact(func(t *txn) error { return t.apply(ids, queue.Unreadable(r, err)) })
 	}
 
 	ids = span.Of(runnable)
@@ -114,12 +111,6 @@ func (w *writer) leaseFrom(front taskEntry, jobs, bytes uint64) error {
 	runnable.Leased = true
 	w.consumer.Lease(runnable)
 	return nil
-}
-
-// endInstead ends the first jobs of a task's first entry, which turn out not to be fit to lease.
-func (w *writer) endInstead(task string, ids span.Span, event queue.Event) error {
-	w.ready.drop(task, ids.To)
-	return w.transact(func(t *txn) error { return t.apply(ids, event) })
 }
 
 // firstReady returns the first jobs that an entry still stands for, with their spec and

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 
 	"go.etcd.io/bbolt"
@@ -91,23 +92,27 @@ func (sc *scanner) readPage(tx *bbolt.Tx) error {
 	return nil
 }
 
+// records yields those of a bucket that have any of ids, in the order of the query.
+func (sc *scanner) records(bucket []byte, ids span.Span) iter.Seq2[span.Span, []byte] {
+	if sc.query.Descending {
+		return overlappingBackward(sc.tx.Bucket(bucket), ids)
+	}
+	return overlapping(sc.tx.Bucket(bucket), ids)
+}
+
 // nextBatch returns the first batch, in the order of the query, that may have matching jobs among ids.
 func (sc *scanner) nextBatch(ids span.Span) (span.Span, bool) {
-	records := overlapping
-	if sc.query.Descending {
-		records = overlappingBackward
-	}
 	switch filter := sc.query.Filter; {
 	case !filter.AllowsFinished():
-		return first(records(sc.tx.Bucket(pendingBucket), ids))
+		return first(sc.records(pendingBucket, ids))
 	case !filter.AllowsUnfinished():
-		result, found := first(records(sc.tx.Bucket(resultsBucket), ids))
+		result, found := first(sc.records(resultsBucket, ids))
 		if !found {
 			return span.Span{}, false
 		}
 		ids = result
 	}
-	return first(records(sc.tx.Bucket(jobsBucket), ids))
+	return first(sc.records(jobsBucket, ids))
 }
 
 // readBatch adds some jobs of a batch to the page. If their results are large it stops
@@ -147,13 +152,8 @@ func (sc *scanner) readResults(batch span.Span, ids span.Set) (runs []*pb.Run, r
 	if !sc.query.Filter.AllowsFinished() {
 		return nil, read, nil
 	}
-	records := overlapping
-	if sc.query.Descending {
-		records = overlappingBackward
-	}
-	hull := queue.Hull(ids)
 	size := 0
-	for ended, value := range records(sc.tx.Bucket(resultsBucket), hull) {
+	for ended, value := range sc.records(resultsBucket, queue.Hull(ids)) {
 		if !ids.Overlaps(ended) {
 			continue
 		}

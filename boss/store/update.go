@@ -94,38 +94,39 @@ func (t *txn) applyChanges(changes *queue.Changes) error {
 	return nil
 }
 
-// inSteps calls step for one part of ids after another, in as many transactions as it
-// takes, and returns the jobs that were changed. Step returns the id that it has reached.
-func (s *store) inSteps(ctx context.Context, ids span.Set, step func(*txn, span.Set) (uint64, error)) (span.Set, error) {
+// byBatch calls change for each batch in a bucket that has any of ids, with those that it
+// has. It takes as many transactions as it needs, and returns the jobs that were changed.
+func (s *store) byBatch(ctx context.Context, ids span.Set, bucket []byte, change func(t *txn, batch span.Span, chosen span.Set) error) (span.Set, error) {
 	var changed []span.Span
-	for left := slices.Clone(ids); len(left) > 0; {
+	for left := ids; len(left) > 0; {
 		var done *txn
-		var reached uint64
-		err := s.writer.changeAlone(ctx, func(t *txn) (err error) {
-			done, reached = t, 0
-			rest := slices.Clone(left)
-			for err == nil && len(rest) > 0 && !t.long() {
-				reached, err = step(t, rest)
-				rest.Remove(span.Span{To: reached})
+		var rest span.Set
+		err := s.writer.changeAlone(ctx, func(t *txn) error {
+			done, rest = t, slices.Clone(left)
+			for len(rest) > 0 && !t.long() {
+				batch, found := first(overlapping(t.tx.Bucket(bucket), rest[0]))
+				if !found {
+					rest = rest[1:]
+					continue
+				}
+				if err := change(t, batch, rest.Within(batch)); err != nil {
+					return err
+				}
+				rest.Remove(span.Span{To: batch.To})
 			}
-			return err
+			return nil
 		})
 		if err != nil {
 			return nil, err
 		}
-		changed = append(changed, done.changed...)
-		left.Remove(span.Span{To: reached})
+		changed, left = append(changed, done.changed...), rest
 	}
 	return span.Collect(changed).And(ids), nil
 }
 
 func (s *store) Update(ctx context.Context, ids span.Set, event queue.Event) (span.Set, error) {
-	changed, err := s.inSteps(ctx, ids, func(t *txn, rest span.Set) (uint64, error) {
-		b, err := t.open(rest[0])
-		if b == nil || err != nil {
-			return rest[0].To, err
-		}
-		return b.ids.To, each(rest.Within(b.ids), func(ids span.Span) error { return t.applyTo(b, ids, event) })
+	changed, err := s.byBatch(ctx, ids, pendingBucket, func(t *txn, _ span.Span, chosen span.Set) error {
+		return each(chosen, func(ids span.Span) error { return t.apply(ids, event) })
 	})
 	if _, isPause := event.(queue.Pause); isPause && err == nil {
 		err = s.awaitRecall(ctx)
