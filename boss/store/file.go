@@ -62,6 +62,7 @@ func (f *file) update(fn func(*bbolt.Tx) (changed bool, err error)) error {
 		const smallFile, longList = 16 << 20, 4096
 		stats := f.db.Stats()
 		f.db.NoFreelistSync = tx.Size() < smallFile || stats.FreePageN+stats.PendingPageN > longList
+		f.db.AllocSize = int(min(max(tx.Size(), leastGrowth), mostGrowth))
 		f.countRead(tx, 0)
 		changed, err := fn(tx)
 		if err != nil || !changed {

@@ -25,6 +25,11 @@ const (
 	// In a file up to this size every record is checked at the start. In a larger
 	// one that would take too long, so a record is checked when it is read.
 	checkedSize = 64 << 20
+	// Each time that a commit outgrows the file's mapping, bbolt doubles that and copies
+	// all of the transaction's values. A large mapping costs only addresses.
+	firstMapping = 128 << 20
+	// The file grows by its own size, within these bounds.
+	leastGrowth, mostGrowth = 32 << 10, 16 << 20
 )
 
 // A refusal is a reason not to open a state, other than damage.
@@ -55,7 +60,7 @@ func openFile(dir string) (*file, error) {
 
 // openDB opens and locks a bbolt file for writing, and returns bbolt's handle of it too.
 func openDB(path string) (db *bbolt.DB, handle *os.File, err error) {
-	options := &bbolt.Options{Timeout: lockWait, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType}
+	options := &bbolt.Options{Timeout: lockWait, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType, InitialMmapSize: firstMapping}
 	options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
 		handle, err = os.OpenFile(name, flag, mode)
 		return handle, err
@@ -73,6 +78,7 @@ func openDB(path string) (db *bbolt.DB, handle *os.File, err error) {
 	if lockedErr != nil || currentErr != nil || !os.SameFile(locked, current) {
 		return nil, nil, errors.Join(bolterrors.ErrTimeout, db.Close())
 	}
+	db.AllocSize = leastGrowth
 	return db, handle, nil
 }
 
