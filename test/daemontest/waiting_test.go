@@ -80,6 +80,7 @@ func TestLargeResultsDoNotGatherInTheBoss(t *testing.T) {
 	if mostKiB > 200_000 && !testproc.RaceDetector() {
 		t.Errorf("the boss held %d MB", mostKiB/1000)
 	}
+	testproc.Until(t, "the idle boss to give its memory back", func() bool { return anonymousKiB(t, boss) < 40_000 || testproc.RaceDetector() })
 }
 
 // anonymousKiB leaves out the pages of the queue's file, which the system can take back.

@@ -65,6 +65,7 @@ type Daemon struct {
 	server    *grpc.Server
 	health    *health.Server
 	started   time.Time
+	worked    chan struct{}                // has a token after each round of the scheduler
 	abilities atomic.Pointer[pb.Abilities] // set by the loop, for other goroutines
 
 	// These belong to the loop.
@@ -93,7 +94,7 @@ func (t *totals) add(jobs uint32, failure *pb.Failure, durations []int64) {
 func Open(l *loop.Loop, owner *session.Session, boss Boss) (*Daemon, error) {
 	config := l.Scheduler.Config()
 	d := &Daemon{
-		loop: l, boss: boss, owner: owner, config: config.Daemon, started: time.Now(),
+		loop: l, boss: boss, owner: owner, config: config.Daemon, started: time.Now(), worked: make(chan struct{}, 1),
 		clients: map[*remoteClient]struct{}{}, paused: map[*forwardedBatch]struct{}{},
 		unread: unreadOutput{waiting: map[*stream]struct{}{}, blocked: map[*stream]struct{}{}},
 	}
@@ -121,6 +122,7 @@ func Open(l *loop.Loop, owner *session.Session, boss Boss) (*Daemon, error) {
 		return nil, errors.Join(err, d.backend.Close())
 	}
 	go d.committer.run()
+	go releaseMemoryWhenIdle(d.worked, l.Stopped())
 	l.Scheduler.NumberJobsFrom(firstSessionJobID)
 	d.server = grpc.NewServer(append(wire.ServerOptions(), grpc.ConnectionTimeout(handshakeTimeout))...)
 	d.health = health.NewServer()
@@ -145,6 +147,10 @@ func (d *Daemon) Serve() {
 // AfterRound follows each of the scheduler's rounds. It reports whether it has
 // given the scheduler more to do.
 func (d *Daemon) AfterRound() bool {
+	select {
+	case d.worked <- struct{}{}:
+	default:
+	}
 	d.hurryUnread()
 	for batch := range d.paused {
 		batch.resumeIfWanted()
