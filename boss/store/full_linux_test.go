@@ -62,7 +62,7 @@ func TestADiskFilledByOutputRecoversAsResultsExpire(t *testing.T) {
 	h.Dir, h.Keep = store.SmallDisk(t, 16), 300*time.Millisecond
 	pool := h.serve()
 	job := s.Job("loud")
-	job.Say, job.Times = strings.Repeat("x", size/1000), 1000
+	job.Say, job.Times = strings.Repeat("x", size/50), 50
 	// They are one batch, which cannot end until the first of them have made room.
 	Enqueue(t, pool, Act, slices.Repeat([]Script{job}, jobs)...)
 	gaps := 0

@@ -25,13 +25,32 @@ func next(leased *pb.Run, id uint64) *queue.Changes {
 	return changes
 }
 
+// storeWithJobs returns a store with so many jobs, each with so many attempts.
+func storeWithJobs(t *testing.T, count int, attempts uint32) *harness {
+	h, request := newHarness(t, Options{}), jobs(count)
+	request.Spec.Steps[0].Attempts = attempts
+	h.enqueue(request)
+	return h
+}
+
+// addQuickly is add just after another change, as the journal needs it.
+func (j *journal) addQuickly(changes *queue.Changes) int {
+	j.lastRecord = time.Now().Add(time.Hour)
+	return j.add(changes)
+}
+
+// restartWith restarts the store with a file as its journal.
+func (h *harness) restartWith(journal []byte) {
+	h.must(os.WriteFile(h.store.writer.journal.path(), journal, 0o600))
+	h.restart()
+}
+
 // journalOnly adds entries while the writer is kept busy, and then kills the store. It
 // returns the journal as the kill left it.
 func (h *harness) journalOnly(changes ...*queue.Changes) (file []byte) {
 	h.inWriter(func(w *writer) {
 		for _, c := range changes {
-			w.journal.lastRecord = time.Now().Add(time.Hour)
-			w.journal.add(c)
+			w.journal.addQuickly(c)
 		}
 		file, _ = os.ReadFile(w.journal.path())
 		w.journal.backlog, w.journal.last = nil, w.journaled
@@ -41,16 +60,12 @@ func (h *harness) journalOnly(changes ...*queue.Changes) (file []byte) {
 
 func TestAKillLosesNothingThatIsOnlyInTheJournal(t *testing.T) {
 	t.Parallel()
-	h := newHarness(t, Options{})
-	request := jobs(5)
-	request.Spec.Steps[0].Attempts = 1
-	h.enqueue(request)
+	h := storeWithJobs(t, 5, 1)
 	leased := h.lease(5)[0]
 	file := h.journalOnly(next(leased, 1), next(leased, 2), next(leased, 3))
 	// The second time, the kill has come between the commit and the journal's removal.
 	for range 2 {
-		h.must(os.WriteFile(h.store.writer.journal.path(), file, 0o600))
-		h.restart()
+		h.restartWith(file)
 		h.equal("states", h.states(), "[ok ok crashed ready ready]")
 		h.equal("output", fmt.Sprint(h.output(2)), "4 4")
 	}
@@ -58,24 +73,19 @@ func TestAKillLosesNothingThatIsOnlyInTheJournal(t *testing.T) {
 
 func TestAnEntryThatAKillCutShortIsIgnored(t *testing.T) {
 	t.Parallel()
-	h := newHarness(t, Options{})
-	request := jobs(3)
-	request.Spec.Steps[0].Attempts = 1
-	h.enqueue(request)
+	h := storeWithJobs(t, 3, 1)
 	leased := h.lease(3)[0]
 	file := h.journalOnly(next(leased, 1), next(leased, 2))
 	clear(file[h.store.writer.journal.offset-3:])
-	h.must(os.WriteFile(h.store.writer.journal.path(), file, 0o600))
-	h.restart()
+	h.restartWith(file)
 	h.equal("states", h.states(), "[crashed ready ready]")
 }
 
 func TestTheJournalReachesFollowersByItselfAndIsUsedAgain(t *testing.T) {
 	t.Parallel()
-	h := newHarness(t, Options{})
-	ids := h.enqueue(jobs(101))
+	h := storeWithJobs(t, 101, 2)
 	leased := h.lease(101)[0]
-	for id := ids.From; id < ids.To; id++ {
+	for id := uint64(1); id <= 101; id++ {
 		changes := next(leased, id)
 		for _, piece := range changes.Output {
 			piece.Data = make([]byte, largestEntry/2)
@@ -103,21 +113,18 @@ func (h *harness) recordQuickly(changes *queue.Changes) error {
 
 func TestAJournalThatCannotBeWrittenLosesAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
-	h := newHarness(t, Options{})
-	h.enqueue(jobs(4))
+	h := storeWithJobs(t, 4, 2)
 	leased, j := h.lease(4)[0], h.store.writer.journal
 	h.must(h.recordQuickly(next(leased, 1)))
 	h.must(j.file.Close())
-	j.lastRecord = time.Now().Add(time.Hour)
-	h.equal("the backlog after a failed write", j.add(next(leased, 2)), "0")
+	h.equal("the backlog after a failed write", j.addQuickly(next(leased, 2)), "0")
 
 	// Until a commit has the number of that entry, a later one could not be found again.
 	j.file = nil
 	h.inWriter(func(w *writer) {
 		j.last++
 		w.advanceJournal(0)
-		j.lastRecord = time.Now().Add(time.Hour)
-		h.equal("the backlog behind a missing entry", j.add(next(leased, 2)), "0")
+		h.equal("the backlog behind a missing entry", j.addQuickly(next(leased, 2)), "0")
 	})
 	for id := uint64(2); id <= 4; id++ {
 		h.must(h.recordQuickly(next(leased, id)))
@@ -129,14 +136,12 @@ func TestAJournalThatCannotBeWrittenLosesAndRepeatsNothing(t *testing.T) {
 
 func TestTheJournalOutlastsCommitsThatFail(t *testing.T) {
 	t.Parallel()
-	h := newHarness(t, Options{})
-	h.enqueue(jobs(3))
+	h := storeWithJobs(t, 3, 2)
 	leased := h.lease(3)[0]
 	h.inWriter(func(w *writer) {
 		w.file.commit = func(*bbolt.Tx) error { return syscall.EIO }
 		for id := uint64(1); id <= 2; id++ {
-			w.journal.lastRecord = time.Now().Add(time.Hour)
-			w.journal.add(next(leased, id))
+			w.journal.addQuickly(next(leased, id))
 		}
 	})
 	h.summary() // which tries to commit the backlog
@@ -149,8 +154,7 @@ func TestTheJournalOutlastsCommitsThatFail(t *testing.T) {
 
 func TestJournaledOutputThatFindsNoRoomShowsAGap(t *testing.T) {
 	t.Parallel()
-	h := newHarness(t, Options{})
-	h.enqueue(jobs(1))
+	h := storeWithJobs(t, 1, 2)
 	leases := h.lease(1)
 	changes := next(leases[0], 1)
 	changes.Output = []*pb.Piece{{Id: 1, Data: []byte("lost")}}
@@ -161,8 +165,7 @@ func TestJournaledOutputThatFindsNoRoomShowsAGap(t *testing.T) {
 			}
 			return tx.Commit()
 		}
-		w.journal.lastRecord = time.Now().Add(time.Hour)
-		w.journal.add(changes)
+		w.journal.addQuickly(changes)
 	})
 	h.finish(leases, ok)
 	h.equal("states", h.states(), "[ok]")
@@ -172,13 +175,10 @@ func TestJournaledOutputThatFindsNoRoomShowsAGap(t *testing.T) {
 // The file has the entries next(leased, 1) and next(leased, 2), as version 2 writes them.
 func TestAJournalOfVersion2IsApplied(t *testing.T) {
 	t.Parallel()
-	h := newHarness(t, Options{})
-	request := jobs(3)
-	request.Spec.Steps[0].Attempts = 1
-	h.enqueue(request)
+	h := storeWithJobs(t, 3, 1)
 	file, err := os.ReadFile("testdata/version2-backlog")
-	h.must(errors.Join(err, os.WriteFile(h.store.writer.journal.path(), file, 0o600)))
-	h.restart()
+	h.must(err)
+	h.restartWith(file)
 	h.equal("states", h.states(), "[ok crashed ready]")
 	h.equal("output", fmt.Sprint(h.output(1)), "4 4")
 }

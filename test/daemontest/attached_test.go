@@ -85,7 +85,7 @@ func outputBeforeACrash(t *testing.T, f *fixture) {
 			stdout.Write(o.Data)
 		}
 	})
-	Equal(t, "outcome", submit(t, f, task, Script{Say: "0123456789", Times: 60_000, Stderr: "last words", Fault: "kill"})(), "[crashed/1]")
+	Equal(t, "outcome", submit(t, f, task, Script{Say: strings.Repeat("0123456789", 20), Times: 3000, Stderr: "last words", Fault: "kill"})(), "[crashed/1]")
 	Equal(t, "output", []any{stdout.Len(), stderr.String()}, "[600000 last words]")
 }
 

@@ -27,8 +27,12 @@ func TestMain(m *testing.M) {
 
 // TestPools runs the suite on every kind of pool. Where there is a queue, each
 // option is tested on attached jobs and on enqueued ones.
+//
+// Enqueued jobs reach the same service from Serve as from Dial. So outside CI, each test
+// of them runs on two of the four kinds, which between them have both queues and both calls.
 func TestPools(t *testing.T) {
 	t.Parallel()
+	everyPair := os.Getenv("CI") != ""
 	t.Run("Start", func(t *testing.T) {
 		t.Parallel()
 		open := func(t *testing.T, config client.Config) *fixture {
@@ -44,11 +48,13 @@ func TestPools(t *testing.T) {
 		name     string
 		newQueue func(*testing.T) client.Queue
 		dial     bool
+		// queueTests says that it has daemonTests outside CI, instead of the enqueued optionTests.
+		queueTests bool
 	}{
-		{"Serve", newStore, false},
-		{"Dial", newStore, true},
-		{"ClusterServe", startNATS(t), false},
-		{"ClusterDial", startNATS(t), true},
+		{"Serve", newStore, false, false},
+		{"Dial", newStore, true, true},
+		{"ClusterServe", startNATS(t), false, true},
+		{"ClusterDial", startNATS(t), true, false},
 	} {
 		open := func(t *testing.T, config client.Config) *fixture {
 			f := serve(t, kind.newQueue(t), config)
@@ -61,7 +67,12 @@ func TestPools(t *testing.T) {
 			t.Parallel()
 			runAll(t, optionTests, open)
 			runAll(t, attachedTests, open)
-			runAll(t, daemonTests, open)
+			if kind.queueTests || everyPair {
+				runAll(t, daemonTests, open)
+			}
+			if kind.queueTests && !everyPair {
+				return
+			}
 			t.Run("Enqueued", func(t *testing.T) {
 				t.Parallel()
 				runAll(t, optionTests, func(t *testing.T, config client.Config) *fixture {

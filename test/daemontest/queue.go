@@ -175,7 +175,7 @@ func listing(t *testing.T, f *fixture) {
 
 func output(t *testing.T, f *fixture) {
 	p := f.jobs.Gated("a")
-	p.Say, p.Times, p.Stderr = "\xff0123456789", 100_000, "done"
+	p.Say, p.Times, p.Stderr = strings.Repeat("\xff0123456789", 20), 5000, "done"
 	want := strings.Repeat(p.Say, p.Times)
 	ids := Enqueue(t, f.pool, Act, p, Script{}, Script{Say: "last", Fault: "kill"})
 	var text strings.Builder

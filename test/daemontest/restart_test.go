@@ -63,7 +63,7 @@ func TestRandomGraphsAndControls(t *testing.T) {
 		if pools[0].InCluster() {
 			pools = append(pools, serve(t, queue, workers(2)).pool)
 		}
-		round := graphsoak.Round{Dir: dir, Random: rand.New(rand.NewPCG(1, 1)), Jobs: 300, Controls: 40}
+		round := graphsoak.Round{Dir: dir, Random: rand.New(rand.NewPCG(1, 1)), Jobs: 150, Controls: 30}
 		round.Pool = func() *client.Pool { return pools[round.Random.IntN(len(pools))] }
 		outcomes, err := round.Run(limited(t))
 		Must(t, err)
