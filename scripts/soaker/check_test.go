@@ -138,6 +138,11 @@ var stories = []struct {
 	{"shared memory grows", []int{8}, func(s story) { s.growsTo(usage{shared: 80}) }},
 	{"files grow", []int{8}, func(s story) { s.growsTo(usage{disk: 80}) }},
 	{"descriptors grow", []int{8}, func(s story) { s.growsTo(usage{descriptors: 21}) }},
+	{"an idle daemon keeps its memory", []int{8}, func(s story) {
+		s.succeeds(s.a)
+		s.slack = 0
+		s.requireIdleMemory(func() usage { return usage{memory: 1 << 20} })
+	}},
 	{"a ceiling is passed", []int{8}, func(s story) {
 		s.succeeds(s.a)
 		s.requireBelowCeiling("worker", usage{memory: 1 << 20})

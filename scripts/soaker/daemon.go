@@ -18,7 +18,25 @@ func (s *soak) soakDaemon(q quota) error {
 	if err := v.runUnderLoad(q.part(3, 4)); err != nil {
 		return err
 	}
+	for range q.faults/200 + 1 {
+		if err := s.killUnderClient(v.daemons[0]); err != nil {
+			return err
+		}
+	}
 	return v.runWithOutages(q.part(1, 4))
+}
+
+// killUnderClient kills a daemon's boss while it runs the jobs of a connected client.
+func (s *soak) killUnderClient(m *daemon) error {
+	if err := m.start(); err != nil {
+		return err
+	}
+	p := m.dialed.Load()
+	p.durable, p.bosses = false, func() []boss { return []boss{p.boss} }
+	s.loadUntil(s.newRandom(), p, "boss killed")
+	m.awaitEnd()
+	s.requireClean("a daemon's death under a client")
+	return nil
 }
 
 // loneService returns a service of one daemon, which keeps its state in dir.

@@ -70,6 +70,13 @@ func (s *soak) endUnderLoad(d random, ending string) error {
 	if err != nil {
 		return err
 	}
+	s.loadUntil(d, p, ending)
+	s.requireClean(ending)
+	return nil
+}
+
+// loadUntil puts a pool under load, and ends it at a random moment in one of the poolEndings.
+func (s *soak) loadUntil(d random, p *testPool, ending string) {
 	ended := make(chan struct{})
 	time.AfterFunc(d.duration(400*time.Millisecond), func() {
 		p.closing.Store(true)
@@ -80,8 +87,6 @@ func (s *soak) endUnderLoad(d random, ending string) error {
 	s.load(p, workload{largestCall: 2000, faults: true}, func() bool { return p.Err() != nil })
 	<-ended
 	<-p.Done()
-	s.requireClean(ending)
-	return nil
 }
 
 // watchWorkers runs jobs that cost no worker its life, and checks that no worker grows.

@@ -17,6 +17,8 @@ import (
 const (
 	submitters = 6
 	grace      = 50 * time.Millisecond
+	// An idle daemon gives its garbage back within about this time.
+	timeToRelease = 1500 * time.Millisecond
 )
 
 // A testPool is a pool under test.
@@ -87,8 +89,14 @@ func (s *soak) runRounds(p *testPool, q quota) {
 		if p.durable {
 			s.removeResults(p.Pool)
 		}
+		if p.durable && rounds > 1 {
+			time.Sleep(timeToRelease) // so that the history has what is live, and no garbage
+		}
 		for i, b := range p.bosses() {
 			s.requireNoSharedMemory(b.pid, "while the pool is idle")
+			if p.durable {
+				s.requireIdleMemory(func() usage { return usageOf(b.pid) })
+			}
 			past.add(fmt.Sprint("boss ", i+1), usageOf(b.pid))
 		}
 		debug.FreeOSMemory()

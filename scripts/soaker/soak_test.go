@@ -28,13 +28,15 @@ func TestBriefSoak(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the soak watches processes through Linux's /proc")
 	}
+	// Most of the cost is in replacing workers, and a round ends only when its calls have.
+	// So the targets whose rounds pass their quota get their faults more slowly.
 	for target, quota := range map[string]string{
-		"library": "-jobs 20000 -faults 60",
+		"library": "-jobs 6000 -faults 30 -interval 20ms",
 		"run":     "-jobs 100000 -faults 400",
-		"map":     "-jobs 200000 -faults 250",
-		"daemon":  "-jobs 15000 -faults 100",
-		"disk":    "-jobs 10000 -faults 1500",
-		"cluster": "-jobs 10000 -faults 50",
+		"map":     "-jobs 100000 -faults 150",
+		"daemon":  "-jobs 5000 -faults 50 -interval 30ms",
+		"disk":    "-jobs 10000 -faults 500",
+		"cluster": "-jobs 10000 -faults 50 -interval 40ms",
 	} {
 		t.Run(target, func(t *testing.T) {
 			t.Parallel()

@@ -90,10 +90,10 @@ func diskUsage(dir string) int {
 // ceilings are the most that a process may hold at any time, by its role. The application
 // is the soak, which also holds all the jobs of six calls.
 var ceilings = map[string]usage{
-	"application": {memory: 2048, shared: 1024, disk: 64, descriptors: 256},
+	"application": {memory: 512, shared: 1024, disk: 64, descriptors: 256},
 	"run or map":  {memory: 150, shared: 256, disk: 512, descriptors: 256},
-	"boss":        {memory: 1024, shared: 1024, disk: 1024, descriptors: 256},
-	"worker":      {memory: 256, shared: 1024, disk: 64, descriptors: 256},
+	"boss":        {memory: 512, shared: 1024, disk: 1024, descriptors: 256},
+	"worker":      {memory: 160, shared: 1024, disk: 64, descriptors: 256},
 }
 
 // roleOf returns "" for a process that is not the product's.
@@ -131,12 +131,27 @@ func (s *soak) measureAll() {
 
 func (k *checker) requireBelowCeiling(role string, u usage) {
 	ceiling := ceilings[role]
-	if testproc.RaceDetector() {
-		ceiling.memory *= 10
-	}
+	ceiling.memory = inThisBuild(ceiling.memory)
 	if u.exceeds(ceiling) {
 		k.broken(8, "the %s holds %v, where the most is %v", role, u, ceiling)
 	}
+}
+
+// requireIdleMemory waits until a daemon's boss, whose queue is empty, has given back its
+// garbage. What it holds then is live, so this finds a much smaller leak than requireFlat.
+func (k *checker) requireIdleMemory(measure func() usage) {
+	most := inThisBuild(56)
+	if !eventually(k.slack, func() bool { return measure().memory <= most }) {
+		k.broken(8, "an idle daemon's boss holds %v, where the most is %d MiB", measure(), most)
+	}
+}
+
+// inThisBuild raises a limit on memory if the race detector is built in.
+func inThisBuild(mebibytes int) int {
+	if testproc.RaceDetector() {
+		return 10 * mebibytes
+	}
+	return mebibytes
 }
 
 // A history is what some processes held in each idle time, by their names.
