@@ -57,7 +57,8 @@ func (s *pagedMap[T]) peek(index int) T { return s.page(index).values[index%page
 func (s *pagedMap[T]) take(index int) T {
 	p := s.page(index)
 	v := take(&p.values[index%pageSize])
-	if p.live--; p.live == 0 && p != s.filling {
+	p.live--
+	if p.live == 0 && p != s.filling {
 		delete(s.older, p.number)
 		s.spare = p.values[:0]
 	}

@@ -120,7 +120,7 @@ func (p *Pool) receive(response *pb.SessionResponse) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if ready := response.Ready; ready != nil {
-		if _, dialed := p.boss.(*dialedBoss); dialed {
+		if p.dialed() {
 			p.workers, p.config.Timeout, p.config.MaxQueued = max(int(ready.Workers), 1), time.Duration(ready.TimeoutNs), int(ready.MaxQueued)
 		}
 		p.inCluster = ready.Cluster

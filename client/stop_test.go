@@ -41,7 +41,7 @@ func TestWaitingIsNotCountedInATimeout(t *testing.T) {
 	t.Parallel()
 	pool := start(t, client.Config{Workers: 1, Timeout: time.Second})
 	warm(t, pool)
-	_, err := probe.Map(t.Context(), pool, slices.Repeat([]spec{{Sleep: 500 * time.Millisecond}}, 5))
+	_, err := probe.Map(t.Context(), pool, slices.Repeat([]spec{{Sleep: 100 * time.Millisecond}}, 12))
 	must(t, err)
 }
 
@@ -51,7 +51,7 @@ func TestOneDeadlineOverManyJobs(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 1100*time.Millisecond)
 	defer cancel()
 	specs := s.specs(5)
-	specs[1].Sleep, specs[2].Fault, specs[3].Fault = 300*time.Millisecond, "hang", "hang"
+	specs[1].Sleep, specs[2].Fault, specs[3].Fault = 50*time.Millisecond, "hang", "hang"
 	var got []client.Status
 	for r := range probe.InOrder(ctx, pool, slices.Values(specs)) {
 		if got = append(got, r.Status()); r.Err != nil && !errors.Is(r.Err, context.DeadlineExceeded) {

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer func() { _ = os.RemoveAll(bin) }()
-	if out, err := exec.Command("go", "build", "-o", bin, "./batches", "./deadline", "./crashy", "./chain", "./crawler").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-ldflags=-s", "-o", bin, "./batches", "./deadline", "./crashy", "./chain", "./crawler").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v\n%s", err, out))
 	}
 	m.Run()

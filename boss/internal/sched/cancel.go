@@ -30,8 +30,10 @@ func (s *Scheduler) stopAtOnce(g *Group) {
 		s.stopping = append(s.stopping, g)
 	}
 	g.closed = true
-	s.Cancel(g, pb.Cause_CAUSE_CLOSED)
+	s.Stop(g, groupClosed)
 }
+
+var groupClosed = &pb.Failure{Cause: pb.Cause_CAUSE_CLOSED}
 
 func (s *Scheduler) endStopped() {
 	for i := 0; i < len(s.stopping); i++ {
@@ -48,11 +50,19 @@ func (s *Scheduler) endJobs(g *Group) {
 			s.takeBack(w)
 		}
 	}
-	for _, index := range slices.Sorted(maps.Keys(g.running)) {
+	for _, index := range sortedKeys(g.running) {
 		s.endRunning(g.running[index], g.stop)
 	}
 	s.endAllWaiting(g, g.stop)
 	s.cancelForwarded(g)
+}
+
+// sortedKeys allocates nothing for an empty map, which most are when a group closes.
+func sortedKeys[V any](jobs map[uint64]V) []uint64 {
+	if len(jobs) == 0 {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(jobs))
 }
 
 func (s *Scheduler) endAllWaiting(g *Group, why *pb.Failure) {
@@ -63,10 +73,8 @@ func (s *Scheduler) endAllWaiting(g *Group, why *pb.Failure) {
 
 // removeAllWaiting takes out all of a group's jobs that are queued or parked.
 func (s *Scheduler) removeAllWaiting(g *Group) (jobs []*batch) {
-	if len(g.parked) > 0 {
-		for _, index := range slices.Sorted(maps.Keys(g.parked)) {
-			jobs = append(jobs, s.unpark(g.parked[index]))
-		}
+	for _, index := range sortedKeys(g.parked) {
+		jobs = append(jobs, s.unpark(g.parked[index]))
 	}
 	for i := range g.stages {
 		st := &g.stages[i]

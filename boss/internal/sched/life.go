@@ -3,7 +3,6 @@ package sched
 import (
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"time"
 
@@ -120,7 +119,7 @@ func (s *Scheduler) Exited(w *Worker, death *pb.Failure) {
 		s.log(slog.LevelWarn, "worker died", w, string(death.Message))
 	}
 	coTenants := len(w.running)
-	for _, number := range slices.Sorted(maps.Keys(w.running)) {
+	for _, number := range sortedKeys(w.running) {
 		s.crashed(w.running[number], death, coTenants)
 	}
 	s.workers = slices.DeleteFunc(s.workers, func(other *Worker) bool { return other == w })
