@@ -5,6 +5,7 @@ package attrs
 import (
 	"slices"
 
+	"github.com/bossworker/bossworker/internal/wire"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
@@ -22,7 +23,7 @@ func Valid(a *pb.Attributes, count int) bool {
 		}
 	}
 	negative := func(bytes int64) bool { return bytes < 0 }
-	return sum(a.KeySizes) == len(a.Keys) && !slices.ContainsFunc(a.Memory, negative)
+	return wire.Total(a.KeySizes) == len(a.Keys) && !slices.ContainsFunc(a.Memory, negative)
 }
 
 // Cut returns the attributes of the jobs from one position up to, and not
@@ -32,12 +33,12 @@ func Cut(a *pb.Attributes, from, to int) *pb.Attributes {
 		return nil
 	}
 	part := &pb.Attributes{
-		KeySizes: cut(a.KeySizes, from, to), Cpus: cut(a.Cpus, from, to), Memory: cut(a.Memory, from, to),
-		Gpus: cut(a.Gpus, from, to), NotBeforeNs: cut(a.NotBeforeNs, from, to),
+		KeySizes: CutColumn(a.KeySizes, from, to), Cpus: CutColumn(a.Cpus, from, to), Memory: CutColumn(a.Memory, from, to),
+		Gpus: CutColumn(a.Gpus, from, to), NotBeforeNs: CutColumn(a.NotBeforeNs, from, to),
 	}
 	if len(a.KeySizes) > 0 {
-		start := sum(a.KeySizes[:from])
-		part.Keys = cut(a.Keys, start, start+sum(part.KeySizes))
+		start := wire.Total(a.KeySizes[:from])
+		part.Keys = CutColumn(a.Keys, start, start+wire.Total(part.KeySizes))
 	}
 	return part
 }
@@ -68,7 +69,8 @@ func At[T uint32 | int64](column []T, position int) T {
 	return column[position]
 }
 
-func cut[T byte | uint32 | int64](column []T, from, to int) []T {
+// CutColumn is Cut for one column, which may be empty.
+func CutColumn[T byte | uint32 | int64](column []T, from, to int) []T {
 	if len(column) == 0 {
 		return nil
 	}
@@ -83,11 +85,4 @@ func extend[T uint32 | int64](column []T, count int, more []T, added int) []T {
 	column = append(column, make([]T, count-len(column))...)
 	column = append(column, more...)
 	return append(column, make([]T, added-len(more))...)
-}
-
-func sum(sizes []uint32) (bytes int) {
-	for _, size := range sizes {
-		bytes += int(size)
-	}
-	return bytes
 }

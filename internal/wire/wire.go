@@ -69,7 +69,7 @@ func Payload(payloads [][]byte, position uint32) ([]byte, error) {
 // BatchOf returns a batch that came from another process, checked.
 func BatchOf(payloads [][]byte, position uint32, sizes []uint32) (Batch, error) {
 	data, err := Payload(payloads, position)
-	if err == nil && total(sizes) != len(data) {
+	if err == nil && Total(sizes) != len(data) {
 		err = ErrMalformed
 	}
 	return Batch{sizes, data}, err
@@ -90,14 +90,15 @@ func (b *Batch) Pop() []byte {
 func (b *Batch) Cut(n int) Batch {
 	size := len(b.Data)
 	if n < len(b.Sizes) {
-		size = total(b.Sizes[:n])
+		size = Total(b.Sizes[:n])
 	}
 	front := Batch{b.Sizes[:n:n], b.Data[:size:size]}
 	b.Sizes, b.Data = b.Sizes[n:], b.Data[size:]
 	return front
 }
 
-func total(sizes []uint32) int {
+// Total returns how many bytes values of the given sizes have together.
+func Total(sizes []uint32) int {
 	sum := 0
 	for _, size := range sizes {
 		sum += int(size)
