@@ -10,7 +10,7 @@
 //
 // A ready batch has an item in a work queue. A boss that gets the item claims as many of
 // the jobs as it can start (dispatch.go, claimer.go). It writes their marks into the batch,
-// and moves them from there into result batches (recorder.go). If it falls silent, its
+// and moves them from there into result batches (claim_editor.go). If it falls silent, its
 // lease ends and JetStream hands the item to another (lease.go). A waiting batch has no
 // item until a timer (timers.go), the end of its dependencies (dependencies.go) or a user
 // (update.go) makes its jobs ready.
@@ -258,7 +258,7 @@ func (b *backend) Record(ctx context.Context, changes *queue.Changes) error {
 	if err := b.await(ctx); err != nil {
 		return err
 	}
-	return b.node.recorder.record(ctx, changes)
+	return b.node.claimEditor.record(ctx, changes)
 }
 
 func (b *backend) Close() error {

@@ -31,7 +31,7 @@ type node struct {
 	notices      *notices
 	updater      *updater
 	dispatcher   *dispatcher
-	recorder     *recorder
+	claimEditor  *claimEditor
 	pauser       *pauser
 	scanner      *scanner
 	followers    *followers
@@ -81,7 +81,7 @@ func newNode(b *backend, conn *connection, objects *objectStore, workers int) *n
 
 	claimer := &claimer{conn: conn, demand: demand, leases: n.leases, index: n.index, editor: editor, inputs: inputs, writer: n.writer, notices: n.notices}
 	n.dispatcher = &dispatcher{conn: conn, demand: demand, leases: n.leases, space: n.space, claimer: claimer, queues: map[string]*readyQueue{}}
-	n.recorder = &recorder{
+	n.claimEditor = &claimEditor{
 		conn: conn, demand: demand, leases: n.leases, space: n.space, index: n.index, editor: editor, inputs: inputs,
 		outputs: &outputStore{conn: conn, space: n.space}, writer: n.writer, notices: n.notices, updater: n.updater,
 	}
@@ -122,7 +122,7 @@ func (n *node) start(ctx context.Context) error {
 	background.start(n.keepPolling)
 	background.every(options.Lease/12, func() { _ = n.writer.renew(background.ctx) }) // expire sees to failures
 	background.every(options.Lease/100, n.leases.expire)
-	background.every(options.pollInterval(), n.recorder.extend)
+	background.every(options.pollInterval(), n.claimEditor.extend)
 	background.every(options.pollInterval(), n.stager.adopt)
 	background.every(options.pollInterval(), n.countOthers)
 	background.start(n.sweeper.run)
@@ -158,7 +158,7 @@ func (n *node) catchUp() {
 }
 
 func (n *node) refreshClaims(changed []span.Set) {
-	n.recorder.refreshAll(span.Collect(slices.Concat(changed...)))
+	n.claimEditor.refreshAll(span.Collect(slices.Concat(changed...)))
 }
 
 // keepPolling keeps up with the stream's size, and with work queues whose announcements were lost.
