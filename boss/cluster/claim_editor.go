@@ -218,7 +218,7 @@ func (d *claimEditor) reread(ctx context.Context, c *claim, known *batch) (*batc
 	case err != nil && !errors.Is(err, errDamaged):
 		return known, err
 	case b != nil && b.seq < known.seq:
-		return known, errors.New("NATS gave an answer that is out of date")
+		return known, errOutdated
 	case b != nil && b.data.Holder == d.conn.bossID && b.data.Lease == c.lease.number:
 		d.leases.notify(b)
 		return b, nil

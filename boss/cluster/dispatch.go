@@ -139,11 +139,11 @@ func (d *dispatcher) run(q *readyQueue, work *stream.WorkQueue) {
 		}
 		// A failure does not show that the queue is empty, and a new consumer may be out of
 		// reach for a moment. Lower priorities wait for it, but not for ever.
-		refused := err != nil && !stream.Transient(err)
-		if err == nil || refused || failures > maxFailures {
+		permanent := err != nil && !stream.Transient(err)
+		if err == nil || permanent || failures > maxFailures {
 			d.demand.update(func() { q.hasItems = q.announced != before.announced })
 		}
-		if refused && background.ctx.Err() == nil {
+		if permanent && background.ctx.Err() == nil {
 			background.log(slog.LevelError, "cannot take jobs", err.Error())
 			background.sleep(d.conn.options.pollInterval())
 		} else if err != nil {

@@ -121,7 +121,7 @@ func (d *editor) commit(ctx context.Context, e *edit, commit func(context.Contex
 		t.delete(e.old.subject, e.old.seq, tombstoneTTL)
 	}
 	if err := commit(ctx, t); err != nil {
-		if errors.Is(err, stream.ErrConflict) || errors.Is(err, stream.ErrFull) || errors.Is(err, stream.ErrTooLarge) {
+		if refused(err) {
 			d.collector.discard(upload.blobs)
 		}
 		return nil, err

@@ -265,7 +265,8 @@ func TestARecordStaysDeletedThoughAKilledServerHasKeptIt(t *testing.T) {
 		var written, deleted transaction
 		written.add(subject, []byte("old"), 0)
 		Must(t, n.writer.commit(t.Context(), &written))
-		deleted.writes[deleted.delete(subject, written.firstSeq, tombstoneTTL)].Replace = false
+		deleted.delete(subject, written.firstSeq, tombstoneTTL)
+		deleted.writes[0].Replace = false
 		Must(t, deleter.node.writer.commit(t.Context(), &deleted))
 	}
 	dead.node.conn.close()
@@ -419,4 +420,30 @@ func TestADependentLearnsOfAResultThatExpiredWhileNoBossRan(t *testing.T) {
 	openIdle(t, options)
 	Until(t, "the dependent to move on", func() bool { return queue.StateOf(scan(t, b)[0]) != pb.State_STATE_BLOCKED })
 	Equal(t, "its state", queue.StateOf(scan(t, b)[0]), "STATE_READY")
+}
+
+func TestABossThatStopsGivesBackTheItemsThatItWasHandling(t *testing.T) {
+	t.Parallel()
+	options := NewQueue(t)
+	options.Lease = LongLease // so that no item comes again by itself
+	first, second := openPassive(t, options).node, openPassive(t, options).node
+	var timer transaction
+	timer.add(first.conn.subjects.work(timerQueue), []byte("timer"), 0)
+	Must(t, first.writer.commit(t.Context(), &timer))
+
+	handling := make(chan struct{})
+	first.conn.background.start(func() {
+		serve(first.conn, timerQueue, func(ctx context.Context, _ []stream.Item) error {
+			close(handling)
+			<-ctx.Done()
+			return ctx.Err()
+		})
+	})
+	<-handling
+	first.leave()
+	work := second.conn.workQueue(timerQueue)
+	Until(t, "the timer to come again", func() bool {
+		items, err := work.Take(t.Context(), 1)
+		return err == nil && len(items) == 1
+	})
 }

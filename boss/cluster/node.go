@@ -208,8 +208,8 @@ func (n *node) countOthers() {
 	}
 }
 
-// leave finishes what nobody waits for, and gives up the lease so that nobody has to
-// wait for its end.
+// leave finishes what nobody waits for, gives up the lease so that nobody has to wait
+// for its end, and stops the background work.
 func (n *node) leave() {
 	background, timeout := n.conn.background, n.conn.options.requestTimeout()
 	n.demand.set(queue.Demand{})
@@ -224,5 +224,7 @@ func (n *node) leave() {
 	if err := n.writer.renew(ctx); err != nil {
 		background.log(slog.LevelWarn, "cannot sign off, so the other bosses will wait for the lease to end", stream.Explain(err))
 	}
+	// A request for items that was still open would get these back, and lose them.
+	background.stop()
 	giveBack(items)
 }

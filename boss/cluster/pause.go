@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -57,7 +56,7 @@ func (p *pauser) obey(ctx context.Context) error {
 		return err
 	}
 	if seq < p.seq {
-		return errors.New("NATS gave an answer that is out of date")
+		return errOutdated
 	}
 	isNew := seq > p.seq
 	p.seq = seq

@@ -128,7 +128,8 @@ func (s *submitter) prepare(ctx context.Context, jobs *queue.Submission) (*draft
 	}
 	d := &draft{unreserve: unreserve}
 	if err := s.fill(ctx, d, jobs); err != nil {
-		s.abandon(d)
+		unreserve()
+		s.discardBlobs(d)
 		return nil, err
 	}
 	return d, nil
@@ -209,29 +210,25 @@ func (s *submitter) commit(ctx context.Context, d *draft, t *transaction, commit
 	// Room was reserved only for what the request showed.
 	if len(staged) > 0 {
 		d.unreserve()
-		d.unreserve = func() {}
-		release, err := s.space.reserve(ctx, t.size(), submitLevel)
+		var err error
+		d.unreserve, err = s.space.reserve(ctx, t.size(), submitLevel)
 		if err != nil {
-			s.abandon(d)
+			s.discardBlobs(d)
 			return err
 		}
-		d.unreserve = release
 	}
 	err := commit(ctx, t)
-	if errors.Is(err, stream.ErrConflict) || errors.Is(err, stream.ErrFull) || errors.Is(err, stream.ErrTooLarge) {
-		s.abandon(d)
-		return err
-	}
 	d.unreserve()
-	if err == nil {
+	if refused(err) {
+		s.discardBlobs(d)
+	} else if err == nil {
 		s.stager.promoteAll(staged)
 	}
 	return err
 }
 
-// abandon gives up a draft that has certainly not been stored.
-func (s *submitter) abandon(d *draft) {
-	d.unreserve()
+// discardBlobs removes those of a draft that has certainly not been stored.
+func (s *submitter) discardBlobs(d *draft) {
 	for _, data := range d.blobs {
 		s.collector.afterEnd(data, span.Set{d.ids}, nil, true)
 	}

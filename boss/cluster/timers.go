@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bossworker/bossworker/boss/cluster/internal/stream"
-	"github.com/bossworker/bossworker/boss/internal/queue"
 	pb "github.com/bossworker/bossworker/proto"
 )
 
@@ -22,12 +21,15 @@ const (
 const maxTimerDelay = 24 * time.Hour
 
 // serve passes the items of a work queue to handle, many at a time, until the backend
-// stops. An item that handle does not answer is delivered again.
+// stops. An item that handle does not answer is delivered again, and after a stop at once.
 func serve(conn *connection, name string, handle func(context.Context, []stream.Item) error) {
 	const maxItems = 256
 	work, background := conn.workQueue(name), conn.background
+	var items []stream.Item
+	defer func() { giveBack(items) }()
 	for background.ctx.Err() == nil {
-		items, err := work.Take(background.ctx, maxItems)
+		var err error
+		items, err = work.Take(background.ctx, maxItems)
 		if err == nil && len(items) == 0 {
 			items, err = work.Await(background.ctx)
 		}
@@ -76,7 +78,7 @@ func (t *timers) fire(ctx context.Context, subject string) error {
 		if b == nil {
 			return err
 		}
-		e, _, _ := b.revise(false, nil, queue.Tick{})
+		e, _, _ := b.revise(false, nil, nil)
 		if e == nil {
 			e = b.edit()
 		}

@@ -22,13 +22,13 @@ type tombstone struct {
 }
 
 // delete removes a record, on the condition of replace. Its tombstone shows for at least ttl.
-func (t *transaction) delete(subject string, seq uint64, ttl time.Duration) int {
+func (t *transaction) delete(subject string, seq uint64, ttl time.Duration) {
 	if seq == 0 {
-		return t.replace(subject, 0, nil, ttl)
+		t.replace(subject, 0, nil, ttl)
+		return
 	}
 	position := t.replace(subject, seq, nil, 0)
 	t.tombstones = append(t.tombstones, tombstone{position, ttl})
-	return position
 }
 
 // expirations are the second tombstones that are still to be written, at most one for

@@ -61,6 +61,12 @@ func (t *transaction) finish(err error) {
 	close(t.done)
 }
 
+// refused reports whether a commit's error shows that nothing was stored, so that the
+// blobs which its records name can go.
+func refused(err error) bool {
+	return errors.Is(err, stream.ErrConflict) || errors.Is(err, stream.ErrFull) || errors.Is(err, stream.ErrTooLarge)
+}
+
 func encode(m proto.Message) []byte {
 	data, _ := proto.Marshal(m) // it fails only on a task's name that gRPC has let through already
 	return data
@@ -73,7 +79,11 @@ func decode(record *stream.Record, into proto.Message) error {
 	return nil
 }
 
-var errDamaged = errors.New("is damaged")
+var (
+	errDamaged = errors.New("is damaged")
+	// A server that has just ceased to be the leader may give a record older than one that was seen.
+	errOutdated = errors.New("NATS gave an answer that is out of date")
+)
 
 func damaged(subject string) error {
 	return stream.Permanent(fmt.Errorf("the record %s in NATS %w", subject, errDamaged))

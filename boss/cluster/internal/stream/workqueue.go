@@ -75,7 +75,7 @@ func (q *WorkQueue) ensure(ctx context.Context) (jetstream.Consumer, error) {
 }
 
 // An Item is one delivery from a work queue. Its answers may be lost, and it is then
-// delivered again, so they report no error.
+// delivered again, so they report no error. After Ack or Redeliver, no other answer is sent.
 type Item struct{ message jetstream.Msg }
 
 // Data returns the item's content.
