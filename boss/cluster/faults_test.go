@@ -12,6 +12,8 @@ import (
 	. "github.com/bossworker/bossworker/test/daemontest" //nolint:revive // see main_test.go
 )
 
+type fault func(*testing.T, *testCluster)
+
 func killBosses(t *testing.T, s *testCluster) {
 	for i := range s.bosses {
 		Must(t, syscall.Kill(s.shortenLease(i), syscall.SIGKILL))
@@ -77,16 +79,15 @@ func restartEverything(t *testing.T, s *testCluster) {
 // These use all the CPU that there is, so they run apart from the other tests.
 func TestFaultsUnderLoad(t *testing.T) {
 	cpus := make(chan struct{}, runtime.NumCPU())
+	// Starting a cluster and checking it cost more than a fault, so those that may crash jobs share one.
 	for name, test := range map[string]struct {
 		servers  int
-		fault    func(*testing.T, *testCluster)
+		faults   []fault
 		mayCrash bool
 	}{
-		"BossKilled":          {3, killBosses, true},
-		"LeaderKilled":        {3, killLeader, false},
-		"LoneServerKilled":    {1, killLeader, false},
-		"BossCutOff":          {3, cutBossesOff, true},
-		"EverythingRestarted": {3, restartEverything, true},
+		"LeaderKilled":     {3, []fault{killLeader}, false},
+		"LoneServerKilled": {1, []fault{killLeader}, false},
+		"BossesLost":       {3, []fault{cutBossesOff, killBosses, restartEverything}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -94,8 +95,10 @@ func TestFaultsUnderLoad(t *testing.T) {
 			t.Cleanup(func() { <-cpus })
 			s := newTestCluster(t, test.servers)
 			stop := s.load()
-			s.awaitProgress()
-			test.fault(t, s)
+			for _, inflict := range test.faults {
+				s.awaitProgress()
+				inflict(t, s)
+			}
 			s.awaitProgress()
 			stop()
 			s.verify(test.mayCrash)
@@ -113,7 +116,7 @@ func TestSoak(t *testing.T) {
 			t.Parallel()
 			s := newTestCluster(t, servers)
 			stop, n := s.load(), 0
-			faults := []func(*testing.T, *testCluster){killBosses, killLeader, cutBossesOff, pauseBoss, restartEverything}
+			faults := []fault{killBosses, killLeader, cutBossesOff, pauseBoss, restartEverything}
 			for end := time.Now().Add(length); time.Now().Before(end); n++ {
 				s.awaitProgress()
 				faults[rand.IntN(len(faults))](t, s)

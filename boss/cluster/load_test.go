@@ -41,6 +41,9 @@ type testCluster struct {
 	doubtful map[string]bool         // jobs without a key, whose submission failed
 	staged   atomic.Int64            // records of staged batches
 	graphs   atomic.Int64            // that have been checked
+	// credit is how many more jobs the load may submit. Each wait for progress renews it, so
+	// a fault meets a busy cluster, but the wait for a lease or an election costs little CPU.
+	credit atomic.Int64
 }
 
 func newTestCluster(t *testing.T, servers int) *testCluster {
@@ -90,28 +93,32 @@ func (s *testCluster) load() (stop func()) {
 	var submitters sync.WaitGroup
 	for i := range s.bosses {
 		submitters.Go(func() {
+			var recent [][]client.JobID
 			for n := 0; ctx.Err() == nil; n++ {
 				key, task := fmt.Sprintf("once-%d-%d", i, n), Act
 				if n%3 == 2 {
 					key, task = fmt.Sprintf("again-%d-%d", i, n), Act.With(client.Options{Idempotent: true})
 				}
-				jobs := make([]Script, []int{1, 1, 7, 60}[rand.IntN(4)])
+				jobs := make([]Script, []int{1, 1, 7, 30}[rand.IntN(4)])
 				for j := range jobs {
 					jobs[j] = s.tracker.Job(fmt.Sprint(key, "-", j))
 				}
-				s.submit(i, task, key, jobs)
+				recent = append(recent, s.submit(i, task, key, jobs))
 				if n%3 == 0 {
 					s.burst(i, key)
 				}
-				for s.queued(i) > 150 && ctx.Err() == nil {
-					time.Sleep(50 * time.Millisecond)
+				if len(recent) > 2 { // the queue stays short, and never empty
+					s.awaitEnd(ctx, i, recent[0])
+					recent = recent[1:]
 				}
+				s.awaitCredit(ctx)
 			}
 		})
 	}
 	submitters.Go(func() {
 		for seed := uint64(0); ctx.Err() == nil; seed++ {
 			s.runGraph(seed)
+			s.awaitCredit(ctx)
 		}
 	})
 	stop = func() {
@@ -136,12 +143,22 @@ func (s *testCluster) runGraph(seed uint64) {
 	s.graphs.Add(1)
 }
 
-func (s *testCluster) queued(via int) int {
-	status, _ := s.bosses[via].Load().Status(s.t.Context()) // without an answer, submit does the waiting
-	return status.Queued
+func (s *testCluster) awaitCredit(ctx context.Context) {
+	for s.credit.Load() <= 0 && ctx.Err() == nil {
+		time.Sleep(20 * time.Millisecond)
+	}
 }
 
-func (s *testCluster) submit(boss int, task client.Task[Script, string], key string, jobs []Script) {
+// awaitEnd waits for some jobs to end, or for a boss to fail. Then submit does the waiting.
+func (s *testCluster) awaitEnd(ctx context.Context, via int, ids []client.JobID) {
+	for _, err := range s.bosses[via].Load().Find(ctx, client.Query{IDs: ids, Wait: true}) {
+		if err != nil {
+			return
+		}
+	}
+}
+
+func (s *testCluster) submit(boss int, task client.Task[Script, string], key string, jobs []Script) []client.JobID {
 	for ; s.t.Context().Err() == nil; time.Sleep(10 * time.Millisecond) {
 		ids, err := task.Enqueue(s.t.Context(), s.bosses[boss].Load().Pool, client.Filing{Key: key}, jobs...)
 		if err != nil {
@@ -150,8 +167,9 @@ func (s *testCluster) submit(boss int, task client.Task[Script, string], key str
 		for j, id := range ids {
 			s.accept(id, jobs[j].Name)
 		}
-		return
+		return ids
 	}
+	return nil
 }
 
 // burst has submitters whose labels keep their calls apart.
@@ -182,6 +200,7 @@ func (s *testCluster) accept(id client.JobID, name string) {
 		s.t.Errorf("the id %d of %s was given to %s too", id, earlier, name)
 	}
 	s.accepted[id] = name
+	s.credit.Add(-1)
 }
 
 // awaitProgress waits until more jobs have started, and there has been a burst.
@@ -207,9 +226,12 @@ func (s *testCluster) progress() (made func() bool) {
 		}
 		return info.Size()
 	}
-	const bytesPerStart = 16
+	const starts, bytesPerStart = 60, 16
 	before, staged := logged(), s.staged.Load()
-	return func() bool { return logged() > before+100*bytesPerStart && s.staged.Load() > staged }
+	return func() bool {
+		s.credit.Store(starts)
+		return logged() > before+starts*bytesPerStart && s.staged.Load() > staged
+	}
 }
 
 func (s *testCluster) awaitBosses(via, n int) {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -34,6 +35,8 @@ func TestMain(m *testing.M) {
 	testnats.Main()
 	// The race detector would sleep for a second at each exit of each process.
 	check(os.Setenv("GORACE", "atexit_sleep_ms=0"))
+	// The servers in this process make much garbage, and keep little.
+	debug.SetGCPercent(400)
 	// The tests mostly wait for leases and elections, so more than one a CPU can run.
 	check(flag.Set("test.parallel", "6"))
 	cluster.NewQueue, cluster.Until = func(t *testing.T) cluster.Options { return newQueue(oneServer(t)) }, until
@@ -156,19 +159,21 @@ func records(t *testing.T, s jetstream.Stream) (n uint64) {
 	return n
 }
 
-// until waits for what may take a lease and an election.
+// until waits for what may take a lease and an election. It asks less often the longer
+// that takes, since a status reads many records.
 func until(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for limit := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(limit) {
+	for began := time.Now(); !holds(); time.Sleep(min(10*time.Millisecond+time.Since(began)/4, 250*time.Millisecond)) {
+		if time.Since(began) > 2*time.Minute {
 			t.Fatalf("gave up waiting for %s", what)
 		}
 	}
 }
 
-func TestDaemonsClients(t *testing.T) {
+func TestOnThreeServers(t *testing.T) {
 	t.Parallel()
 	url := threeServers(t)
+	t.Run("StreamsAreSafe", func(t *testing.T) { streamsAreSafe(t, url) })
 	Run(t, func(t *testing.T, config client.Config) string {
 		socket := Socket(t)
 		serve(t, socket, newQueue(url), config)

@@ -20,9 +20,8 @@ func awaitEmpty(t *testing.T, options cluster.Options) {
 	until(t, "an empty stream", func() bool { return records(t, jobs) == 0 })
 }
 
-func TestStreamsAreSafe(t *testing.T) {
-	t.Parallel()
-	options := newQueue(threeServers(t))
+func streamsAreSafe(t *testing.T, url string) {
+	options := newQueue(url)
 	join(t, options, submitOnly)
 	js := admin(t, options.URL)
 	for kind, want := range map[string]string{"jobs": "DiscardNew", "ids": "DiscardOld"} {

@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"time"
 	_ "unsafe" // for linkname
@@ -52,6 +54,9 @@ func Main() {
 	}
 	if !RealTime {
 		minElection, maxElection, heartbeat = 700*time.Millisecond, 1400*time.Millisecond, 100*time.Millisecond
+		// Idle threads and collections of a small heap would take much of a test's CPU.
+		runtime.GOMAXPROCS(1)
+		debug.SetGCPercent(400)
 	}
 	if _, err := Embed(file); err != nil {
 		log.Fatal(err)
