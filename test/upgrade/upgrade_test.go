@@ -4,7 +4,8 @@
 // programs, and CHANGELOG.md needs an upgrade step.
 //
 // The data that the first release stored is tested beside the code that reads it:
-// in boss/store, boss/cluster and cmd/bossworker/internal/joblog.
+// in boss/store, boss/cluster and cmd/bossworker/internal/joblog. Only the test that kills
+// a daemon while it upgrades its state is here.
 package upgrade_test
 
 import (
