@@ -83,7 +83,7 @@ func (a *auditCommand) selectHosts(ctx context.Context, stderr io.Writer) ([]inv
 func (a *auditCommand) runRound(s *driver.Session, r *auditRound) (alert.Alert, error) {
 	outcome := driver.Do(s, driver.Spec[audit.Progress, audit.Progress]{
 		Title: "bossworker audit", Noun: "host", Steps: r.columns, OwnFailures: true,
-		List: r.hosts, Window: a.flags.Jobs, Log: r.log,
+		List: driver.ListOf(r.hosts), Window: a.flags.Jobs, Log: r.log,
 		Task: a.plan.Chain(func(task string) client.Options {
 			options := s.Options(task)
 			options.Concurrency = cmp.Or(a.concurrency.For(task), options.Concurrency)

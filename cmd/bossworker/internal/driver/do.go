@@ -27,7 +27,7 @@ type Spec[In, Out any] struct {
 
 	// List is input that is known in full. Every item gets a result, even if
 	// the run stops before it was sent.
-	List []In
+	List List[In]
 	// Stream is input to read lazily, in place of List. An error ends it: the
 	// jobs before it finish, and then it is the run's error.
 	Stream iter.Seq2[In, error]
@@ -60,6 +60,18 @@ type Spec[In, Out any] struct {
 	OwnFailures bool
 }
 
+// A List is input that is known in full. At makes an item only when it is needed, and
+// may be called on any goroutine.
+type List[In any] struct {
+	Len int
+	At  func(index int) In
+}
+
+// ListOf returns the items of a slice as a List.
+func ListOf[In any](items []In) List[In] {
+	return List[In]{Len: len(items), At: func(index int) In { return items[index] }}
+}
+
 // An execution is one call of Do.
 type execution[In, Out any] struct {
 	session  *Session
@@ -79,10 +91,11 @@ type execution[In, Out any] struct {
 // A session may be used for one run after another.
 func Do[In, Out any](s *Session, spec Spec[In, Out]) *Outcome {
 	if spec.Stream != nil && (spec.Short || s.flags.Halt.NeedsTotal()) {
-		err := spec.readWhole()
+		items, err := ReadWhole(spec.Stream)
 		if err != nil {
 			return newRecorder(spec.Noun).finish(err)
 		}
+		spec.List, spec.Stream = ListOf(items), nil
 	}
 	e := newExecution(s, spec)
 	e.ctx, e.cancel = context.WithCancelCause(s.ctx)
@@ -105,8 +118,8 @@ func Do[In, Out any](s *Session, spec Spec[In, Out]) *Outcome {
 	}
 	if spec.Stream == nil {
 		// Jobs are accepted in order, so the ones left are the end of the list.
-		for i := outcome.Total; i < len(spec.List); i++ {
-			e.record(client.Result[In, Out]{In: spec.List[i], Index: i, Err: &client.JobError{Status: client.StatusSkipped}})
+		for i := outcome.Total; i < spec.List.Len; i++ {
+			e.record(client.Result[In, Out]{In: spec.List.At(i), Index: i, Err: &client.JobError{Status: client.StatusSkipped}})
 		}
 		outcome.inputCut = false
 	} else if e.halted.Load() && e.recorder.progress.total.Load() == 0 {
@@ -119,27 +132,27 @@ func Do[In, Out any](s *Session, spec Spec[In, Out]) *Outcome {
 	return e.recorder.finish(e.whyStopped())
 }
 
-// readWhole turns the Stream into a List.
-func (s *Spec[In, Out]) readWhole() error {
-	const maxJobs = 1_000_000
-	for in, err := range s.Stream {
+// ReadWhole returns all items of a stream, or ErrTooMuchToCount.
+func ReadWhole[In any](stream iter.Seq2[In, error]) ([]In, error) {
+	const maxItems = 1_000_000
+	var items []In
+	for item, err := range stream {
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if len(s.List) == maxJobs {
-			return ErrTooMuchToCount
+		if len(items) == maxItems {
+			return nil, ErrTooMuchToCount
 		}
-		s.List = append(s.List, in)
+		items = append(items, item)
 	}
-	s.Stream = nil
-	return nil
+	return items, nil
 }
 
 func newExecution[In, Out any](s *Session, spec Spec[In, Out]) *execution[In, Out] {
 	r := newRecorder(spec.Noun)
 	r.reportPath, r.page.Title, r.page.Steps = s.flags.Report, spec.Title, spec.Steps
 	r.outcome.failFast = s.flags.FailFast
-	r.progress.total.Store(int64(len(spec.List)))
+	r.progress.total.Store(int64(spec.List.Len))
 	if spec.OwnFailures {
 		r.outcome.failures = nil
 	}

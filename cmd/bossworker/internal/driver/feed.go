@@ -52,7 +52,7 @@ func (e *execution[In, Out]) completed(inputs iter.Seq[In]) iter.Seq[client.Resu
 	return func(yield func(client.Result[In, Out]) bool) {
 		unfinished := make(chan struct{}, window)
 		halt := &e.flags.Halt
-		needed := halt.threshold(len(e.spec.List))
+		needed := halt.threshold(e.spec.List.Len)
 		for result := range e.spec.Task.AsCompleted(e.ctx, e.session.pool, e.starts(e.limited(inputs, unfinished))) {
 			if result.Index >= 0 {
 				if halt.enabled() && halt.matches(result.Status().String()) {
@@ -82,7 +82,7 @@ func (e *execution[In, Out]) halt() {
 
 // reordered is InOrder for runs that must also see each result when it finishes.
 func (e *execution[In, Out]) reordered(yield func(client.Result[In, Out]) bool) {
-	unprinted := make(chan struct{}, max(maxUnprinted, len(e.spec.List)))
+	unprinted := make(chan struct{}, max(maxUnprinted, e.spec.List.Len))
 	early := map[int]*client.Result[In, Out]{} // nil for one that has been yielded
 	next := 0
 	for result := range e.completed(e.limited(e.inputs, unprinted)) {
@@ -162,8 +162,8 @@ func (e *execution[In, Out]) inputs(yield func(In) bool) {
 		return yield(in)
 	}
 	if e.spec.Stream == nil {
-		for _, in := range e.spec.List {
-			if !send(in) {
+		for index := range e.spec.List.Len {
+			if !send(e.spec.List.At(index)) {
 				return
 			}
 		}

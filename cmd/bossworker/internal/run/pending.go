@@ -1,6 +1,7 @@
 package run
 
 import (
+	"iter"
 	"sync"
 
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/driver"
@@ -16,8 +17,9 @@ const maxWhole = 256 << 20
 // pending holds the jobs' inputs, by index, from when they are read until their
 // results are written.
 type pending struct {
-	atOnce int  // how many may be there whatever their size
-	whole  bool // all are read before any result
+	atOnce int // how many may be there whatever their size
+	// whole, after readWhole, has all inputs in place of batches. It never changes.
+	whole []Batch
 
 	mu      sync.Mutex
 	hasRoom sync.Cond
@@ -31,32 +33,48 @@ func newPending(atOnce int) *pending {
 	return p
 }
 
+// readWhole takes all inputs at once, in place of add.
+func (p *pending) readWhole(batches iter.Seq2[Batch, error]) (err error) {
+	p.whole, err = driver.ReadWhole(func(yield func(Batch, error) bool) {
+		size := 0
+		for b, err := range batches {
+			if err == nil && size > maxWhole {
+				err = driver.ErrTooMuchToCount
+			}
+			size += b.bytes
+			if !yield(b, err) {
+				return
+			}
+		}
+	})
+	return err
+}
+
 // add waits while too much input has been read ahead.
-func (p *pending) add(index int, b Batch) error {
+func (p *pending) add(index int, b Batch) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.whole && p.bytes > maxWhole {
-		return driver.ErrTooMuchToCount
-	}
-	for !p.whole && p.bytes > maxAhead && len(p.batches) > p.atOnce {
+	for p.bytes > maxAhead && len(p.batches) > p.atOnce {
 		p.hasRoom.Wait()
 	}
 	p.batches[index] = b
 	p.bytes += b.bytes
-	return nil
 }
 
 func (p *pending) get(index int) Batch {
+	if p.whole != nil {
+		return p.whole[index]
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.batches[index]
 }
 
 func (p *pending) remove(index int) {
+	p.get(index).release()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.bytes -= p.batches[index].bytes
-	p.batches[index].release()
 	delete(p.batches, index)
 	p.hasRoom.Signal()
 }

@@ -12,7 +12,7 @@ func TestWideInputIsReadOnlySoFarAhead(t *testing.T) {
 		read := 0
 		go func() {
 			for i := range atOnce + 2 {
-				_ = p.add(i, Batch{bytes: maxAhead}) // fails only for input that is read whole
+				p.add(i, Batch{bytes: maxAhead})
 				read++
 			}
 		}()

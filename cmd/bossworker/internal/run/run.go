@@ -144,8 +144,6 @@ func (e *engine) run(log *joblog.Log) error {
 	s := spec{
 		Title:    strings.TrimSpace("bossworker run " + text.Clip(template.Join(e.plan.Command.Words), 500)),
 		Task:     e.task(),
-		Stream:   e.jobs(e.plan.Batches(log)),
-		Short:    e.plan.Inputs.Listed,
 		Name:     func(index int, _ command.Job) string { return e.pending.get(index).String() },
 		Describe: e.describe,
 		Done:     e.done,
@@ -160,7 +158,10 @@ func (e *engine) run(log *joblog.Log) error {
 	if o.Output.Verbose {
 		s.Starting = e.announce
 	}
-	e.pending.whole = s.Short || o.Shared.Halt.NeedsTotal()
+	err := e.setInput(&s, e.plan.Batches(log))
+	if err != nil {
+		return err
+	}
 	outcome := driver.Do(session, s)
 	outcome.Notes = append(outcome.Notes, e.plan.Notes()...)
 	session.Summarize(outcome)
@@ -175,17 +176,28 @@ func (e *engine) task() client.Task[command.Job, command.Exit] {
 	return WithResources(task, e.resources, func(job command.Job) (string, client.Needs) { return job.Key, job.Needs })
 }
 
+// setInput gives the driver a stream, or a list if the number of jobs is to be known. Of
+// a list it keeps only the inputs, which take much less memory than their jobs.
+func (e *engine) setInput(s *spec, batches iter.Seq2[Batch, error]) error {
+	if !e.plan.Inputs.Listed && !e.options.Shared.Halt.NeedsTotal() {
+		s.Stream = e.jobs(batches)
+		return nil
+	}
+	err := e.pending.readWhole(batches)
+	s.List.Len = len(e.pending.whole)
+	s.List.At = func(index int) command.Job { return e.job(e.pending.get(index)) }
+	return err
+}
+
 func (e *engine) jobs(batches iter.Seq2[Batch, error]) iter.Seq2[command.Job, error] {
 	return func(yield func(command.Job, error) bool) {
 		index := 0
 		for b, err := range batches {
-			if err == nil {
-				err = e.pending.add(index, b)
-			}
 			if err != nil {
 				yield(command.Job{}, err)
 				return
 			}
+			e.pending.add(index, b)
 			index++
 			if !yield(e.job(b), nil) {
 				return
