@@ -93,8 +93,10 @@ type list struct {
 // A use says what a command takes from the rows of one list.
 type use struct {
 	column func(int) bool // whether it takes the value in a column, counted from 0
-	// anyWidth is true if it takes all values alike, so that rows need not be equally long.
+	// anyWidth is true if it takes each row as it is, so that rows need not be equally long.
 	anyWidth bool
+	// fromEnd is true if it counts values from the end, so that no row may be padded or cut.
+	fromEnd bool
 }
 
 func isSeparator(arg string) bool {
@@ -228,6 +230,7 @@ func (in *Inputs) rows(u use) input.Rows {
 		rows := opened.rows(use{
 			column:   func(column int) bool { return u.column(offset + column) },
 			anyWidth: u.anyWidth && len(in.lists) == 1,
+			fromEnd:  u.fromEnd,
 		})
 		before += opened.width
 		if in.sources[i].linked {

@@ -166,7 +166,7 @@ func evenRows(rows input.Rows, width int, u use) input.Rows {
 	return func(yield func(input.Row, error) bool) {
 		for row, err := range rows {
 			given := len(row.Values)
-			misfit := usesAll && given > width && input.Filled(row.Values[width:]) > 0
+			misfit := u.fromEnd && given != width || usesAll && given > width && input.Filled(row.Values[width:]) > 0
 			for column := given; column < width; column++ {
 				misfit = misfit || u.column(column)
 				row.Values = append(row.Values, "")

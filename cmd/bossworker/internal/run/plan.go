@@ -127,5 +127,6 @@ func (p *Plan) inputsAreCommands() bool { return len(p.Command.Words) == 0 }
 func (p *Plan) rows() input.Rows {
 	// Only a placeholder for all values uses a column past the last.
 	usesAll := p.Command.Uses(p.Command.Width)
-	return p.Inputs.rows(use{column: p.Command.Uses, anyWidth: usesAll && p.Command.Rows == 1})
+	fromEnd := p.Command.CountsFromEnd()
+	return p.Inputs.rows(use{column: p.Command.Uses, anyWidth: (usesAll || fromEnd) && p.Command.Rows == 1, fromEnd: fromEnd})
 }

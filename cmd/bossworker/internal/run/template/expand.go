@@ -74,7 +74,7 @@ func (t *Template) measureCell() (cost cellCost) {
 // {%}. Its error concerns this job only.
 func (t *Template) Argv(seq int, rows [][]string) ([]string, error) {
 	if t.inputIsLine(rows) {
-		return LineArgv(rows[0][0], t.Shell)
+		return lineArgv(rows[0][0], t.Shell)
 	}
 	if err := t.checkValues(seq, rows); err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func (t *Template) Argv(seq int, rows [][]string) ([]string, error) {
 // only some of its inputs. Leaving that word out would lose them.
 func (t *Template) checkNoInputIsDropped(seq int, rows [][]string) error {
 	if len(rows) >= t.Rows {
-		return nil
+		return t.checkPositions(seq, rows)
 	}
 	for _, part := range t.parts {
 		var absent, present *placeholder
@@ -112,6 +112,17 @@ func (t *Template) checkNoInputIsDropped(seq int, rows [][]string) error {
 		}
 		if absent != nil && present != nil {
 			return fmt.Errorf("this job has no input for %s, which shares a word with %s", absent.source, present.source)
+		}
+	}
+	return nil
+}
+
+// checkPositions refuses a job that has all its rows, if they are too short for a
+// placeholder such as {3}. Rows that --colsep has cut may differ in length.
+func (t *Template) checkPositions(seq int, rows [][]string) error {
+	for _, p := range t.placeholders {
+		if p.kind == nthValue && len(p.values(seq, rows)) == 0 {
+			return fmt.Errorf("this input has no value for %s", p.source)
 		}
 	}
 	return nil
@@ -135,9 +146,9 @@ func (t *Template) inputIsLine(rows [][]string) bool {
 	return err != nil
 }
 
-// LineArgv returns the argument vector that runs a shell line as it stands. With
+// lineArgv returns the argument vector that runs a shell line as it stands. With
 // no shell named, it chooses one as Parse does.
-func LineArgv(line, shell string) ([]string, error) {
+func lineArgv(line, shell string) ([]string, error) {
 	file, err := parseScript(line, shell)
 	if err != nil { // the shell will say what is wrong, or may know better
 		return []string{shellForUnparsed(shell), "-c", "--", line}, nil //nolint:nilerr // see above

@@ -140,6 +140,11 @@ func (t *Template) Uses(column int) bool {
 	})
 }
 
+// CountsFromEnd reports whether the command has a placeholder such as {-1}.
+func (t *Template) CountsFromEnd() bool {
+	return slices.ContainsFunc(t.placeholders, func(p *placeholder) bool { return p.index < 0 })
+}
+
 // UsesNumber reports whether the command has {#}.
 func (t *Template) UsesNumber() bool {
 	return slices.ContainsFunc(t.placeholders, func(p *placeholder) bool { return p.kind == sequence })
@@ -162,10 +167,7 @@ func VariablesOf(line string) []string {
 }
 
 // A Text is plain text with placeholders, such as a tag or the name of a file.
-type Text struct {
-	template *Template
-	part     part
-}
+type Text struct{ part part }
 
 // ParseText reads s with the placeholders of a command.
 func (c Config) ParseText(s string) (*Text, error) {
@@ -177,7 +179,7 @@ func (c Config) ParseText(s string) (*Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Text{template: t, part: t.newPart(tokenized)}, nil
+	return &Text{part: t.newPart(tokenized)}, nil
 }
 
 // Expand returns the text for a job. Several values of one placeholder are joined
@@ -193,11 +195,17 @@ func (t *Text) Expand(seq int, rows [][]string) string {
 	return text.String()
 }
 
-// Uses is like Template.Uses.
-func (t *Text) Uses(column int) bool { return t.template.Uses(column) }
-
 // noPlaceholder is a Replace that matches nothing, since no argument can hold a NUL.
 const noPlaceholder = "\x00"
+
+// RefuseShellSyntax refuses several words of which one is meant for a shell, as Parse does.
+func RefuseShellSyntax(words []string) error {
+	if len(words) == 1 {
+		return nil
+	}
+	_, err := Parse(Config{Words: words, Replace: noPlaceholder})
+	return err
+}
 
 // Literal returns the argument vector of a command that has no inputs, and in which
 // braces are text. As for Parse, a single word is a line for the shell.
@@ -206,7 +214,7 @@ func Literal(words []string, shell string) ([]string, error) {
 		if err := checkShell(shell); err != nil {
 			return nil, err
 		}
-		return LineArgv(words[0], shell)
+		return lineArgv(words[0], shell)
 	}
 	t, err := Parse(Config{Words: words, Shell: shell, Replace: noPlaceholder, PassOperators: true})
 	if err != nil {

@@ -224,7 +224,7 @@ func TestText(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := text.Expand(3, [][]string{{"h", "d/a"}, {"i", "d/b"}}); got != "3 && a b $x" || text.Uses(0) || !text.Uses(1) {
+	if got := text.Expand(3, [][]string{{"h", "d/a"}, {"i", "d/b"}}); got != "3 && a b $x" {
 		t.Errorf("got %q", got)
 	}
 }
