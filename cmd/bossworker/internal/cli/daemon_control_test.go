@@ -106,6 +106,13 @@ func TestTheDaemonOutlivesItsTerminal(t *testing.T) {
 	s.expect(0, `2 ok`, "", "wait")
 }
 
+func TestDetachWithFlagsBeforeTheCommand(t *testing.T) {
+	t.Parallel()
+	socket := daemontest.Socket(t)
+	launch(t, "-j1", "serve", "--detach", "--socket", socket, "--state", t.TempDir()).exit(0)
+	daemontest.Equal(t, "stop", launch(t, "stop", "--socket", socket).exit(0), "stopped the daemon\n")
+}
+
 func TestStatusCannotDriveATerminal(t *testing.T) {
 	s := serve(t)
 	s.expect(0, `1`, "", "submit", "--label", "\u009b\x1b", "--key", "\u009b", "true", "\u009b2J")

@@ -32,7 +32,7 @@ func (o *serveOptions) startDetached() error {
 		return err
 	}
 	daemon := &exec.Cmd{
-		Path: program, Args: append([]string{os.Args[0], "serve", "--" + detachedFlag}, os.Args[2:]...),
+		Path: program, Args: append([]string{os.Args[0], "--" + detachedFlag + "=true"}, os.Args[1:]...),
 		Stderr: log, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	answers, err := daemon.StdoutPipe()
