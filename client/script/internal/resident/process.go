@@ -204,7 +204,7 @@ func (p *Process) CloseInput() {
 // Poll waits up to a limit for the program to read, write or die, and then moves
 // what it can. It reports whether anything happened.
 func (p *Process) Poll(limit time.Duration, output Output) bool {
-	ready, err := poll(p.pipes[:], limit)
+	ready, err := unix.Poll(p.pipes[:], int(limit.Milliseconds()))
 	if err != nil || ready == 0 { // an error is a signal, or a passing lack of memory
 		return false
 	}

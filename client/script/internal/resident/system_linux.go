@@ -14,10 +14,6 @@ import (
 
 const bytesInPipe = unix.TIOCINQ
 
-func poll(pipes []unix.PollFd, limit time.Duration) (int, error) {
-	return unix.Poll(pipes, int(limit.Milliseconds()))
-}
-
 // Activity looks at what the program and its descendants are doing.
 func (p *Process) Activity() Activity {
 	input, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(p.requestReader))

@@ -84,8 +84,7 @@ func registerProgramFlags(fs *pflag.FlagSet, config *script.Config) {
 		}
 		return nil
 	})
-	fs.Func("max-memory", "kill a program that with its children holds over `SIZE`: 500M, 2G",
-		sizeFlag(&config.MaxMemory, 1<<20, "a size of 1M or more, as in 500M or 2G"))
+	fs.Func("max-memory", "kill a program that with its children holds over `SIZE`: 500M, 2G", memoryFlag(&config.MaxMemory))
 }
 
 func registerInterpreter(fs *pflag.FlagSet, config *script.Config) {

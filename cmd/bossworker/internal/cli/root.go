@@ -21,7 +21,7 @@ import (
 // Main runs the command that os.Args names, and returns the exit status.
 // client.Main must have been called.
 func Main() int {
-	err := newRootCommand().Execute()
+	err := Commands().Execute()
 	code, show := driver.ExitCode(err)
 	if show {
 		fmt.Fprintln(os.Stderr, "bossworker:", text.Lines(strings.TrimSuffix(err.Error(), "\n")))
@@ -29,7 +29,8 @@ func Main() int {
 	return code
 }
 
-func newRootCommand() *cobra.Command {
+// Commands returns the root of the program's commands.
+func Commands() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "bossworker",
 		Short: "Run many jobs at once, and get exactly one answer for each",
@@ -131,4 +132,9 @@ func sizeFlag(size *int64, least int64, want string) func(string) error {
 		}
 		return nil
 	}
+}
+
+// memoryFlag sets a limit on memory. No process could keep to a smaller one.
+func memoryFlag(size *int64) func(string) error {
+	return sizeFlag(size, 1<<20, "a size of 1M or more, as in 500M or 2G")
 }

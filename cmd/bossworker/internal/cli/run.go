@@ -4,7 +4,6 @@ import (
 	"errors"
 	"runtime"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -14,7 +13,7 @@ import (
 )
 
 func newRunCommand() *cobra.Command {
-	o := &run.Options{Shared: driver.Flags{Jobs: runtime.GOMAXPROCS(0)}, Grace: time.Second}
+	o := &run.Options{Shared: driver.Flags{Jobs: runtime.GOMAXPROCS(0)}, Grace: defaultGrace}
 	var daemon socket
 	cmd := &cobra.Command{
 		Use:   "run [flags] [COMMAND...] [::: INPUT...]",
@@ -77,8 +76,7 @@ end at the first command word.
 	driver.Group(fs, "Resources", func() {
 		o.Resources.Register(fs)
 		o.Shared.Pool.Register(fs)
-		fs.Func("max-memory", "kill a job that with its children holds over `SIZE`: 500M, 2G",
-			sizeFlag(&o.MaxMemory, 1<<20, "a size of 1M or more, as in 500M or 2G"))
+		fs.Func("max-memory", "kill a job that with its children holds over `SIZE`: 500M, 2G", memoryFlag(&o.MaxMemory))
 	})
 	driver.Group(fs, "On a daemon", func() {
 		fs.StringVar((*string)(&daemon), "socket", "", "run the jobs on the daemon at `PATH`; --socket= is the usual one")

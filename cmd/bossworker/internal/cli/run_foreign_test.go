@@ -25,7 +25,7 @@ shell-completion rpl 0 a C d D e i J j k l M N n o P p r S s t u V x`
 
 func TestEveryFlagOfTheOtherToolsIsTakenOrExplained(t *testing.T) {
 	for name := range strings.FieldsSeq(theirFlags) {
-		root := newRootCommand()
+		root := Commands()
 		cmd, _, _ := root.Find([]string{"run"})
 		flag, known := "--"+name, cmd.Flags().Lookup(name) != nil
 		if len(name) == 1 {

@@ -37,7 +37,7 @@ type serveOptions struct {
 }
 
 func newServeCommand() *cobra.Command {
-	o := &serveOptions{store: store.Options{Keep: store.DefaultKeep}, drain: 30 * time.Second, grace: time.Second}
+	o := &serveOptions{store: store.Options{Keep: store.DefaultKeep}, drain: 30 * time.Second, grace: defaultGrace}
 	cmd := &cobra.Command{
 		Use:   "serve [flags]",
 		Short: "Run a boss that stays, with a durable queue",
@@ -86,8 +86,7 @@ func (o *serveOptions) registerWorkers(fs *pflag.FlagSet) {
 	fs.StringVar(&o.worker, "worker", "", "start each worker with this shell `COMMAND`")
 	o.calls.register(fs)
 	fs.IntVar(&config.MaxJobsPerWorker, "max-jobs", 0, "replace a worker after `N` jobs")
-	fs.Func("recycle-above", "replace a worker, between jobs, once it holds this `SIZE`",
-		sizeFlag(&config.RecycleAbove, 1<<20, "a size of 1M or more, as in 500M or 2G"))
+	fs.Func("recycle-above", "replace a worker, between jobs, once it holds this `SIZE`", memoryFlag(&config.RecycleAbove))
 	fs.Var(driver.Duration(&config.IdleTimeout), "idle-timeout", "end a worker that has had no job for this `TIME`; they return on demand")
 	fs.IntVar(&config.MinWorkers, "min-workers", 0, "with --idle-timeout: keep `N` workers all the same")
 }

@@ -87,7 +87,7 @@ func (s *submission) submitCommand(ctx context.Context, words []string) error {
 	}
 	job, err := kind.literalJob(words, s.options.command.Shell)
 	if err == nil && !s.options.command.PassOperators {
-		err = refuseShellSyntax(words)
+		err = template.RefuseShellSyntax(words)
 	}
 	if err != nil {
 		return err
@@ -98,16 +98,6 @@ func (s *submission) submitCommand(ctx context.Context, words []string) error {
 	}
 	s.shareFlags()
 	return s.store(ctx, &jobs)
-}
-
-// refuseShellSyntax refuses several words of which one is meant for a shell, as run does.
-func refuseShellSyntax(words []string) error {
-	if len(words) == 1 {
-		return nil
-	}
-	const noPlaceholder = "\x00" // which no argument can hold
-	_, err := template.Parse(template.Config{Words: words, Replace: noPlaceholder})
-	return err
 }
 
 // shareFlags gives all jobs the label and the time of the command line.

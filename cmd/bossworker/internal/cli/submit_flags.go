@@ -17,6 +17,7 @@ import (
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/when"
 )
 
+// defaultGrace is the time from SIGTERM to SIGKILL when a command is stopped.
 const defaultGrace = time.Second
 
 // jobFlags are the flags of submit that each line of a graph can set for itself.
@@ -47,8 +48,7 @@ func (f *jobFlags) register(fs *pflag.FlagSet) {
 		f.grace = new(time.Duration)
 		return driver.Duration(f.grace).Set(value)
 	})
-	fs.Func("max-memory", "kill a command that with its children holds over `SIZE`: 500M, 2G",
-		sizeFlag(&f.maxMemory, 1<<20, "a size of 1M or more, as in 500M or 2G"))
+	fs.Func("max-memory", "kill a command that with its children holds over `SIZE`: 500M, 2G", memoryFlag(&f.maxMemory))
 	fs.IntVar(&f.options.Attempts, "attempts", f.options.Attempts, "try a job up to `N` times")
 	fs.IntVar(&f.options.Priority, "priority", f.options.Priority, "start before waiting jobs with a lower `N`")
 	fs.BoolVar(&f.options.Idempotent, "idempotent", f.options.Idempotent, "a job may run again if the daemon dies during it")

@@ -92,7 +92,7 @@ func (p *resultPrinter) print(r client.Record) error {
 		remarkDropped(p.results.Stderr(), r.ID, dropped)
 	}
 	if p.flags.report != "" && v.Status != driver.OK {
-		job.Detail = written.Stdout.Tail(1000) + written.Stderr.Tail(2000) + v.Stack
+		job.Detail = written.Tail() + v.Stack
 	}
 	if p.flags.json {
 		job.Fields = append(resultFields(v, written, dropped), job.UsageFields()...)

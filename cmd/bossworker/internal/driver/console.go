@@ -52,11 +52,7 @@ func newConsole(failed func(error)) *console {
 	return c
 }
 
-const (
-	flushDelay = time.Millisecond
-	// bulkWrite is the size of a pipe by default.
-	bulkWrite = 64 << 10
-)
+const flushDelay = time.Millisecond
 
 func (c *console) bufferStdout() {
 	c.buffer = bufio.NewWriterSize(unbuffered{&c.stdout}, 64<<10)
@@ -101,7 +97,7 @@ func (u unbuffered) Write(p []byte) (int, error) {
 		c.draw("")
 		c.midLine = p[len(p)-1] != '\n'
 	}
-	if len(p) > bulkWrite && s == &c.stdout {
+	if len(p) > pipes.DefaultSize && s == &c.stdout {
 		c.growStdout.Do(func() { pipes.Grow(syscall.Stdout) })
 	}
 	n, err := s.file.Write(p)

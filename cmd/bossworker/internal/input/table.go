@@ -92,11 +92,11 @@ func (t *Table) Next() ([]string, error) {
 
 func (t *Table) tooWide(row []string) error {
 	cure := fmt.Sprintf("put a cell that holds %q in double quotes", t.csv.Comma)
-	err := t.Errorf("has %d cells, but the header has %d: %s, or remove line %d if that is a title", len(row), len(t.Header), cure, t.offset)
+	fault := fmt.Sprintf("has %d cells, but the header has %d: %s, or remove line %d if that is a title", len(row), len(t.Header), cure, t.offset)
 	if t.headerLines == nil {
-		err = t.Errorf("has %d cells, but the first row has %d: %s", len(row), len(t.Header), cure)
+		fault = fmt.Sprintf("has %d cells, but the first row has %d: %s", len(row), len(t.Header), cure)
 	}
-	return &RowError{Line: t.number, Cells: row, err: err}
+	return &RowError{Line: t.number, Cells: row, err: t.ErrorAt(t.number, fault)}
 }
 
 // repeatsHeader is true where two files have been joined. The second may have a byte order mark.
@@ -115,12 +115,10 @@ func (t *Table) quoted(cell int) bool {
 	return strings.HasPrefix(fed[len(fed)-1-(t.lines.number-t.offset-line)][column-1:], `"`)
 }
 
-// Errorf describes a fault in the row that Next returned last, as "FILE: line N ...".
-func (t *Table) Errorf(format string, args ...any) error {
-	return t.ErrorAt(t.number, fmt.Sprintf(format, args...))
-}
+// Line is the number of the line on which the row that Next returned last begins.
+func (t *Table) Line() int { return t.number }
 
-// ErrorAt is Errorf for the row on any line.
+// ErrorAt describes a fault in the row on a line, as "FILE: line N ...".
 func (t *Table) ErrorAt(line int, fault string) error {
 	return t.lines.errorAt(line, errors.New(fault))
 }
@@ -177,6 +175,3 @@ func (r *lineReader) Read(p []byte) (int, error) {
 	r.rest = r.rest[n:]
 	return n, nil
 }
-
-// Line is the number of the line on which the row that Next returned last begins.
-func (t *Table) Line() int { return t.number }

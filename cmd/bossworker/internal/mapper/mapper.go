@@ -87,10 +87,7 @@ func Run(o *Options, args []string) (err error) {
 	}
 	defer func() { err = cmp.Or(e.log.Close(), err) }()
 
-	o.Shared.Weighted = o.Resources.CPUs != ""
-	if !o.Shared.Weighted {
-		o.Shared.Jobs = e.inputs.AtMost(o.Shared.Jobs)
-	}
+	e.resources.FitJobs(&o.Shared, e.inputs)
 	// Each copy has a worker to itself, since only then can its job's clock be stopped.
 	e.session, err = driver.Open(&o.Shared, driver.PoolConfig{
 		Workers: o.Shared.Jobs, Grace: killTime, StopTimeout: o.Program.StopTimeout + killTime,

@@ -251,9 +251,9 @@ func (in *Inputs) rows(u use) input.Rows {
 	return input.Product(lists...)
 }
 
-// AtMost lowers a number of jobs to that of the inputs, if that is known, so that no
+// atMost lowers a number of jobs to that of the inputs, if that is known, so that no
 // worker is started for nothing.
-func (in *Inputs) AtMost(jobs int) int {
+func (in *Inputs) atMost(jobs int) int {
 	rows := 1
 	for _, s := range in.sources {
 		if s.path != "" {

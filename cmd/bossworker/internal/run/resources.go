@@ -154,6 +154,14 @@ func (r *Resources) Of(seq int, rows [][]string) (key string, needs client.Needs
 	return key, needs, nil
 }
 
+// FitJobs lowers -j to the number of inputs, unless --cpus lets a job count as several.
+func (r *Resources) FitJobs(flags *driver.Flags, inputs *Inputs) {
+	flags.Weighted = r.flags.CPUs != ""
+	if !flags.Weighted {
+		flags.Jobs = inputs.atMost(flags.Jobs)
+	}
+}
+
 // WithResources returns the task with the flags' limits. attributes must return what Of gave for a job.
 func WithResources[In, Out any](task client.Task[In, Out], r *Resources, attributes func(In) (string, client.Needs)) client.Task[In, Out] {
 	task = task.With(client.Options{ConcurrencyPerKey: r.flags.PerKey, StallTimeout: r.flags.StallTimeout})

@@ -58,10 +58,7 @@ func Run(o *Options, args []string) (err error) {
 	if e.plan.Command.Rows > 1 { // such jobs make much garbage, and keep little
 		process.KeepHeadroom(32 << 20)
 	}
-	o.Shared.Weighted = o.Resources.CPUs != ""
-	if !o.Shared.Weighted {
-		o.Shared.Jobs = e.plan.Inputs.AtMost(o.Shared.Jobs)
-	}
+	e.resources.FitJobs(&o.Shared, e.plan.Inputs)
 	e.session, err = driver.Open(&o.Shared, driver.PoolConfig{Grace: command.PoolGrace(o.Grace), FitMemory: true, Dial: o.Dial})
 	if err != nil {
 		return err
@@ -279,7 +276,7 @@ func (e *engine) describe(r result, job *driver.Job) {
 	}
 	if e.options.Shared.Report != "" && job.Status != driver.OK && job.Attempts > 0 {
 		line, _ := e.plan.Show(b)
-		job.Detail = fmt.Sprintf("$ %s\n%s%s%s", text.Clip(line, 1000), stdout.Tail(1000), stderr.Tail(2000), job.Detail)
+		job.Detail = fmt.Sprintf("$ %s\n%s%s", text.Clip(line, 1000), e.output.Tail(), job.Detail)
 	}
 }
 

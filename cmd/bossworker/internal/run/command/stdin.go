@@ -9,13 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/pipes"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
-)
-
-// The size of a pipe by default, and the most that Linux gives an ordinary user.
-const (
-	smallPipe = 64 << 10
-	largePipe = 1 << 20
 )
 
 // openStdin makes the pipe for a job's stdin, and returns the program's end.
@@ -24,10 +19,10 @@ func (p *process) openStdin(job *Job) (readEnd int, err error) {
 	if err := pipe(ends[:]); err != nil {
 		return 0, err
 	}
-	if len(job.Stdin) > smallPipe || job.StdinFile != nil {
+	if len(job.Stdin) > pipes.DefaultSize || job.StdinFile != nil {
 		// A filter writes about as much as it reads.
-		growPipe(ends[1], largePipe)
-		growPipe(int(p.pipes[0].Fd), largePipe)
+		pipes.Grow(ends[1])
+		pipes.Grow(int(p.pipes[0].Fd))
 	}
 	_ = unix.SetNonblock(ends[1], true) // so that a deadline interrupts a Write
 	p.stdin = os.NewFile(uintptr(ends[1]), "stdin")

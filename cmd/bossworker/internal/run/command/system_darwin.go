@@ -24,8 +24,6 @@ func pipe(ends []int) error {
 	return nil
 }
 
-func growPipe(_, _ int) {}
-
 // hasExited reports whether a child has ended, and leaves it to be reaped.
 func hasExited(pid int) bool {
 	const zombie = 5 // SZOMB in sys/proc.h

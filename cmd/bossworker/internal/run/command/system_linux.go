@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bossworker/bossworker/cmd/bossworker/internal/pipes"
 )
 
 // pollInPlace is poll without a word to Go's scheduler, so it holds its processor.
@@ -22,9 +24,6 @@ func pollInPlace(fds []unix.PollFd, timeout time.Duration) (int, error) {
 }
 
 func pipe(ends []int) error { return unix.Pipe2(ends, unix.O_CLOEXEC) }
-
-// growPipe lets a pipe hold size bytes, if the user's allowance has room.
-func growPipe(fd, size int) { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, size) }
 
 // hasExited reports whether a child has ended, and leaves it to be reaped.
 func hasExited(pid int) bool {
@@ -43,7 +42,7 @@ func sendPart(to, from *os.File, part *FilePart) (sent int64, err error) {
 	var spliceErr error
 	err = raw.Write(func(fd uintptr) (done bool) {
 		for offset < end {
-			n, err := unix.Splice(int(from.Fd()), &offset, int(fd), nil, int(min(end-offset, largePipe)), unix.SPLICE_F_NONBLOCK)
+			n, err := unix.Splice(int(from.Fd()), &offset, int(fd), nil, int(min(end-offset, pipes.GrownSize)), unix.SPLICE_F_NONBLOCK)
 			switch {
 			case errors.Is(err, unix.EAGAIN):
 				return false

@@ -194,6 +194,9 @@ func (j *Job) reset() {
 	}
 }
 
+// Tail returns the ends of both streams, as a report shows them for a job that failed.
+func (j *Job) Tail() string { return j.Stdout.Tail(1000) + j.Stderr.Tail(2000) }
+
 // Empty reports whether there is nothing to print.
 func (j *Job) Empty() bool { return j.Stdout.Len()+j.Stderr.Len() == 0 }
 
