@@ -16,4 +16,7 @@
 // directory of its own, with the files of testdata/PAGE.txtar. Two of those files may be
 // named after the section's anchor ("top" before the first heading): ANCHOR.before
 // prepares for its commands, and ANCHOR.after checks what they did.
+//
+// Commands and flags in prose and tables are parsed by TestTheManualNamesRealCommandsAndFlags,
+// in cmd/bossworker/internal/cli.
 package docs
