@@ -50,7 +50,9 @@ func TestMain(m *testing.M) {
 
 func startPool(t *testing.T) *client.Pool {
 	t.Helper()
-	pool, err := client.Start(client.Config{Workers: 1})
+	bin := t.TempDir()
+	testproc.LinkPython(t, bin)
+	pool, err := client.Start(client.Config{Workers: 1, Env: []string{"PATH=" + bin + ":" + os.Getenv("PATH")}})
 	if err != nil {
 		t.Fatal(err)
 	}

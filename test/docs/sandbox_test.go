@@ -55,6 +55,7 @@ func newSandbox(t *testing.T) *sandbox {
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
 	must(t, os.Mkdir(filepath.Join(dir, "bin"), 0o700))
 
+	testproc.LinkPython(t, filepath.Join(dir, "bin"))
 	site := httptest.NewServer(http.HandlerFunc(serveSite))
 	t.Cleanup(site.Close)
 	return &sandbox{t, dir, strings.NewReplacer("https://example.org", site.URL, "4222", freePort(t))}

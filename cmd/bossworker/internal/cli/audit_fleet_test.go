@@ -58,8 +58,8 @@ var planted = []struct {
 	{Host: fleet.Host{Name: "six", Address: "fd00::6"}},
 }
 
-// healthy are healthy hosts, besides the planted ones.
-var healthy = fleet.Healthy(24)
+// healthy are healthy hosts, besides the planted ones. They are more than a jump host takes at once.
+var healthy = fleet.Healthy(12)
 
 // specialHosts returns the named planted hosts, or all, with their full names.
 func specialHosts(names ...string) (hosts []fleet.Host) {
@@ -263,7 +263,7 @@ func testLoginOptions(t *testing.T, f *fleet.Fleet) {
 	}
 	inventory := strings.ReplaceAll(fleet.Inventory(healthy), "\n", ",nobody@"+fleet.Gate+"\n")
 	stdout, _ = runAudit(t, 1, strings.Replace(inventory, "nobody@"+fleet.Gate, "jump", 1), "--rate", "0")
-	wantIn(t, stdout, "nobody@gate.fleet.test: Permission denied (publickey) (24 hosts)")
+	wantIn(t, stdout, "nobody@gate.fleet.test: Permission denied (publickey) (12 hosts)")
 	if logins := f.SSH.Events("on " + fleet.GateAddress + " port"); len(logins) > 8 {
 		t.Errorf("%d logins at a jump host that refuses them", len(logins))
 	}

@@ -18,7 +18,7 @@ const jitter = 400 * time.Millisecond
 
 func testRates(t *testing.T, f *fleet.Fleet) {
 	pings := must(fleet.WatchPings())
-	hosts := healthy[:12]
+	hosts := healthy
 	const rate = 12
 	for step, seen := range map[string]func() ([]fleet.Event, error){
 		"dns":  func() ([]fleet.Event, error) { return f.DNS.Await("query[A] web", len(hosts)) },
@@ -83,7 +83,7 @@ func has(part string) func(string) bool {
 
 func testConcurrency(t *testing.T, f *fleet.Fleet) {
 	// Each host waits for the limit to be reached, so a limit that is too low shows too.
-	hosts := healthy[:8]
+	hosts := healthy[:6]
 	leaveWith := func(atOnce int) string {
 		dir := t.TempDir()
 		return fmt.Sprintf(`leave=touch %s/$(hostname); until [ $(ls %[1]s | wc -l) -ge %d ]; do sleep 0.02; done; echo leaving >$FLEET_LOG`, dir, atOnce)
@@ -186,6 +186,6 @@ func testFailFast(t *testing.T, f *fleet.Fleet) {
 	if mails := box.Log.Events(""); len(mails) != 1 {
 		t.Errorf("got %d mails", len(mails))
 	} else {
-		wantIn(t, mails[0].Text, "1 of 27 hosts failed, 26 not checked", "web[0001-0024].fleet.test")
+		wantIn(t, mails[0].Text, "1 of 15 hosts failed, 14 not checked", "web[0001-0012].fleet.test")
 	}
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -16,11 +17,19 @@ import (
 
 func TestMapScripts(t *testing.T) {
 	t.Parallel()
-	testproc.Need(t, "python3", "perl", "node", "awk", "jq")
+	needPython(t)
+	testproc.Need(t, "perl", "node", "awk", "jq")
 	testscript.Run(t, testscript.Params{
 		Dir:  "testdata/map",
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status},
 	})
+}
+
+// needPython links Python into the directory that testscript has made for bossworker.
+func needPython(t *testing.T) {
+	t.Helper()
+	testproc.Need(t, "python3")
+	testproc.LinkPython(t, filepath.Dir(must(exec.LookPath("bossworker"))))
 }
 
 // dirWith returns a new directory that holds one file.
@@ -49,7 +58,7 @@ if __name__ == "__main__":
 
 func TestMapHangCostsOneJobAndStartUpIsNotTimed(t *testing.T) {
 	t.Parallel()
-	testproc.Need(t, "python3")
+	needPython(t)
 	for _, form := range []string{"python3 slow.py", "--call slow.py:work"} {
 		t.Run(form, func(t *testing.T) {
 			t.Parallel()
@@ -137,7 +146,8 @@ func TestMapReplacesAProgramKilledBetweenJobs(t *testing.T) {
 }
 
 func TestServeCallsFunctions(t *testing.T) {
-	testproc.Need(t, "python3", "perl")
+	needPython(t)
+	testproc.Need(t, "perl")
 	python := filepath.Join(dirWith(t, "f.py", "import os\ndef invert(n):\n    if n == 9:\n        os.abort()\n    return {'n': n, 'inverse': 1 / n}\n"), "f.py")
 	perl := filepath.Join(dirWith(t, "f.pl", "sub shout { uc shift }\n"), "f.pl")
 	s := serve(t, "--call", python+":invert", "--call", perl+":shout")

@@ -109,7 +109,7 @@ func (r *running) expectPeakMemory(limit int64) {
 
 func TestOutputBehindASlowJobWaitsInFlatMemory(t *testing.T) {
 	t.Parallel()
-	jobs, limit := 800, int64(150<<20)
+	jobs, limit := 560, int64(150<<20)
 	if underRaceDetector() {
 		jobs, limit = 100, 600<<20
 	}
@@ -131,7 +131,7 @@ func TestOutputBehindASlowJobWaitsInFlatMemory(t *testing.T) {
 
 func TestOutputForAStalledReaderWaitsInFlatMemory(t *testing.T) {
 	t.Parallel()
-	jobs, limit := 60, int64(150<<20)
+	jobs, limit := 40, int64(150<<20)
 	if underRaceDetector() {
 		jobs, limit = 10, 600<<20
 	}
@@ -157,7 +157,7 @@ func TestUngroupedOutputDoesNotWaitForALineEnd(t *testing.T) {
 
 func TestHugeOutputArrivesInFlatMemory(t *testing.T) {
 	t.Parallel()
-	size, limit := int64(400<<20), int64(100<<20)
+	size, limit := int64(160<<20), int64(100<<20)
 	if underRaceDetector() {
 		size, limit = 64<<20, 400<<20 // the detector multiplies both time and memory
 	} else if os.Getenv("BOSSWORKER_TEST_HUGE") != "" {

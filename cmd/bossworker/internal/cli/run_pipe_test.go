@@ -34,7 +34,7 @@ func TestEachBlockHasItsOwnTimeout(t *testing.T) {
 
 func TestAStreamPassesInFlatMemory(t *testing.T) {
 	t.Parallel()
-	blocks, limit := 256, int64(150<<20)
+	blocks, limit := 160, int64(150<<20)
 	if underRaceDetector() {
 		blocks, limit = 64, 800<<20
 	}

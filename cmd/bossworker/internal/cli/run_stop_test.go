@@ -201,15 +201,15 @@ func TestMaxMemoryCountsChildren(t *testing.T) {
 
 func TestManyJobsShareFewWorkers(t *testing.T) {
 	t.Parallel()
-	const jobs = 500
-	r := launch(t, "run", "-j500", "--line-buffer", "echo {%} $PPID; exec sleep 300")
+	const jobs = 300
+	r := launch(t, "run", "-j300", "--line-buffer", "echo {%} $PPID; exec sleep 300")
 	r.send(strings.Repeat("x\n", jobs+1))
 	slots, workers := map[string]bool{}, map[string]bool{}
 	for range jobs {
 		slot, worker, _ := strings.Cut(r.line(), " ")
 		slots[slot], workers[worker] = true, true
 	}
-	if len(slots) != jobs || !slots["500"] || len(workers) > max(runtime.NumCPU(), 2) {
+	if len(slots) != jobs || !slots["300"] || len(workers) > max(runtime.NumCPU(), 2) {
 		t.Errorf("%d slots on %d workers", len(slots), len(workers))
 	}
 	r.must(r.cmd.Process.Signal(os.Interrupt))

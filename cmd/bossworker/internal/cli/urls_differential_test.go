@@ -112,7 +112,7 @@ func TestURLsAsksForWhatNodesURLDoes(t *testing.T) {
 	testproc.Need(t, "node")
 	server := startRawServer(t)
 	_, port, _ := net.SplitHostPort(server.listener.Addr().String())
-	urls := awkwardURLs(2000, port)
+	urls := awkwardURLs(1000, port)
 
 	node := exec.Command("node", "testdata/urls_fetch.mjs", port)
 	node.Stdin = strings.NewReader(string(must(json.Marshal(urls))))

@@ -186,10 +186,11 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestWhatIsNoInventoryIsRefusedEarly(t *testing.T) {
+	const nearlyAll = "a[1-249999]\n"
 	for text, want := range map[string]string{
-		strings.Repeat("10.0.0.1 a\n", maxHosts+1):               "line 250001: there are more than 250000 hosts",
-		"name,ip\n" + strings.Repeat("a,10.0.0.1\n", maxHosts+1): "line 250002: there are more than 250000 hosts",
-		strings.Repeat("some prose\n", 100_000):                  `line 1: "some prose" is neither`,
+		nearlyAll + "b\nc\n":                    "line 3: there are more than 250000 hosts",
+		"name,ip\n" + nearlyAll + "b\nc\n":      "line 4: there are more than 250000 hosts",
+		strings.Repeat("some prose\n", 100_000): `line 1: "some prose" is neither`,
 	} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
