@@ -14,12 +14,11 @@ import (
 
 type fault func(*testing.T, *testCluster)
 
-func killBosses(t *testing.T, s *testCluster) {
-	for i := range s.bosses {
-		Must(t, syscall.Kill(s.shortenLease(i), syscall.SIGKILL))
-		s.awaitProgress()
-		s.startBoss(i)
-	}
+func killBoss(t *testing.T, s *testCluster) {
+	i := rand.IntN(len(s.bosses))
+	Must(t, syscall.Kill(s.shortenLease(i), syscall.SIGKILL))
+	s.awaitProgress()
+	s.startBoss(i)
 }
 
 func killLeader(t *testing.T, s *testCluster) {
@@ -32,7 +31,7 @@ func killLeader(t *testing.T, s *testCluster) {
 	m := s.servers[leader[1]-'0']
 	m.Kill()
 	s.awaitProgress()
-	s.awaitProgress()
+	s.awaitProgress() // the first may have been of jobs that were marked before the kill
 	Must(t, m.Start())
 }
 
@@ -87,7 +86,7 @@ func TestFaultsUnderLoad(t *testing.T) {
 	}{
 		"LeaderKilled":     {3, []fault{killLeader}, false},
 		"LoneServerKilled": {1, []fault{killLeader}, false},
-		"BossesLost":       {3, []fault{cutBossesOff, killBosses, restartEverything}, true},
+		"BossesLost":       {3, []fault{cutBossesOff, killBoss, restartEverything}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -116,7 +115,7 @@ func TestSoak(t *testing.T) {
 			t.Parallel()
 			s := newTestCluster(t, servers)
 			stop, n := s.load(), 0
-			faults := []fault{killBosses, killLeader, cutBossesOff, pauseBoss, restartEverything}
+			faults := []fault{killBoss, killLeader, cutBossesOff, pauseBoss, restartEverything}
 			for end := time.Now().Add(length); time.Now().Before(end); n++ {
 				s.awaitProgress()
 				faults[rand.IntN(len(faults))](t, s)

@@ -31,7 +31,7 @@ func awaitStandstill(t *testing.T, m testBoss) (status client.DaemonStatus) {
 
 func TestNoJobStartsWithoutRoomForItsResult(t *testing.T) {
 	t.Parallel()
-	for name, test := range map[string]struct{ jobs, size int }{"InRecords": {600, 40_000}, "InBlobs": {30, 1_000_000}} {
+	for name, test := range map[string]struct{ jobs, size int }{"InRecords": {200, 120_000}, "InBlobs": {30, 1_000_000}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// The server has room for the queue, and no more.

@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"testing"
 	"time"
 	_ "unsafe" // for linkname
 
@@ -54,6 +55,8 @@ func Main() {
 	}
 	if !RealTime {
 		minElection, maxElection, heartbeat = 700*time.Millisecond, 1400*time.Millisecond, 100*time.Millisecond
+	}
+	if testing.Testing() {
 		// Idle threads and collections of a small heap would take much of a test's CPU.
 		runtime.GOMAXPROCS(1)
 		debug.SetGCPercent(400)
