@@ -326,9 +326,9 @@ func TestPSShowsTheRoles(t *testing.T) {
 	needLinux(t)
 	worker := stats(t, start(t, client.Config{Workers: 1})).Workers[0].PID
 	for role, pid := range map[string]int{"worker": worker, "boss": bossOf(t, worker)} {
-		out, err := exec.Command("ps", "-ww", "-o", "comm=,args=", "-p", fmt.Sprint(pid)).Output()
-		if err != nil || !strings.HasPrefix(string(out), role+":client") || !strings.HasSuffix(string(out), " bossworker-"+role+"\n") {
-			t.Errorf("ps shows the %s as %q (%v)", role, out, err)
+		p, _ := testproc.Find(t, pid)
+		if !strings.HasPrefix(p.Name, role+":client") || !strings.HasSuffix(p.Args, " bossworker-"+role) {
+			t.Errorf("ps would show the %s as %q, with the arguments %q", role, p.Name, p.Args)
 		}
 	}
 }

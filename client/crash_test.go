@@ -158,7 +158,7 @@ func TestFrozenIdleWorkerLosesItsJobsAndIsReplaced(t *testing.T) {
 		warm(t, pool)
 		frozen := stats(t, pool).Workers[0].PID
 		signal(t, syscall.SIGSTOP, frozen)
-		awaitStop(t, frozen)
+		testproc.AwaitStop(t, frozen)
 		_, err := probe.Map(t.Context(), pool, s.specs(50))
 		must(t, err)
 		s.noneTwice(50)

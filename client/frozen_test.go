@@ -1,9 +1,6 @@
 package client_test
 
 import (
-	"bytes"
-	"os/exec"
-	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -24,7 +21,7 @@ func TestSharedJobsLeaveAFrozenWorker(t *testing.T) {
 		}
 		frozen := stats(t, pool).Workers[0].PID
 		signal(t, syscall.SIGSTOP, frozen)
-		awaitStop(t, frozen)
+		testproc.AwaitStop(t, frozen)
 		var later []*client.Future[jobReport]
 		for _, p := range s.specs(20) {
 			later = append(later, shared.Submit(t.Context(), pool, p))
@@ -39,13 +36,4 @@ func TestSharedJobsLeaveAFrozenWorker(t *testing.T) {
 		}
 		s.noneTwice(20 + busy)
 	}
-}
-
-// awaitStop waits until a signal has stopped a process.
-func awaitStop(t *testing.T, pid int) {
-	t.Helper()
-	testproc.Until(t, "a process to stop", func() bool {
-		state, _ := exec.Command("ps", "-o", "stat=", "-p", strconv.Itoa(pid)).Output()
-		return bytes.Contains(state, []byte("T"))
-	})
 }

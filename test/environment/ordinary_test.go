@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -92,10 +91,7 @@ func TestCtrlZAndResume(t *testing.T) {
 		a.send("touch began; until [ -e gate ]; do sleep 0.01; done; touch ended; echo late\n")
 		a.await("began")
 		must(t, syscall.Kill(-a.Process.Pid, syscall.SIGTSTP))
-		testproc.Until(t, "the suspension", func() bool {
-			state, _ := exec.Command("ps", "-o", "stat=", "-p", strconv.Itoa(a.Process.Pid)).Output()
-			return strings.Contains(string(state), "T")
-		})
+		testproc.AwaitStop(t, a.Process.Pid)
 		must(t, os.WriteFile(a.path("gate"), nil, 0o600))
 		// The library leaves an application's signals alone, so its jobs go on. run suspends them.
 		if name == "library" {

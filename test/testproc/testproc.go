@@ -2,7 +2,6 @@
 package testproc
 
 import (
-	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
@@ -12,30 +11,12 @@ import (
 // Limit is how long a test waits for something that should happen at once.
 const Limit = 20 * time.Second
 
-// A Process is one line of ps.
+// A Process is an entry in the system's table of processes.
 type Process struct {
 	PID, Parent int
+	Name        string // on Linux, the short name that top shows
 	Args        string
-}
-
-// Live returns the processes that are not zombies.
-func Live(t testing.TB) []Process {
-	t.Helper()
-	out, err := exec.Command("ps", "-A", "-ww", "-o", "pid=,ppid=,stat=,args=").Output()
-	if err != nil {
-		t.Fatalf("ps: %v", err)
-	}
-	var live []Process
-	for line := range strings.Lines(string(out)) {
-		fields := strings.Fields(line)
-		if len(fields) < 4 || (strings.HasPrefix(fields[2], "Z") && !strings.Contains(fields[2], "l")) {
-			continue
-		}
-		pid, _ := strconv.Atoi(fields[0])
-		parent, _ := strconv.Atoi(fields[1])
-		live = append(live, Process{pid, parent, strings.Join(fields[3:], " ")})
-	}
-	return live
+	Stopped     bool // by a signal
 }
 
 // Children returns the live children of a process whose arguments end in suffix.
@@ -48,17 +29,6 @@ func Children(t testing.TB, parent int, suffix string) []int {
 		}
 	}
 	return pids
-}
-
-// Find returns a live process by its id.
-func Find(t testing.TB, pid int) (Process, bool) {
-	t.Helper()
-	for _, p := range Live(t) {
-		if p.PID == pid {
-			return p, true
-		}
-	}
-	return Process{}, false
 }
 
 // Alive reports whether a process exists, and is not a zombie.
@@ -74,6 +44,15 @@ func AwaitDeath(t testing.TB, pids ...int) {
 	for _, pid := range pids {
 		Until(t, "the death of process "+strconv.Itoa(pid), func() bool { return !Alive(t, pid) })
 	}
+}
+
+// AwaitStop waits until a signal has stopped a process.
+func AwaitStop(t testing.TB, pid int) {
+	t.Helper()
+	Until(t, "process "+strconv.Itoa(pid)+" to stop", func() bool {
+		p, _ := Find(t, pid)
+		return p.Stopped
+	})
 }
 
 // Until waits for a condition in another process, which has no way to signal it.
