@@ -128,6 +128,22 @@ func sorted(data *pb.PendingBatch, runs []*pb.Run) (batches []*pb.PendingBatch) 
 	return batches
 }
 
+// narrowWaiting cuts each short waiting batch in two where a block ends. Half of all full
+// claims reach across blocks. If their jobs stayed so through a back-off, every scan would
+// have to list them.
+func narrowWaiting(batches []*pb.PendingBatch) (narrow []*pb.PendingBatch) {
+	for _, data := range batches {
+		ids := queue.Hull(idsOf(data.Runs))
+		front, back := divide(data.Runs, span.Set{blockOf(ids.From)})
+		if !data.Waiting || len(back) == 0 || ids.Len() > blockSize {
+			narrow = append(narrow, data)
+			continue
+		}
+		narrow = slices.Concat(narrow, sorted(data, front), sorted(data, back))
+	}
+	return narrow
+}
+
 // nextDue returns when a waiting batch must be looked at again, or 0 if no time matters.
 func nextDue(data *pb.PendingBatch) int64 {
 	due := data.Spec.DeadlineNs

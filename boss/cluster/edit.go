@@ -150,7 +150,11 @@ func (d *editor) place(e *edit) (staying *pb.PendingBatch) {
 		staying = subset(e.data, leased)
 		staying.Holder, staying.Lease, staying.WorkQueue = e.data.Holder, e.data.Lease, e.old.data.WorkQueue
 	}
-	for _, data := range sorted(e.data, others) {
+	batches := sorted(e.data, others)
+	if e.old.data.Holder != 0 {
+		batches = narrowWaiting(batches)
+	}
+	for _, data := range batches {
 		if staying == nil && data.WorkQueue == e.old.data.WorkQueue {
 			staying = data
 			staying.TimerNs = e.data.TimerNs

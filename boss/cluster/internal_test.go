@@ -447,3 +447,26 @@ func TestABossThatStopsGivesBackTheItemsThatItWasHandling(t *testing.T) {
 		return err == nil && len(items) == 1
 	})
 }
+
+func TestJobsThatBackOffLeaveNoWideBatch(t *testing.T) {
+	t.Parallel()
+	ids := span.Span{From: blockSize - 2, To: blockSize + 3}
+	claimed := &batch{data: &pb.PendingBatch{
+		Spec: request().Spec, Holder: 2, WorkQueue: "task.0", Runs: []*pb.Run{{Id: ids.From, Count: uint32(ids.Len()), Leased: true}},
+	}}
+	e := claimed.edit()
+	for id := ids.From; id < ids.To; id++ {
+		e.apply(span.One(id), queue.Defer{ID: id, Due: time.Now().Add(time.Hour)})
+	}
+	d := &editor{conn: &connection{subjects: subjectsFor("q")}}
+	Equal(t, "what stays", d.place(e), "<nil>")
+	var written []string
+	for _, write := range e.txn.writes {
+		if ids := spanIn(write.Subject); ids.Len() > 0 {
+			written = append(written, tokenFromEnd(write.Subject, 2)+":"+spanName(ids))
+		} else {
+			written = append(written, tokenFromEnd(write.Subject, 0))
+		}
+	}
+	Equal(t, "the records", written, "[timers 0:1022-1024 timers 1:1024-1027]")
+}
