@@ -9,7 +9,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -70,11 +72,14 @@ func TestSSHRunsAtALowerPriority(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	reply, err := s.Run(t.Context(), "ps -o nice= -p $PPID; ps -o nice= -p $$")
-	var own, ssh int
-	_, _ = fmt.Sscan(reply.Output, &own, &ssh)
-	if err != nil || ssh < min(own+10, 19) {
-		t.Errorf("got %q, %v", reply.Output, err)
+	// Both come from the system call, whose scale is reversed on Linux.
+	own, ownErr := syscall.Getpriority(syscall.PRIO_PROCESS, 0)
+	ssh, sshErr := syscall.Getpriority(syscall.PRIO_PROCESS, s.cmd.Process.Pid)
+	if runtime.GOOS == "linux" {
+		own, ssh = 20-own, 20-ssh
+	}
+	if err := errors.Join(ownErr, sshErr); err != nil || ssh < min(own+10, 19) {
+		t.Errorf("ssh has the niceness %d, and the test %d; the error is %v", ssh, own, err)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 func TestMain(m *testing.M) {
@@ -110,6 +111,7 @@ func TestUmaskAndLimitsApplyToOneJobOnly(t *testing.T) {
 
 // A pid cannot be given out again while its process is a zombie.
 func TestTheLeadersPidIsHeldUntilTheJobEnds(t *testing.T) {
+	testproc.Need(t, "ps")
 	t.Parallel()
 	run := startPool(t)
 	// Each pause is long enough for the worker to notice that the leader has exited.
