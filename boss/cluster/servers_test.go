@@ -2,8 +2,10 @@ package cluster_test
 
 import (
 	"log"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -20,9 +22,26 @@ func check(err error) {
 	}
 }
 
+// serverDir returns a directory that is in memory, if there is much room for that. A server
+// makes and syncs files for each atomic batch, which on a disk takes a quarter of the tests'
+// CPU. What a killed server has written stays either way.
+func serverDir(t *testing.T) string {
+	const inMemory, room = "/dev/shm", 2 << 30
+	var fs syscall.Statfs_t
+	if err := syscall.Statfs(inMemory, &fs); err != nil || float64(fs.Bavail)*float64(fs.Bsize) < room {
+		return t.TempDir()
+	}
+	dir, err := os.MkdirTemp(inMemory, "bossworker-nats") //nolint:usetesting // t.TempDir cannot be told where
+	if err != nil {
+		return t.TempDir()
+	}
+	t.Cleanup(func() { Must(t, os.RemoveAll(dir)) })
+	return dir
+}
+
 // newServers returns n servers that have not started, and that end with the test.
 func newServers(t *testing.T, n int, extra string) []*testnats.Server {
-	servers, err := testnats.Configure(t.TempDir(), n, extra)
+	servers, err := testnats.Configure(serverDir(t), n, extra)
 	Must(t, err)
 	for _, s := range servers {
 		t.Cleanup(s.Close)
