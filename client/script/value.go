@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/bossworker/bossworker/internal/codec"
 )
 
 var errNotUTF8 = errors.New("JSON cannot hold a string that is not UTF-8")
@@ -88,7 +89,7 @@ func convertNumbers(v reflect.Value) (err error) {
 		if !ok {
 			return convertNumbers(v.Elem())
 		}
-		converted, err := parseNumber(string(number))
+		converted, err := codec.FromJSONNumber(number)
 		if err == nil {
 			v.Set(reflect.ValueOf(converted))
 		}
@@ -114,17 +115,4 @@ func convertNumbers(v reflect.Value) (err error) {
 		}
 	}
 	return err
-}
-
-func parseNumber(number string) (any, error) {
-	if strings.ContainsAny(number, ".eE") {
-		return strconv.ParseFloat(number, 64)
-	}
-	if n, err := strconv.Atoi(number); err == nil {
-		return n, nil
-	}
-	if n, err := strconv.ParseUint(number, 10, 64); err == nil {
-		return n, nil
-	}
-	return nil, fmt.Errorf("the integer %.40s does not fit 64 bits", number)
 }

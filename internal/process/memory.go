@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// GroupInterval is the least time worth leaving between two calls of GroupExceeds.
-const GroupInterval = 50 * time.Millisecond
+// groupInterval is the time between two looks at a process group.
+const groupInterval = 50 * time.Millisecond
 
 // usage is one process in the system's table.
 type usage struct {
@@ -24,15 +24,30 @@ var table struct {
 func recentProcesses() map[int]usage {
 	table.Lock()
 	defer table.Unlock()
-	if time.Since(table.read) > GroupInterval/2 {
+	if time.Since(table.read) > groupInterval/2 {
 		table.processes, table.read = readProcesses(), time.Now()
 	}
 	return table.processes
 }
 
-// GroupExceeds reports whether a process group, with all below it, holds more than
-// limit bytes of memory that the system cannot reclaim.
-func GroupExceeds(leader int, limit int64) bool {
+// GroupOutgrows waits until a process group, with all below it, holds more than limit
+// bytes of memory that the system cannot reclaim. It reports false if done is closed first.
+func GroupOutgrows(leader int, limit int64, done <-chan struct{}) bool {
+	ticker := time.NewTicker(groupInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-done:
+			return false
+		case <-ticker.C:
+		}
+		if groupExceeds(leader, limit) {
+			return true
+		}
+	}
+}
+
+func groupExceeds(leader int, limit int64) bool {
 	sizes := members(recentProcesses(), leader)
 	var resident, proportional int64
 	for _, size := range sizes {

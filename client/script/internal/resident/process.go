@@ -160,18 +160,9 @@ func (p *Process) closePipes() {
 }
 
 func (p *Process) limitMemory(limit int64) {
-	ticker := time.NewTicker(process.GroupInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-p.done:
-			return
-		case <-ticker.C:
-		}
-		if process.GroupExceeds(p.pid, limit) {
-			p.overMemory.Store(true)
-			p.kill()
-		}
+	for process.GroupOutgrows(p.pid, limit, p.done) {
+		p.overMemory.Store(true)
+		p.kill()
 	}
 }
 

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"strconv"
 	"strings"
+
+	"github.com/bossworker/bossworker/internal/codec"
 )
 
 func parseJSON(line string) (value any, err error) {
@@ -26,16 +27,7 @@ func parseJSON(line string) (value any, err error) {
 func withNumbers(value any) (_ any, err error) {
 	switch v := value.(type) {
 	case json.Number:
-		if strings.ContainsAny(string(v), ".eE") {
-			return v.Float64()
-		}
-		if n, err := v.Int64(); err == nil {
-			return n, nil
-		}
-		if n, err := strconv.ParseUint(string(v), 10, 64); err == nil {
-			return n, nil
-		}
-		return nil, fmt.Errorf("%s does not fit 64 bits; write it as a string, or with an exponent", v)
+		return codec.FromJSONNumber(v)
 	case []any:
 		for i := 0; i < len(v) && err == nil; i++ {
 			v[i], err = withNumbers(v[i])

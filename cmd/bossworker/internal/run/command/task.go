@@ -19,6 +19,7 @@ import (
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/cmd/bossworker/internal/text"
+	system "github.com/bossworker/bossworker/internal/process"
 	"github.com/bossworker/bossworker/worker"
 )
 
@@ -58,7 +59,7 @@ func run(ctx context.Context, job Job) (Exit, error) {
 	var outgrown atomic.Bool
 	if job.MaxMemory > 0 {
 		go func() {
-			if p.outgrows(job.MaxMemory, finished) {
+			if system.GroupOutgrows(p.pid, job.MaxMemory, finished) {
 				outgrown.Store(true)
 				p.kill()
 			}
