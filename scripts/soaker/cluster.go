@@ -9,6 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/bossworker/bossworker/boss/cluster"
 	"github.com/bossworker/bossworker/test/testnats"
 )
@@ -46,7 +49,7 @@ func (s *soak) soakCluster(q quota) (err error) {
 	c.faults = []fault{{100, c.slowLink}, {50, c.stallLink}, {50, c.freezeServer}, {500, c.crashServer}}
 	c.outages = []outage{c.restartDaemon, c.restartDaemon, c.restartDaemon, c.restartDaemon, c.restartServer, c.cutBossOff}
 	c.mend = c.cutOff.Wait
-	c.storage = func() usage { return usage{disk: diskUsage(c.storeDir)} }
+	c.storage = c.measureStorage
 
 	c.setLease(longLease)
 	if err := c.runUnderLoad(q.part(2, 3)); err != nil {
@@ -85,6 +88,39 @@ func (c *testCluster) startServer(server *testnats.Server) error {
 		c.helpers.Store(server.PID(), true)
 	}
 	return err
+}
+
+// measureStorage returns the size of the messages in the streams. The servers' files are
+// held only to a ceiling, since a server takes minutes to compact deleted messages away.
+func (c *testCluster) measureStorage() usage {
+	c.requireBelowCeiling("NATS servers", usage{disk: diskUsage(c.storeDir)})
+	var bytes uint64
+	var err error
+	eventually(c.slack, func() bool { // a stream may be between leaders
+		bytes, err = streamBytes(c.proxies[0].URL)
+		return err == nil
+	})
+	if err != nil {
+		c.broken(incomplete, "measuring the streams: %v", err)
+	}
+	return usage{disk: int(bytes >> 20)}
+}
+
+func streamBytes(url string) (total uint64, err error) {
+	conn, err := nats.Connect(url, nats.UserInfo(testnats.User, testnats.Password))
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return 0, err
+	}
+	streams := js.ListStreams(context.Background())
+	for info := range streams.Info() {
+		total += info.State.Bytes
+	}
+	return total, streams.Err()
 }
 
 func (c *testCluster) close() {

@@ -102,7 +102,7 @@ func (s *soak) runRounds(p *testPool, q quota) {
 		debug.FreeOSMemory()
 		past.add("application", usageOf(ownPID))
 		if p.storage != nil {
-			past.add("servers", p.storage())
+			past.add("streams", p.storage())
 		}
 		s.logProgress("load")
 	}

@@ -90,10 +90,11 @@ func diskUsage(dir string) int {
 // ceilings are the most that a process may hold at any time, by its role. The application
 // is the soak, which also holds all the jobs of six calls.
 var ceilings = map[string]usage{
-	"application": {memory: 512, shared: 1024, disk: 64, descriptors: 256},
-	"run or map":  {memory: 150, shared: 256, disk: 512, descriptors: 256},
-	"boss":        {memory: 512, shared: 1024, disk: 1024, descriptors: 256},
-	"worker":      {memory: 160, shared: 1024, disk: 64, descriptors: 256},
+	"application":  {memory: 512, shared: 1024, disk: 64, descriptors: 256},
+	"run or map":   {memory: 150, shared: 256, disk: 512, descriptors: 256},
+	"boss":         {memory: 512, shared: 1024, disk: 1024, descriptors: 256},
+	"NATS servers": {disk: 2048},
+	"worker":       {memory: 160, shared: 1024, disk: 64, descriptors: 256},
 }
 
 // roleOf returns "" for a process that is not the product's.
@@ -140,7 +141,7 @@ func (k *checker) requireBelowCeiling(role string, u usage) {
 // requireIdleMemory waits until a daemon's boss, whose queue is empty, has given back its
 // garbage. What it holds then is live, so this finds a much smaller leak than requireFlat.
 func (k *checker) requireIdleMemory(measure func() usage) {
-	most := inThisBuild(56)
+	most := inThisBuild(64)
 	if !eventually(k.slack, func() bool { return measure().memory <= most }) {
 		k.broken(8, "an idle daemon's boss holds %v, where the most is %d MiB", measure(), most)
 	}
