@@ -183,10 +183,7 @@ func (c *connection) Assign(a *pb.Assignment, inputs []byte) {
 		}
 		a.Sizes = []uint32{uint32(len(inputs))}
 	}
-	c.out.Add(session.ItemSize+len(inputs), func(m *pb.WorkRequest) {
-		a.Payload = wire.Attach(&m.Payloads, inputs)
-		m.Assignments = append(m.Assignments, a)
-	})
+	c.out.Add(session.ItemSize+len(inputs), func(m *pb.WorkRequest) { addAssignment(m, a, inputs) })
 	c.timing.start(a.Number)
 	c.watchMemory()
 }
