@@ -56,7 +56,7 @@ func Main() { process.Exit(serve()) }
 func serve() error {
 	// Handing work from thread to thread costs more than the boss's share of it.
 	runtime.GOMAXPROCS(1 + runtime.NumCPU()/8)
-	process.KeepHeadroom(48 << 20)
+	process.KeepHeadroom(40 << 20)
 
 	note, orphaned, err := process.Parent()
 	if err != nil {
