@@ -8,9 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bossworker/bossworker/boss/internal/queue"
+	"github.com/bossworker/bossworker/internal/clock"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -34,6 +36,9 @@ type journal struct {
 	offset     int64
 	lastRecord time.Time
 
+	// lastPut is when a submission last arrived, by clock.Now.
+	lastPut atomic.Int64
+
 	mu      sync.Mutex
 	last    uint64 // the number of the latest entry
 	backlog [][]byte
@@ -48,16 +53,22 @@ const (
 	journalDelay = 20 * time.Millisecond
 	largestEntry = 16 << 10
 	sizeOfSize   = 4
+	// For this long after a submission, another is likely.
+	putInterval = time.Millisecond
 )
 
 func (j *journal) path() string { return filepath.Join(j.dir, journalName) }
 
 // suits reports whether changes are worth an entry. They must have a mark, for which a
-// worker is waiting. Without one it may be idle until a commit unblocks the next job.
+// worker is waiting. Without one it may be idle until a commit unblocks the next job. Amid
+// submissions they share a commit with one, which an entry's sync would only delay.
 func (j *journal) suits(changes *queue.Changes) bool {
 	now := time.Now()
 	isQuick := now.Sub(j.lastRecord) < journalDelay
 	j.lastRecord = now
+	if clock.Now()-time.Duration(j.lastPut.Load()) < putInterval {
+		return false
+	}
 	bytes, jobs := resultsSize(changes)
 	bytes += smallestResult * jobs
 	for _, piece := range changes.Output {

@@ -35,8 +35,14 @@ func storeWithJobs(t *testing.T, count int, attempts uint32) *harness {
 
 // addQuickly is add just after another change, as the journal needs it.
 func (j *journal) addQuickly(changes *queue.Changes) int {
-	j.lastRecord = time.Now().Add(time.Hour)
+	j.pretendQuick()
 	return j.add(changes)
+}
+
+// pretendQuick makes the next change come just after another, and long after any submission.
+func (j *journal) pretendQuick() {
+	j.lastRecord = time.Now().Add(time.Hour)
+	j.lastPut.Store(0)
 }
 
 // restartWith restarts the store with a file as its journal.
@@ -107,7 +113,7 @@ func TestTheJournalReachesFollowersByItselfAndIsUsedAgain(t *testing.T) {
 
 // recordQuickly is record just after another, as the journal needs it.
 func (h *harness) recordQuickly(changes *queue.Changes) error {
-	h.store.writer.journal.lastRecord = time.Now().Add(time.Hour)
+	h.store.writer.journal.pretendQuick()
 	return h.store.Record(h.t.Context(), changes)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bossworker/bossworker/boss/internal/queue"
 	"github.com/bossworker/bossworker/internal/attrs"
+	"github.com/bossworker/bossworker/internal/clock"
 	"github.com/bossworker/bossworker/internal/span"
 	pb "github.com/bossworker/bossworker/proto"
 )
@@ -22,6 +23,7 @@ const (
 )
 
 func (s *store) Put(ctx context.Context, jobs *queue.Submission) (response *pb.EnqueueResponse, err error) {
+	s.writer.journal.lastPut.Store(int64(clock.Now()))
 	err = s.writer.change(ctx, func(t *txn) (err error) {
 		response, err = t.put(jobs)
 		return err

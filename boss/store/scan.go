@@ -16,6 +16,8 @@ import (
 const (
 	// A page takes no more records once it has about this many bytes.
 	pageSize = 256 << 10
+	// A scan's pages double up to that from this size, since many scans want only a few jobs.
+	firstPageSize = 8 << 10
 	// What a record is taken to cost in memory, besides its bytes in the file.
 	recordOverhead = 256
 )
@@ -44,11 +46,11 @@ func (s *store) Scan(ctx context.Context, query queue.Query, visit func(queue.Pa
 }
 
 func (s *store) scan(ctx context.Context, sc *scanner, visit func(queue.Page) error) error {
-	for len(sc.left) > 0 {
+	for limit := firstPageSize; len(sc.left) > 0; limit = min(2*limit, pageSize) {
 		sc.page, sc.size = queue.Page{Output: s.readOutput}, 0
 		err := s.file.view(func(tx *bbolt.Tx) error {
 			defer func() { s.file.countRead(tx, sc.size) }()
-			return sc.readPage(tx)
+			return sc.readPage(tx, limit)
 		})
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
@@ -65,9 +67,9 @@ func (s *store) scan(ctx context.Context, sc *scanner, visit func(queue.Page) er
 	return nil
 }
 
-func (sc *scanner) readPage(tx *bbolt.Tx) error {
+func (sc *scanner) readPage(tx *bbolt.Tx, limit int) error {
 	sc.tx = tx
-	for len(sc.left) > 0 && sc.size < pageSize {
+	for len(sc.left) > 0 && sc.size < limit {
 		ids := sc.left[0]
 		if sc.query.Descending {
 			ids = sc.left[len(sc.left)-1]
