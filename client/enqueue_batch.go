@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -18,13 +17,17 @@ import (
 	pb "github.com/bossworker/bossworker/proto"
 )
 
+var errOutdated = errors.New("the daemon is older than this program; restart it with the new version")
+
 // A queueClient is a pool's way to its daemon's queue. Submissions batch by
 // themselves: small ones that are alike, and are made while one is under way, go
 // together in the next call.
 type queueClient struct {
 	service pb.QueueServiceClient
 	source  uint64
-	current atomic.Bool // the daemon is known to have the controls, and all that came with them
+	// outdated means that the daemon is of the first release, which would ignore the newer
+	// fields of a request instead of refusing them. It is set before Dial returns.
+	outdated bool
 
 	mu      sync.Mutex
 	waiting map[string][]*enqueueBatch // by encoded spec; there is an entry while a call is under way
@@ -36,21 +39,12 @@ type enqueueBatch struct {
 	done   chan struct{}
 	first  uint64
 	err    error
+	// callers counts those that have not yet taken the answer, or given up.
+	callers sync.WaitGroup
 }
 
 func (p *Pool) connect(conn *grpc.ClientConn) {
 	p.queue = &queueClient{service: pb.NewQueueServiceClient(conn), source: rand.Uint64(), waiting: map[string][]*enqueueBatch{}}
-}
-
-// requireCurrent fails if the daemon is of the first release, which would ignore the
-// newer fields of a request instead of refusing them.
-func (q *queueClient) requireCurrent(ctx context.Context) error {
-	if q.current.Load() {
-		return nil
-	}
-	_, err := q.service.Control(ctx, &pb.ControlRequest{Action: pb.Action_ACTION_CANCEL}) // it selects nothing
-	q.current.Store(err == nil)
-	return err
 }
 
 // plain reports whether a request has nothing but a spec and inputs.
@@ -60,8 +54,8 @@ func plain(r *pb.EnqueueRequest) bool {
 
 func (q *queueClient) enqueue(ctx context.Context, request *pb.EnqueueRequest) (*pb.EnqueueResponse, error) {
 	if !plain(request) {
-		if err := q.requireCurrent(ctx); err != nil {
-			return nil, err
+		if q.outdated {
+			return nil, errOutdated
 		}
 		return q.call(ctx, request)
 	}
@@ -76,6 +70,7 @@ func (q *queueClient) enqueue(ctx context.Context, request *pb.EnqueueRequest) (
 		defer q.dispatch(kind, spec)
 		return q.call(ctx, request)
 	}
+	defer batch.callers.Done()
 	select {
 	case <-batch.done:
 		first := batch.first + offset
@@ -105,6 +100,7 @@ func (q *queueClient) join(kind string, inputs *pb.Values) (*enqueueBatch, uint6
 		q.waiting[kind] = batches
 	}
 	last := batches[len(batches)-1]
+	last.callers.Add(1)
 	offset := len(last.inputs.Sizes)
 	last.inputs.Sizes = append(last.inputs.Sizes, inputs.Sizes...)
 	last.inputs.Data = append(last.inputs.Data, inputs.Data...)
@@ -127,7 +123,9 @@ func (q *queueClient) dispatch(kind string, spec *pb.Spec) {
 		response, err := q.call(context.Background(), &pb.EnqueueRequest{Spec: spec, Inputs: &batch.inputs})
 		batch.first, batch.err = response.GetIds().GetFrom(), err
 		close(batch.done)
-		runtime.Gosched() // its callers may be back at once, in time for the next
+		// Its callers may be back at once. They then share the next call, and its sync.
+		batch.callers.Wait()
+		runtime.Gosched()
 		q.dispatch(kind, spec)
 	}()
 }
@@ -181,7 +179,7 @@ func queueError(ctx context.Context, err error) error {
 	case s.Code() == codes.OutOfRange:
 		return refusal{s.Message(), ErrUnsatisfiable}
 	case s.Code() == codes.Unimplemented:
-		return errors.New("the daemon is older than this program; restart it with the new version")
+		return errOutdated
 	case s.Code() == codes.Unavailable || s.Code() == codes.Canceled:
 		return refusal{"the connection to the daemon has ended; the jobs that it accepted are kept", ErrClosed}
 	default:

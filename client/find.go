@@ -114,10 +114,8 @@ func (p *Pool) find(ctx context.Context, q *Query, yield func(Record) bool) erro
 		return ErrNoQueue
 	}
 	filter := q.Filter.wire()
-	if filter != nil {
-		if err := p.queue.requireCurrent(ctx); err != nil {
-			return queueError(ctx, err)
-		}
+	if filter != nil && p.queue.outdated {
+		return errOutdated
 	}
 	streaming, cancel := context.WithCancel(ctx)
 	defer cancel()

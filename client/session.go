@@ -122,6 +122,7 @@ func (p *Pool) receive(response *pb.SessionResponse) error {
 	if ready := response.Ready; ready != nil {
 		if p.dialed() {
 			p.workers, p.config.Timeout, p.config.MaxQueued = max(int(ready.Workers), 1), time.Duration(ready.TimeoutNs), int(ready.MaxQueued)
+			p.queue.outdated = !ready.ExtendedQueue
 		}
 		p.inCluster = ready.Cluster
 		p.reportStart(startError(ready.Failure))

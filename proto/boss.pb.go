@@ -1283,8 +1283,11 @@ type Ready struct {
 	TimeoutNs int64  `protobuf:"varint,3,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
 	MaxQueued uint64 `protobuf:"varint,4,opt,name=max_queued,json=maxQueued,proto3" json:"max_queued,omitempty"`
 	// The client's jobs may run on other machines.
-	Cluster       bool          `protobuf:"varint,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	SharedMemory  *SharedMemory `protobuf:"bytes,6,opt,name=shared_memory,json=sharedMemory,proto3" json:"shared_memory,omitempty"`
+	Cluster      bool          `protobuf:"varint,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	SharedMemory *SharedMemory `protobuf:"bytes,6,opt,name=shared_memory,json=sharedMemory,proto3" json:"shared_memory,omitempty"`
+	// Set by every daemon after the first release, which would ignore the newer fields
+	// of a request to its queue instead of refusing them.
+	ExtendedQueue bool `protobuf:"varint,7,opt,name=extended_queue,json=extendedQueue,proto3" json:"extended_queue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1359,6 +1362,13 @@ func (x *Ready) GetSharedMemory() *SharedMemory {
 		return x.SharedMemory
 	}
 	return nil
+}
+
+func (x *Ready) GetExtendedQueue() bool {
+	if x != nil {
+		return x.ExtendedQueue
+	}
+	return false
 }
 
 // SharedMemory says where the memory for large values can be opened.
@@ -2242,7 +2252,7 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\arecords\x18\v \x03(\fR\arecords\x12\x1a\n" +
 	"\bretained\x18\f \x03(\x06R\bretained\x12\x1b\n" +
 	"\tend_error\x18\r \x01(\fR\bendError\x12\x1a\n" +
-	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"\xed\x01\n" +
+	"\bpayloads\x18\x0f \x03(\fR\bpayloads\"\x94\x02\n" +
 	"\x05Ready\x120\n" +
 	"\afailure\x18\x01 \x01(\v2\x16.bossworker.v1.FailureR\afailure\x12\x18\n" +
 	"\aworkers\x18\x02 \x01(\rR\aworkers\x12\x1d\n" +
@@ -2251,7 +2261,8 @@ const file_bossworker_v1_boss_proto_rawDesc = "" +
 	"\n" +
 	"max_queued\x18\x04 \x01(\x04R\tmaxQueued\x12\x18\n" +
 	"\acluster\x18\x05 \x01(\bR\acluster\x12@\n" +
-	"\rshared_memory\x18\x06 \x01(\v2\x1b.bossworker.v1.SharedMemoryR\fsharedMemory\"@\n" +
+	"\rshared_memory\x18\x06 \x01(\v2\x1b.bossworker.v1.SharedMemoryR\fsharedMemory\x12%\n" +
+	"\x0eextended_queue\x18\a \x01(\bR\rextendedQueue\"@\n" +
 	"\fSharedMemory\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x0e\n" +
 	"\x02fd\x18\x02 \x01(\x05R\x02fd\x12\x0e\n" +

@@ -64,7 +64,10 @@ func (c *remoteClient) admit() {
 		c.session.Client.Sink = c.guard
 	}
 	d.clients[c] = struct{}{}
-	ready := &pb.Ready{Workers: uint32(d.loop.Scheduler.Size()), TimeoutNs: d.config.TimeoutNs, MaxQueued: d.config.MaxQueued, Cluster: d.inCluster}
+	ready := &pb.Ready{
+		Workers: uint32(d.loop.Scheduler.Size()), TimeoutNs: d.config.TimeoutNs, MaxQueued: d.config.MaxQueued,
+		Cluster: d.inCluster, ExtendedQueue: true,
+	}
 	c.session.Send(0, func(m *pb.SessionResponse) { m.Ready = ready })
 }
 
