@@ -125,7 +125,8 @@ func (d *dispatcher) run(q *readyQueue, work *stream.WorkQueue) {
 		var items []stream.Item
 		var err error
 		if before.hasItems {
-			items, err = work.Take(background.ctx, int(min((room+before.jobsPerItem-1)/before.jobsPerItem, maxItems)))
+			// Rounding up would leave a remainder of every batch, each to be written and claimed again.
+			items, err = work.Take(background.ctx, int(min(max(room/before.jobsPerItem, 1), maxItems)))
 		} else {
 			items, err = work.Await(background.ctx) // only one, since the room may be gone by the time that it comes
 		}
