@@ -7,12 +7,14 @@ import (
 	"io/fs"
 	"net"
 	"reflect"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 	"unicode/utf8"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/bossworker/bossworker/internal/process"
 	"github.com/bossworker/bossworker/internal/wire"
@@ -85,6 +87,7 @@ func Dial(socket string) (*Pool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reaching the daemon: %w", err)
 	}
+	go prepareMessages()
 	// A pool has one connection, and ends with it.
 	var used atomic.Bool
 	conn, err := grpc.NewClient("passthrough:///bossworker", append(wire.DialOptions(),
@@ -112,6 +115,19 @@ func Dial(socket string) (*Pool, error) {
 	}
 	return p, nil
 }
+
+// prepareMessages has protobuf build its tables for the usual messages, which it otherwise
+// does at the first use of each. That is a tenth of a short-lived client's time, and
+// can overlap with the handshake.
+var prepareMessages = sync.OnceFunc(func() {
+	for _, m := range []proto.Message{
+		new(pb.SessionResponse), new(pb.Ready), new(pb.SharedMemory), new(pb.SessionRequest),
+		new(pb.EnqueueRequest), new(pb.Spec), new(pb.Step), new(pb.Values), new(pb.EnqueueResponse), new(pb.Span),
+		new(pb.StatusResponse), new(pb.Summary), new(pb.Stats), new(pb.FindRequest), new(pb.FindResponse), new(pb.Run), new(pb.Outcome),
+	} {
+		proto.Size(m)
+	}
+})
 
 // A dialedBoss is a daemon that someone else started.
 type dialedBoss struct{ conn *grpc.ClientConn }

@@ -92,15 +92,6 @@ func (s socket) use(fn func(*client.Pool) error) error {
 	return fn(pool)
 }
 
-// daemonCommands are serve and its clients.
-func daemonCommands() []*cobra.Command {
-	return []*cobra.Command{
-		newServeCommand(), newSubmitCommand(), newWaitCommand(), newStatusCommand(), newLogsCommand(), newCancelCommand(),
-		newPauseCommand(), newResumeCommand(), newPriorityCommand(), newRetryCommand(), newRemoveCommand(),
-		newResizeCommand(), newStopCommand(), newMigrateCommand(),
-	}
-}
-
 func eachRecord(ctx context.Context, pool *client.Pool, query client.Query, fn func(client.Record) error) error {
 	for record, err := range pool.Find(ctx, query) {
 		if err == nil {

@@ -21,7 +21,7 @@ import (
 // Main runs the command that os.Args names, and returns the exit status.
 // client.Main must have been called.
 func Main() int {
-	err := Commands().Execute()
+	err := commandsFor(os.Args[1:]).Execute()
 	code, show := driver.ExitCode(err)
 	if show {
 		fmt.Fprintln(os.Stderr, "bossworker:", text.Lines(strings.TrimSuffix(err.Error(), "\n")))
@@ -29,8 +29,54 @@ func Main() int {
 	return code
 }
 
+// The headings of the commands in --help.
+const (
+	runHeading    = "Run jobs:"
+	daemonHeading = "Queue jobs on a daemon:"
+)
+
+// A subcommand is built only when it may be needed. To define the flags of them all would
+// add a twentieth to the time of a short one, such as submit.
+type subcommand struct {
+	name, heading string
+	build         func() *cobra.Command
+}
+
+var subcommands = []subcommand{
+	{"run", runHeading, newRunCommand},
+	{"map", runHeading, newMapCommand},
+	{"urls", runHeading, newURLsCommand},
+	{"audit", runHeading, newAuditCommand},
+	{"serve", daemonHeading, newServeCommand},
+	{"submit", daemonHeading, newSubmitCommand},
+	{"wait", daemonHeading, newWaitCommand},
+	{"status", daemonHeading, newStatusCommand},
+	{"logs", daemonHeading, newLogsCommand},
+	{"cancel", daemonHeading, newCancelCommand},
+	{"pause", daemonHeading, newPauseCommand},
+	{"resume", daemonHeading, newResumeCommand},
+	{"priority", daemonHeading, newPriorityCommand},
+	{"retry", daemonHeading, newRetryCommand},
+	{"remove", daemonHeading, newRemoveCommand},
+	{"resize", daemonHeading, newResizeCommand},
+	{"stop", daemonHeading, newStopCommand},
+	{"migrate", daemonHeading, newMigrateCommand},
+}
+
 // Commands returns the root of the program's commands.
-func Commands() *cobra.Command {
+func Commands() *cobra.Command { return newRoot(subcommands...) }
+
+// commandsFor returns a root that has all that a command line needs.
+func commandsFor(args []string) *cobra.Command {
+	for _, sub := range subcommands {
+		if len(args) > 0 && args[0] == sub.name {
+			return newRoot(sub)
+		}
+	}
+	return Commands()
+}
+
+func newRoot(subcommands ...subcommand) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "bossworker",
 		Short: "Run many jobs at once, and get exactly one answer for each",
@@ -54,18 +100,13 @@ itself failed; 124 the deadline passed; 128+N after signal N.`,
 	cobra.AddTemplateFunc("flagHelp", driver.FlagHelp)
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(),
 		"Flags:\n{{.LocalFlags.FlagUsages | trimTrailingWhitespaces}}", "{{flagHelp .LocalFlags}}", 1))
-	addCommands(root, "Run jobs:", newRunCommand(), newMapCommand(), newURLsCommand(), newAuditCommand())
-	addCommands(root, "Queue jobs on a daemon:", daemonCommands()...)
-	return root
-}
-
-// addCommands lists the commands under a heading in --help.
-func addCommands(root *cobra.Command, heading string, commands ...*cobra.Command) {
-	root.AddGroup(&cobra.Group{ID: heading, Title: heading})
-	for _, cmd := range commands {
-		cmd.GroupID = heading
+	root.AddGroup(&cobra.Group{ID: runHeading, Title: runHeading}, &cobra.Group{ID: daemonHeading, Title: daemonHeading})
+	for _, sub := range subcommands {
+		cmd := sub.build()
+		cmd.GroupID = sub.heading
 		root.AddCommand(cmd)
 	}
+	return root
 }
 
 func version() string {
