@@ -6,4 +6,4 @@ export BOSSWORKER_TEST_BROWSER=1
 export BOSSWORKER_TEST_HUGE=1
 
 # Examples in the manual use these.
-apt-get install -y -qq --no-install-recommends curl make openssl
+apt-get install -y -qq --no-install-recommends curl make openssl bubblewrap

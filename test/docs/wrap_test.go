@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/bossworker/bossworker/client"
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 func TestWorkersRunUnderThePagesSandbox(t *testing.T) {
@@ -16,9 +17,8 @@ func TestWorkersRunUnderThePagesSandbox(t *testing.T) {
 		t.Fatal("docs/service.md has no line for bwrap")
 	}
 	wrap := strings.Fields(example[1])
-	// Many containers forbid new namespaces, so CI may lack this too.
 	if err := exec.Command("bwrap", "--dev-bind", "/", "/", "--proc", "/proc", "--unshare-all", "true").Run(); err != nil {
-		t.Skip("needs bubblewrap, and the right to make namespaces:", err)
+		testproc.Unavailable(t, "needs bubblewrap, and the right to make namespaces: "+err.Error())
 	}
 	pool, err := client.Start(client.Config{Workers: 1, Wrap: wrap})
 	must(t, err)

@@ -178,7 +178,7 @@ func TestADryRunCannotDriveATerminal(t *testing.T) {
 	cmd := exec.Command("bossworker", "run", "--dry-run", "rm", ":::", "\x1b[2J")
 	terminal, err := pty.Start(cmd)
 	if err != nil {
-		t.Skip("needs a pseudo-terminal:", err)
+		testproc.Unavailable(t, "needs a pseudo-terminal: "+err.Error())
 	}
 	defer terminal.Close()
 	screen, _ := io.ReadAll(terminal)
@@ -194,7 +194,7 @@ func TestProgressOnATerminal(t *testing.T) {
 		cmd.Dir, cmd.Env = t.TempDir(), append(cmd.Environ(), "TERM=xterm", "NO_COLOR="+noColor)
 		terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 100})
 		if err != nil {
-			t.Skip("needs a pseudo-terminal:", err)
+			testproc.Unavailable(t, "needs a pseudo-terminal: "+err.Error())
 		}
 		watchdog := time.AfterFunc(testproc.Limit, func() { _ = cmd.Process.Kill() })
 		var screen string

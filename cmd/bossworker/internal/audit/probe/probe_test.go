@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/bossworker/bossworker/test/testproc"
 )
 
 // serveZone answers on one loopback port, over UDP and TCP.
@@ -97,7 +99,7 @@ var loopback = netip.MustParseAddr("127.0.0.1")
 
 func TestPingLoopback(t *testing.T) {
 	if err := CanPing(t.Context(), loopback.Is4()); err != nil {
-		t.Skip(err)
+		testproc.Unavailable(t, err.Error())
 	}
 	if err := Ping(t.Context(), loopback); err != nil {
 		t.Error(err)
