@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bossworker/bossworker/boss/internal/queue"
@@ -35,6 +36,8 @@ type fakeBoss struct {
 	backend   queue.Backend
 	arrived   chan struct{}
 	returning sync.WaitGroup
+	// allRunning has the boss return nothing, as if each of its jobs had started.
+	allRunning atomic.Bool
 
 	mu     sync.Mutex
 	leases []*pb.Run // not yet taken by the test
@@ -54,6 +57,9 @@ func (b *fakeBoss) Cancel(ids span.Span, _ pb.Cause) { b.Recall(ids) }
 func (b *fakeBoss) Revoke(span.Span)                 {}
 
 func (b *fakeBoss) Recall(ids span.Span) {
+	if b.allRunning.Load() {
+		return
+	}
 	b.returning.Go(func() {
 		_ = b.backend.(*store).writer.change(context.Background(), func(t *txn) error { return t.apply(ids, queue.Release{}) })
 	})

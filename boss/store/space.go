@@ -23,8 +23,9 @@ const (
 //	below 3/8         the output of running jobs is dropped
 //	below 2/8         results wait in the boss; the rest is for deleting, which writes too
 //
-// A job starts only if there is also room for twice what recent jobs have stored. Half the
-// reserve is allocated to the file in advance, so that no other program can take it.
+// A job starts only if there is also room for twice what recent jobs have stored. If that
+// estimate rises, the leased jobs that have not started are recalled. Half the reserve is
+// allocated to the file in advance, so that no other program can take it.
 // A space belongs to the writer.
 type space struct {
 	file *file
@@ -147,6 +148,10 @@ func (s *space) startable(leased int64) int64 {
 	perJob := max(min(2*s.perJob, s.disk/4, largestReserve), smallestResult)
 	return (s.room-s.reserve*6/8)/perJob - leased
 }
+
+// overcommitted reports whether so many leased jobs no longer fit, even without the margin
+// that startable allows. They may have been leased before any job had stored much.
+func (s *space) overcommitted(leased int64) bool { return leased > 2*max(s.startable(0), 0) }
 
 func (s *space) full() error {
 	return fmt.Errorf("the disk that holds %s is full: %d KiB are left", s.file.dir, s.room>>10)

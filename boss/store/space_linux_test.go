@@ -30,6 +30,7 @@ func TestRunningJobsKeepTheirResultsWhenAnotherProgramFillsTheDisk(t *testing.T)
 	h := newHarness(t, Options{Dir: SmallDisk(t, 16)})
 	h.enqueue(jobs(3))
 	leases := h.lease(2)
+	h.boss.allRunning.Store(true)
 	filler := filepath.Join(h.options.Dir, "filler")
 	h.equal("filling", os.WriteFile(filler, make([]byte, 16<<20), 0o600), "write "+filler+": no space left on device")
 	h.write(1, 10, 10_000)
@@ -45,11 +46,25 @@ func TestRunningJobsKeepTheirResultsWhenAnotherProgramFillsTheDisk(t *testing.T)
 	h.equal("states, and trouble", []any{h.states(), h.summary().Trouble}, "[[ok ok] []]")
 }
 
+func TestLeasesAreRecalledWhenJobsTurnOutTooLargeForTheDisk(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t, Options{Dir: SmallDisk(t, 16)})
+	h.enqueue(jobs(60))
+	leases := h.lease(60)
+	h.equal("leased at first", idsOf(leases), "[{1 61}]")
+	h.write(1, 10, 100_000)
+	h.finish([]*pb.Run{span.Cut(leases[0], span.One(1))}, ok)
+	h.boss.returning.Wait()
+	// A job is taken to need 2 MB, and about 13 MB may be used.
+	h.equal("leased again", idsOf(h.lease(60)), "[{2 8}]")
+}
+
 func TestOutputLargerThanTheDiskShowsAGapAndCostsNoResult(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t, Options{Dir: SmallDisk(t, 8)})
 	h.enqueue(jobs(2))
 	leases := h.lease(2)
+	h.boss.allRunning.Store(true)
 	h.write(1, 200, 64<<10)
 	huge := resultOf(span.Cut(leases[0], span.One(2)), ok)
 	huge.Outcome.Outputs = &pb.Values{Sizes: []uint32{8 << 20}, Data: make([]byte, 8<<20)}

@@ -221,7 +221,7 @@ func (w *writer) transact(apply func(*txn) error) error {
 	for _, transition := range t.notices {
 		transition.Notify(w.consumer)
 	}
-	if t.recall {
+	if t.recall || w.space.overcommitted(w.leasing.held) {
 		w.consumer.Recall(span.All)
 	}
 	if t.compactUpTo > 0 {
