@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -344,4 +345,22 @@ func TestARefusedSubmissionLeavesNothing(t *testing.T) {
 	h.equal("leased, and the secret", []any{h.lease(1), h.onDisk("hunter2")}, "[[] false]")
 	h.restart()
 	h.equal("states", h.states(), "[]")
+}
+
+func TestTheCountsAreNoOlderThanTheFile(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t, Options{})
+	var early error
+	h.inWriter(func(w *writer) {
+		w.file.commit = func(tx *bbolt.Tx) error {
+			err := tx.Commit()
+			ended, cancel := context.WithCancel(t.Context())
+			cancel()
+			_, early = h.store.Summary(ended)
+			return err
+		}
+	})
+	h.enqueue(jobs(1))
+	h.equal("a summary between the commit and its counts", early, "context canceled")
+	h.equal("queued afterwards", h.summary().Queued, "1")
 }

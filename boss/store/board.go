@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"sync"
 
 	"github.com/bossworker/bossworker/boss/internal/queue"
@@ -22,6 +23,10 @@ type board struct {
 	watchers map[*watcher]struct{}
 	// changed is closed, and replaced by nil, when a transaction has changed anything.
 	changed chan struct{}
+	// While a transaction is being committed, committing is its id, and published is a
+	// channel that is closed once the board shows it, or it has failed.
+	committing int
+	published  chan struct{}
 }
 
 func newBoard() *board {
@@ -71,6 +76,37 @@ func (b *board) nextChange() <-chan struct{} {
 		b.changed = make(chan struct{})
 	}
 	return b.changed
+}
+
+func (b *board) beginCommit(id int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.committing, b.published = id, make(chan struct{})
+}
+
+func (b *board) endCommit() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.published != nil {
+		close(b.published)
+		b.published = nil
+	}
+}
+
+// await returns once the board shows a transaction that a reader has seen in the file.
+func (b *board) await(ctx context.Context, id int) error {
+	b.mu.Lock()
+	committing, published := b.committing, b.published
+	b.mu.Unlock()
+	if published == nil || id < committing {
+		return nil
+	}
+	select {
+	case <-published:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // publish shows what a committed transaction has done.

@@ -106,12 +106,20 @@ func (s *store) Want(demand queue.Demand) {
 
 func (s *store) Summary(ctx context.Context) (*pb.Summary, error) {
 	s.catchUp(ctx)
-	summary := s.board.summary()
+	var labels []*pb.Progress
+	var seen int
 	err := s.file.view(func(tx *bbolt.Tx) (err error) {
-		summary.Labels, err = latestLabels(tx)
+		seen = tx.ID()
+		labels, err = latestLabels(tx)
 		return err
 	})
-	return summary, err
+	// The counts must not be older than what a scan has already shown.
+	if err := cmp.Or(err, s.board.await(ctx, seen)); err != nil {
+		return nil, err
+	}
+	summary := s.board.summary()
+	summary.Labels = labels
+	return summary, nil
 }
 
 func (s *store) Close() error {

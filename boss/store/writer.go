@@ -200,12 +200,16 @@ func (w *writer) transact(apply func(*txn) error) error {
 		}
 		err := t.finish()
 		isWritten = t.dirty && err == nil
+		if isWritten {
+			w.board.beginCommit(tx.ID())
+		}
 		return t.dirty, err
 	})
 	if isWritten {
 		w.confirmed = err == nil
 	}
 	if !tookEffect(err) {
+		w.board.endCommit()
 		w.advanceJournal(0)
 		w.private.remove(t.newFiles)
 		return err
@@ -217,6 +221,7 @@ func (w *writer) transact(apply func(*txn) error) error {
 	}
 	w.adopt(t)
 	w.board.publish(t)
+	w.board.endCommit()
 	w.advanceJournal(t.entriesApplied)
 	for _, transition := range t.notices {
 		transition.Notify(w.consumer)
