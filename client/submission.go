@@ -144,7 +144,7 @@ func (g *group) send(jobs *prepared) {
 			follows := last.Group == g.key && int(last.Index)+len(last.Sizes) == index
 			if follows && len(*data) < fullBatch && !shm.IsReference(*data) && !shm.IsReference(inputs.Data) {
 				last.Attributes = attrs.Append(last.Attributes, len(last.Sizes), jobs.attributes, jobs.count)
-				last.Sizes, *data = append(last.Sizes, inputs.Sizes...), append(*data, inputs.Data...)
+				last.Sizes, *data = append(last.Sizes, inputs.Sizes...), appendDoubling(*data, inputs.Data)
 				return
 			}
 		}
@@ -157,6 +157,15 @@ func (g *group) send(jobs *prepared) {
 			Attributes: attrs.Append(nil, 0, jobs.attributes, jobs.count),
 		})
 	})
+}
+
+// appendDoubling is append, which grows a large slice by only a quarter, and so would
+// copy each byte of a batch about four times.
+func appendDoubling(data, more []byte) []byte {
+	if size := len(data) + len(more); size > cap(data) {
+		data = append(make([]byte, 0, max(size, min(2*size, fullBatch+largeInput))), data...)
+	}
+	return append(data, more...)
 }
 
 func (g *group) accept(n int) {
