@@ -97,6 +97,14 @@ func (k *checker) killing(pid int) {
 	k.killed++
 }
 
+// wasKilled reports whether a process has been sent a kill lately, and so may be about to die.
+func (k *checker) wasKilled(pid int) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	kill := k.kills[int32(pid)]
+	return kill != nil && now().since(kill.at) < k.slack
+}
+
 // submitted notes that a job is about to be handed over, and is owed a result.
 func (k *checker) submitted(c *call, j *Job) {
 	e := &k.record[j.ID]

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -71,18 +72,31 @@ func (s *soak) hitBoss(d random, b boss) {
 		return
 	}
 	worker := hold(b.pid, pick(d, workers...))
+	kill := func(worker *os.Process) error { return s.killUnlessLast(b, worker) }
 	switch {
 	case worker == nil:
 	case roll < 10:
 		s.freeze(worker, span, "worker stopped", nil)
 	case roll < 12:
-		s.freeze(worker, span, "worker stopped, then killed", s.kill)
+		s.freeze(worker, span, "worker stopped, then killed", kill)
 	default:
-		if s.kill(worker) == nil {
+		if kill(worker) == nil {
 			s.injected.add("worker killed")
 		}
 		_ = worker.Release()
 	}
+}
+
+// killUnlessLast leaves a boss one worker. On a busy machine, five in a row could otherwise
+// be killed before their first job, and the boss would then rightly give up.
+func (s *soak) killUnlessLast(b boss, worker *os.Process) error {
+	s.oneKill.Lock()
+	defer s.oneKill.Unlock()
+	survives := func(pid int) bool { return pid != worker.Pid && !s.wasKilled(pid) }
+	if !slices.ContainsFunc(inRole(b.pid, "worker"), survives) {
+		return errors.New("it is the last worker")
+	}
+	return s.kill(worker)
 }
 
 func (s *soak) kill(worker *os.Process) error {

@@ -29,6 +29,7 @@ type soak struct {
 	largestCall int      // in jobs, for the present target
 	helpers     sync.Map // the pids of the soak's own servers
 
+	oneKill  sync.Mutex // held while a worker is chosen to die
 	injected faultCounts
 	streams  uint64 // of random numbers
 	nextID   atomic.Int64
