@@ -9,7 +9,14 @@ import (
 )
 
 // Limit is how long a test waits for something that should happen at once.
-const Limit = 20 * time.Second
+var Limit = limitInThisBuild()
+
+func limitInThisBuild() time.Duration {
+	if RaceDetector() {
+		return time.Minute
+	}
+	return 20 * time.Second
+}
 
 // A Process is an entry in the system's table of processes.
 type Process struct {
