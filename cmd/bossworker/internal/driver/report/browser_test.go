@@ -230,9 +230,9 @@ func testFilter(b tab) {
 	b.filter("13")
 	b.click("#totals .ok")
 	b.open(runOf())
-	b.evaluate(`history.back()`)
+	// Evaluating fails while the page changes, which can begin before this call has its reply.
+	_, _ = chromedp.Run(b.ctx, chromedp.Evaluate[string](`String(history.back())`))
 	for deadline := time.Now().Add(testproc.Limit); ; {
-		// Evaluating fails while the page changes.
 		got, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](`$("filter").value + ": " + `+inputs))
 		if got == "13: x13" {
 			break
