@@ -21,7 +21,9 @@ type Future[Out any] struct {
 
 // A promise is a future without its type.
 type promise struct {
-	group    *group
+	pool     *Pool
+	plan     *plan
+	group    *group // under the pool's lock; nil once finished, so that a kept future does not keep its context
 	index    int
 	print    func(Output)
 	finish   func() // to be called when the job has ended, even if nobody waits; may be nil
@@ -35,7 +37,7 @@ type promise struct {
 // Submit queues one job and returns at once. If the job is refused, or its input
 // cannot be encoded, the future has that error. The job ends when ctx does.
 func (t Task[In, Out]) Submit(ctx context.Context, p *Pool, in In) *Future[Out] {
-	f := &Future[Out]{codec: t.out}
+	f := &Future[Out]{promise: promise{pool: p, plan: t.plan}, codec: t.out}
 	if printer := t.printer(in); printer != nil {
 		f.print = func(o Output) {
 			o.Index = 0
@@ -85,7 +87,8 @@ func (p *Pool) submit(ctx context.Context, key submitterKey, f *promise, job *pr
 func (s *submitter) collect(o outcomes) {
 	for i := range o.count {
 		f := s.promises.take(o.index + i)
-		f.source, f.output, f.err, f.print = o.source, o.output(), o.err, nil
+		f.source, f.output, f.err = o.source, o.output(), o.err
+		f.group, f.print = nil, nil
 		f.finished.Store(true)
 		if f.done != nil {
 			close(f.done)
@@ -113,37 +116,41 @@ var alreadyDone = func() chan struct{} {
 
 // Done is closed when the job has its result.
 func (f *Future[Out]) Done() <-chan struct{} {
-	done, _ := f.watch()
+	done, _, _ := f.watch()
 	return done
 }
 
-// watch returns the channel for Done, and whether this is the pool's only job.
-func (f *promise) watch() (done <-chan struct{}, lone bool) {
-	p := f.group.pool
+// watch returns the channel for Done. Unless the job has finished, it also returns the
+// job's own context, and whether this is the pool's only job.
+func (f *promise) watch() (done <-chan struct{}, own context.Context, lone bool) {
+	p := f.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if f.finished.Load() {
-		return alreadyDone, false
+		return alreadyDone, nil, false
 	}
 	if f.done == nil {
 		f.done = make(chan struct{})
 	}
-	return f.done, p.unfinished == 1
+	return f.done, f.group.ctx, p.unfinished == 1
 }
 
 func (f *promise) wait(ctx context.Context) {
-	done, lone := f.watch()
+	done, own, lone := f.watch()
+	if own == nil {
+		return
+	}
 	block := func() {
 		select {
 		case <-done:
 		case <-ctx.Done():
-			if f.group.ctx.Err() != nil {
+			if own.Err() != nil {
 				<-done
 			}
 		}
 	}
 	if lone {
-		f.group.pool.spinner.Wait(100*time.Microsecond, f.finished.Load, block)
+		f.pool.spinner.Wait(100*time.Microsecond, f.finished.Load, block)
 	} else {
 		block()
 	}
@@ -188,7 +195,7 @@ func (f *Future[Out]) await(ctx context.Context) bool {
 func (f *Future[Out]) finishOnce() {
 	f.decoded.Do(func() {
 		s := scratches.Get().(*scratch)
-		f.err = decode(f.codec, f.group.plan, &s.dec, take(&f.output), f.err, &f.out)
+		f.err = decode(f.codec, f.plan, &s.dec, take(&f.output), f.err, &f.out)
 		scratches.Put(s)
 		if f.ended != nil {
 			f.ended(f.err)
@@ -199,7 +206,7 @@ func (f *Future[Out]) finishOnce() {
 // Cancel ends the job, queued or running, unless it has ended already. Its error
 // then matches [context.Canceled]. Cancel does not wait for that.
 func (f *Future[Out]) Cancel() {
-	p := f.group.pool
+	p := f.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !f.finished.Load() {

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/bossworker/bossworker/client"
 	"github.com/bossworker/bossworker/test/testproc"
@@ -76,6 +78,25 @@ func TestWaitsContextOnlyEndsTheWaiting(t *testing.T) {
 	equal(t, "error", err, context.Canceled)
 	s.open("a")
 	equal(t, "result", value(t, f).Name, "a")
+}
+
+func TestAKeptFutureDoesNotKeepItsContext(t *testing.T) {
+	t.Parallel()
+	pool := start(t, client.Config{Workers: 1})
+	type key struct{}
+	request := new([1 << 10]byte)
+	watched := weak.Make(request)
+	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), key{}, request))
+	kept := square.Submit(ctx, pool, 2)
+	equal(t, "output", value(t, kept), 4)
+	cancel()
+	// The next submission closes the group of the one before.
+	equal(t, "next output", value(t, square.Submit(t.Context(), pool, 3)), 9)
+	testproc.Until(t, "the context's value to be collected", func() bool {
+		runtime.GC()
+		return watched.Value() == nil
+	})
+	equal(t, "output, again", value(t, kept), 4)
 }
 
 func TestAsCompletedYieldsInOrderOfCompletion(t *testing.T) {
