@@ -46,8 +46,8 @@ func cluster(b *bench) (rows []row, err error) {
 			}})
 		waiting := three.waitingRows()
 		if durability.nats != "always" { // what waiting costs a boss does not depend on the disks
-			waiting = append(waiting, waitingCostRows("scheduled", 1_000_000, three.fresh)...)
-			waiting = append(waiting, waitingCostRows("backed-off", 1_000_000, three.fresh)...)
+			waiting = append(waiting, waitingCostRows("scheduled", three.fresh)...)
+			waiting = append(waiting, waitingCostRows("backed-off", three.fresh)...)
 		}
 		for _, r := range waiting {
 			r.work = durability.name + ": " + r.work + ", on three servers"

@@ -58,12 +58,13 @@ func (r daemonRig) dependencyRows(asynq []peer) []row {
 		{work: "10,000 scattered cancels among 100,000", unit: "s", lowerIsBetter: true, bound: 1, ours: seconds("cancel")},
 		{work: "10,000 scattered retries among 100,000", unit: "s", lowerIsBetter: true, bound: 1, ours: seconds("retry")},
 	}
-	return slices.Concat(rows, waitingCostRows("scheduled", 1_000_000, r.fresh), waitingCostRows("backed-off", 1_000_000, r.fresh))
+	return slices.Concat(rows, waitingCostRows("scheduled", r.fresh), waitingCostRows("backed-off", r.fresh))
 }
 
-// waitingCostRows measure what the jobs of a shape cost while they wait for their time.
+// waitingCostRows measure what a million jobs of a shape cost while they wait for their time.
 // Fresh measures on a new queue.
-func waitingCostRows(shape string, jobs int, fresh func(func(*served) (float64, error)) measure) []row {
+func waitingCostRows(shape string, fresh func(func(*served) (float64, error)) measure) []row {
+	const jobs = 1_000_000
 	// To fill the queue takes long, so one run gives all three figures.
 	var idleCPU, readyDelay float64
 	peak := sync.OnceValues(fresh(func(d *served) (_ float64, err error) {
@@ -84,7 +85,7 @@ func waitingCostRows(shape string, jobs int, fresh func(func(*served) (float64, 
 			return *measured, err
 		}
 	}
-	waiting := figure(float64(jobs)) + " " + shape + ": "
+	waiting := figure(jobs) + " " + shape + ": "
 	return []row{
 		{work: waiting + "the boss's peak memory", unit: "MB", lowerIsBetter: true, bound: 200, rounds: 1, ours: peak},
 		{work: waiting + "the boss's CPU while they wait", unit: "%", lowerIsBetter: true, bound: 1, rounds: 1, ours: from(&idleCPU)},
