@@ -119,6 +119,9 @@ func (r *commandRun) run(args []string, faults bool) error {
 	r.began = now()
 	cmd := exec.Command(r.bossworker, args...)
 	cmd.Stdin, cmd.Stderr = &input, &stderr
+	// A shell gives each command a process group too. The soak's own group may be orphaned,
+	// and there the kernel discards a Ctrl-Z that comes before the command has a handler.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stdout, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
